@@ -1,0 +1,63 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q
+
+.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos bench lint types pins
+
+demo: .venv/ready
+	$(BIN)/troupe demo
+
+test: .venv/ready
+	$(PYTEST) -n 2 --dist loadfile
+
+test-slow: .venv/ready
+	$(PYTEST) -n 2 --dist loadfile -m slow
+
+test-hermes-next: .venv/ready .venv-next/ready
+	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not browser'
+
+test-tam: .venv/ready .venv-tam/ready
+	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
+
+test-browser: .venv/ready
+	$(PYTEST) -m browser
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy needs the package under its import name, which the checkout's folder does not have.
+types: .venv/ready
+	mkdir -p .venv/typed && ln -sfn $(CURDIR) .venv/typed/hermes_troupe
+	cd .venv/typed && ../bin/mypy --strict --config-file $(CURDIR)/pyproject.toml -p hermes_troupe
+
+# Installs. Nothing above uses the network once these exist.
+
+.venv/ready: requirements/dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else "Hermes 0.19 needs Python 3.11 to 3.13. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --no-deps -r requirements/dev.txt
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+# Python 3.14 from PATH, else from conda-forge where micromamba exists, else the default one.
+.venv-next/ready: requirements/hermes-next.txt pyproject.toml
+	if command -v python3.14 >/dev/null; then python3.14 -m venv .venv-next; \
+	elif command -v micromamba >/dev/null; then \
+		{ test -x .tools/python/bin/python || micromamba create -q -y -p $(CURDIR)/.tools/python -c conda-forge python=3.14; } \
+		&& .tools/python/bin/python -m venv .venv-next; \
+	else $(PYTHON) -m venv .venv-next; fi
+	.venv-next/bin/pip install -q --no-deps -r requirements/hermes-next.txt
+	.venv-next/bin/pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+.venv-tam/ready: requirements/tam.txt
+	$(PYTHON) -m venv .venv-tam
+	.venv-tam/bin/pip install -q --only-binary tree-sitter-language-pack -r requirements/tam.txt
+	touch $@
+
+# Needs uv on PATH.
+pins:
+	for name in dev hermes-next; do \
+		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+			pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done

@@ -1,0 +1,1 @@
+"""One conversation's life. Names no platform and knows nothing of Hermes."""

@@ -1,0 +1,1 @@
+"""Mandate decisions, the gate and approvals."""

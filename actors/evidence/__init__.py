@@ -1,0 +1,1 @@
+"""Pure: history and a question in, picks out."""

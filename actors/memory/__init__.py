@@ -1,0 +1,1 @@
+"""What a conversation remembers, and how it is recalled."""

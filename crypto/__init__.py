@@ -1,0 +1,1 @@
+"""Keys, sealed rows, streamed files, boxes and signatures."""

@@ -1,0 +1,1 @@
+"""Outside services. Actors import only `port`."""

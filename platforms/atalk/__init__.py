@@ -1,0 +1,1 @@
+"""aTalk: encrypted direct messages and Tasks."""

@@ -1,0 +1,1 @@
+"""Chips, joined as a harness."""

@@ -1,0 +1,1 @@
+"""DingTalk, in Stream mode."""

@@ -1,0 +1,1 @@
+"""A personal LINE account, through the chatmux daemon."""

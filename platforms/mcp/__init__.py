@@ -1,0 +1,1 @@
+"""A small MCP client on Trio: stdio and Streamable HTTP."""

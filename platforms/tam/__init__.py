@@ -1,0 +1,1 @@
+"""total-agent-memory, as shared memory."""

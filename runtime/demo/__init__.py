@@ -1,0 +1,1 @@
+"""A real gateway in a temporary home, against simulators."""

@@ -1,0 +1,1 @@
+"""Reads what hermes-tag left behind."""

@@ -1,0 +1,1 @@
+"""What `troupe setup` and `troupe doctor` know."""
