@@ -1,0 +1,131 @@
+"""Markdown work that every service needs: cutting a reply into parts, and tables as plain text."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from rich.cells import cell_len
+
+# HTML is off, so that tags in a reply are text like any other.
+PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+
+
+@dataclass(frozen=True, slots=True)
+class _Block:
+    """Code or a table. Cut inside, it needs `closer` to end one part and `opener` to start the next."""
+
+    start: int
+    end: int
+    opener: str
+    closer: str
+
+
+def split(markdown: str, limit: int, size: Callable[[str], int] = len) -> list[str]:
+    """Parts of at most `limit` characters, each with `size(part) <= limit`.
+
+    It cuts between paragraphs where it can, then between lines, then between words. Code and tables
+    stay whole if they fit in one part. Otherwise each part gets its own fence, or the table's header.
+    """
+
+    def fits(text: str) -> bool:
+        return len(text) <= limit and size(text) <= limit
+
+    parts = []
+    rest = _unix_lines(markdown).strip("\n").rstrip()
+    while rest and not fits(rest):
+        part, rest = _take(rest, limit, fits)
+        parts.append(part)
+    return [part for part in (*parts, rest) if part.strip()]
+
+
+def align_tables(markdown: str) -> str:
+    """Each table becomes a code block with aligned columns."""
+    if "|" not in markdown:
+        return markdown
+    text = _unix_lines(markdown)
+    lines = text.split("\n")
+    tables = [node for node in SyntaxTreeNode(PARSER.parse(text)).walk() if node.type == "table"]
+    for table in reversed(tables):
+        first, last = table.map or (0, 0)
+        rows = [
+            [plain_text(cell) for cell in row.children] for half in table.children for row in half.children
+        ]
+        margin = _margin(lines[first + 1])
+        lines[first:last] = [margin + line for line in ("```", *_aligned(rows), "```")]
+    return "\n".join(lines)
+
+
+def plain_text(node: SyntaxTreeNode) -> str:
+    """The words of inline Markdown, with each link's address after its label."""
+    if not node.children:
+        return " " if node.type.endswith("break") else node.content if node.token else ""
+    text = "".join(map(plain_text, node.children))
+    if node.type == "link" and node.attrs["href"] != text:
+        return f"{text} ({node.attrs['href']})"
+    return text
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        yield " | ".join(cells).rstrip()
+
+
+def _take(text: str, limit: int, fits: Callable[[str], bool]) -> tuple[str, str]:
+    # An opener that fills a part would be repeated for ever.
+    blocks = [b for b in _blocks(text[: 2 * limit]) if fits(2 * (b.opener + b.closer))]
+
+    def around(cut: int) -> _Block | None:
+        return next((block for block in blocks if block.start < cut < block.end), None)
+
+    def head(cut: int) -> str:
+        block = around(cut)
+        return text[:cut].removesuffix("\n") + block.closer if block else text[:cut].rstrip()
+
+    room = bisect_left(range(1, min(len(text), limit) + 1), True, key=lambda cut: not fits(head(cut)))
+    cut = _boundary(text, room)
+    while cut > 1 and not fits(head(cut)):  # Rendering can grow when its source shrinks.
+        cut = _boundary(text, cut - 1)
+    block = around(cut)
+    if block is None:
+        return head(cut), text[cut:].lstrip("\n")
+    body = block.start + len(block.opener)
+    if block.start and (cut <= body or fits(text[block.start : block.end])):
+        return text[: block.start].rstrip(), text[block.start :]
+    if text[cut : block.end].strip() == block.closer.strip():
+        return head(cut), text[block.end :].lstrip("\n")
+    return head(cut), (block.opener if cut > body else "") + text[cut:]
+
+
+def _boundary(text: str, room: int) -> int:
+    for mark in ("\n\n", "\n", ". ", "。", " "):
+        if (found := text.rfind(mark, room // 2, room)) >= 0:
+            return found + len(mark)
+    return max(room, 1)
+
+
+def _blocks(text: str) -> Iterator[_Block]:
+    lines = [f"{line}\n" for line in text.split("\n")]
+    offsets = [0, *accumulate(map(len, lines))]
+    for token in PARSER.parse(text):
+        if token.type in ("fence", "table_open") and token.map:
+            first, last = token.map
+            start, end = offsets[first], offsets[last] - 1
+            if token.type == "table_open":
+                yield _Block(start, end, lines[first] + lines[first + 1], "")
+            else:
+                margin = re.sub(r"[^>\s]", " ", lines[first].partition(token.markup)[0])
+                yield _Block(start, end, lines[first], f"\n{margin}{token.markup}")
+
+
+def _margin(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" >"))]
+
+
+def _unix_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
