@@ -25,6 +25,8 @@ class Posted:
     buttons: tuple[str, ...] = ()
     # The one person who can see it.
     private_to: str | None = None
+    # Whom the service would notify: person ids, or "everyone".
+    pings: tuple[str, ...] = ()
 
 
 class Simulator(Protocol):

@@ -1,0 +1,134 @@
+"""Reading what was said while no socket was open.
+
+The state is one time up to which everything was heard, and the time at which each chat was first
+enabled. Nothing older is taken, so a first install answers no old mentions. Both move on a timer and
+not with each message, which costs a minute's overlap; the runtime drops the duplicates.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import trio
+
+from ..acks import stored
+from ..port import Edited, Event, Link, Message, Outage
+from . import wire
+from .api import ApiError, next_cursor
+from .pace import Pace
+from .text import Json
+from .workspaces import Workspace, Workspaces
+
+MAX_AGE = 24 * 3600.0
+MAX_MESSAGES = 500
+TICK = 30.0
+# Longer than a dead socket takes to be noticed, with room for a clock that differs from Slack's.
+OVERLAP = 90.0
+
+_HEARD, _SINCE = "backfill:heard", "backfill:since:"
+
+logger = logging.getLogger(__name__)
+
+
+class Backfill:
+    def __init__(self, workspaces: Workspaces, link: Link) -> None:
+        self._workspaces = workspaces
+        self._link = link
+        # The history methods allow about 50 calls a minute.
+        self._pace = Pace(interval=1.5, burst=40)
+        self._gap = trio.Event()
+        self._heard = 0.0
+        self._since: dict[str, float] = {}
+        self._new: set[str] = set()
+
+    async def prepare(self) -> None:
+        """Before the socket opens, so that a new chat is covered from its first moment."""
+        state = await self._link.load("backfill:")
+        self._heard = state.pop(_HEARD, 0.0)
+        self._since = {key.removeprefix(_SINCE): at for key, at in state.items()}
+        known = set(self._since)
+        await self._save({})
+        self._new = self._since.keys() - known
+
+    def note_gap(self) -> None:
+        self._gap.set()
+
+    async def run(self) -> None:
+        while True:
+            with trio.move_on_after(TICK):
+                await self._gap.wait()
+            if self._gap.is_set():
+                self._gap = trio.Event()
+                await self._catch_up()
+            if not self._gap.is_set():
+                self._heard = max(self._heard, self._link.now() - OVERLAP)
+                await self._save({_HEARD: self._heard})
+
+    async def _save(self, state: dict[str, Any]) -> None:
+        chats, now = await self._link.enabled_chats(), self._link.now()
+        state |= {_SINCE + chat: None for chat in self._since.keys() - chats.keys()}
+        state |= {_SINCE + chat: now for chat in chats.keys() - self._since.keys()}
+        self._since = {chat: self._since.get(chat, now) for chat in chats}
+        await stored(self._link.submit([], state))
+
+    async def _catch_up(self) -> None:
+        new, self._new = self._new, set()
+        unread = []
+        for chat, threads in list((await self._link.enabled_chats()).items()):
+            if chat in self._since and chat not in new:
+                oldest = max(self._heard, self._since[chat], self._link.now() - MAX_AGE)
+                try:
+                    await self._read_chat(chat, threads, oldest)
+                except ApiError as error:
+                    unread.append(f"{chat} ({error})")
+        problem = f"Cannot read what was missed in {', '.join(unread[:5])}. Is the bot a member?"
+        self._link.warn("slack_backfill", problem if unread else None)
+
+    async def _read_chat(self, chat: str, threads: Sequence[str], oldest: float) -> None:
+        workspace = await self._workspaces.of_chat(chat)
+        # The first page reaches back past the gap, and so shows old messages that got replies or edits.
+        items = await self._list(workspace, "conversations.history", oldest, channel=chat)
+        latest = dict.fromkeys(threads, float("inf"))
+        latest |= {item["ts"]: float(item.get("latest_reply", 0)) for item in items}
+        for root in (root for root, at in latest.items() if at > oldest):
+            try:
+                args = {"channel": chat, "ts": root, "oldest": f"{oldest:.6f}"}
+                items += await self._list(workspace, "conversations.replies", 0, **args)
+            except ApiError as error:
+                if error.code != "thread_not_found":
+                    raise
+        in_order = sorted({item["ts"]: item for item in items}.values(), key=lambda item: float(item["ts"]))
+        if events := list(_missed(chat, in_order, workspace.us, oldest)):
+            await stored(self._link.submit(events))
+
+    async def _list(self, workspace: Workspace, method: str, down_to: float, **args: str) -> list[Json]:
+        items: list[Json] = []
+        cursor = None
+        while True:
+            page = await self._page(workspace, method, cursor=cursor, **args)
+            items += page["messages"]
+            reached = items and float(items[-1]["ts"]) <= down_to
+            if not (cursor := next_cursor(page)) or reached or len(items) >= MAX_MESSAGES:
+                return items
+
+    async def _page(self, workspace: Workspace, method: str, **args: str | None) -> dict[str, Any]:
+        """Trouble here leaves the socket alone, which may be working well."""
+        while True:
+            await self._pace.wait()
+            try:
+                return await workspace.api.call(method, limit=200, include_all_metadata=True, **args)
+            except Outage as outage:
+                await trio.sleep(outage.retry_after or 5)
+
+
+def _missed(chat: str, items: Sequence[Json], us: wire.Identity, oldest: float) -> Iterator[Event]:
+    for item in items:
+        try:
+            event, edited_at = wire.said(chat, item, us), float(item.get("edited", {}).get("ts", 0))
+        except wire.MALFORMED as error:
+            logger.warning("Skipped a malformed Slack message (%s)", type(error).__name__)
+            continue
+        if event and float(item["ts"]) > oldest:
+            yield event
+        if isinstance(event, Message) and edited_at > oldest:
+            yield Edited(chat, event, edited_at)

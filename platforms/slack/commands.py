@@ -1,0 +1,29 @@
+"""The ways to type a command in Slack, which takes a leading slash for itself and refuses it in threads."""
+
+_NAMES = """
+    agents approvals approve background bg blueprint bp branch btw bundles busy codex-runtime codex_runtime
+    commands compact compress context ctx curator debug deny diff egress fast footer fork goal hb heartbeat
+    help init insights kanban learn login loop memory moa model new pause personality plan platform
+    proactive profile q queue reasoning refine reload-mcp reload-skills reload_mcp reload_skills reset
+    restart resume retry review rollback s save sessions set-home sethome skills start status steer stop
+    subgoal suggest suggestions tasks title topic topup undo update usage v verbose version voice whoami
+    yolo
+"""
+# Only these follow a "!", so that "!important" stays a remark.
+KNOWN = frozenset(["tag", *_NAMES.split()])
+
+
+def typed(text: str) -> str:
+    """`!stop` is `/stop`."""
+    return f"/{text[1:]}" if text.startswith("!") and _starts_with_command(text[1:]) else text
+
+
+def native(name: str, text: str) -> str:
+    """`/hermes` takes any command, or a question."""
+    if name != "/hermes":
+        return f"{name} {text}".strip()
+    return f"/{text}" if _starts_with_command(text) else text or "/help"
+
+
+def _starts_with_command(text: str) -> bool:
+    return bool(text[:1].strip()) and text.split(maxsplit=1)[0].lower() in KNOWN

@@ -1,0 +1,151 @@
+"""Slack, behind the port."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from .. import http
+from ..port import (
+    MAX_FILE_BYTES,
+    NETWORK_DEADLINE,
+    Attachment,
+    Capabilities,
+    Finding,
+    Link,
+    Message,
+    Outcome,
+    Person,
+    Post,
+    Progress,
+    Setup,
+    Target,
+    Unavailable,
+)
+from . import checks, render, wire
+from .api import DEFAULT_URL, FAILURES, Api
+from .indicator import Indicator
+from .intake import Intake
+from .rules import BuiltinRules
+from .sender import Sender
+from .workspaces import Workspaces, app_token
+
+# Each name is a call, and Slack allows about 100 a minute.
+MAX_NAMED_MEMBERS = 80
+
+
+def build(setup: Setup, link: Link) -> "SlackConnector":
+    return SlackConnector(setup, link)
+
+
+class SlackConnector:
+    def __init__(self, setup: Setup, link: Link) -> None:
+        self._env = setup.env
+        self._link = link
+        self._client = http.open_client(setup.env, setup.base_url or DEFAULT_URL)
+        self._workspaces = Workspaces(setup, self._client)
+        self._app = Api(self._client, app_token(setup), "SLACK_APP_TOKEN")
+        self._rules = BuiltinRules(setup, link)
+        self._sender = Sender(self._workspaces, link, self._rules)
+        self._indicator = Indicator(self._workspaces, self._rules)
+        # The sender paces itself, so that a few parts can go out at once.
+        self.capabilities = Capabilities(
+            opens_threads=self._rules.reply_in_thread,
+            edits=1000,
+            max_file_bytes=MAX_FILE_BYTES,
+            send_deadline=http.TRANSFER_DEADLINE + 4 * NETWORK_DEADLINE,
+        )
+
+    async def run(self) -> None:
+        await self._rules.load_threads()
+        await Intake(self._app, self._workspaces, self._link, self._env).run()
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def is_for_hermes(self, message: Message) -> bool:
+        return self._rules.is_for_hermes(message)
+
+    def split(self, markdown: str) -> list[str]:
+        return render.split(markdown)
+
+    async def send(self, post: Post) -> Outcome:
+        return await self._sender.send(post)
+
+    async def reconcile(self, post: Post, first_tried_at: float) -> Outcome:
+        return await self._sender.reconcile(post, first_tried_at)
+
+    async def show(self, turn: str, target: Target, progress: Progress) -> None:
+        await self._indicator.show(turn, target, progress)
+
+    async def check(self) -> list[Finding]:
+        return await checks.check(self._app, self._workspaces, await self._link.enabled_chats())
+
+    async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
+        def refuse_login_page(response: httpx.Response) -> None:
+            if (
+                response.headers.get("content-type", "").startswith("text/html")
+                and "html" not in attachment.mime
+            ):
+                raise Unavailable(
+                    "Slack sent a web page for the file. Does the bot have the scope files:read?"
+                )
+
+        team, _, url = attachment.handle.partition(" ")
+        with _as_unavailable():
+            api = (await self._workspaces.by_team())[team].api
+            url = url or wire.download_url((await api.call("files.info", file=attachment.id))["file"])
+            if not self._may_see_token(httpx.URL(url)):
+                raise Unavailable("the file is kept outside Slack")
+        await http.download(self._client, url, write, headers=api.authorization, check=refuse_login_page)
+
+    async def fetch(self, chat: str, message_id: str) -> Message:
+        with _as_unavailable():
+            workspace = await self._workspaces.of_chat(chat)
+            page = await workspace.api.call("conversations.replies", channel=chat, ts=message_id, limit=1)
+            for item in page["messages"]:
+                if item["ts"] == message_id and item.get("subtype") != "tombstone":
+                    return wire.message(chat, item, workspace.us)
+        raise Unavailable("the message is gone")
+
+    async def name_of(self, person_id: str) -> str:
+        return (await self._person(person_id)).name
+
+    async def list_chats(self) -> Mapping[str, str]:
+        chats: dict[str, str] = {}
+        with _as_unavailable():
+            for api in self._workspaces.apis:
+                kinds = "public_channel,private_channel"
+                found = await api.items("users.conversations", "channels", types=kinds, exclude_archived=True)
+                chats |= {channel["id"]: f"#{channel['name']}" for channel in found}
+        return chats
+
+    async def list_members(self, chat: str) -> list[Person]:
+        with _as_unavailable():
+            workspace = await self._workspaces.of_chat(chat)
+            ids = await workspace.api.items("conversations.members", "members", channel=chat)
+        members = [Person(person) for person in ids]
+        with suppress(Unavailable):
+            for index, person in enumerate(ids[:MAX_NAMED_MEMBERS]):
+                members[index] = await self._person(person)
+        return members
+
+    async def _person(self, person_id: str) -> Person:
+        with _as_unavailable():
+            workspace = await self._workspaces.of_person(person_id)
+            return wire.person((await workspace.api.call("users.info", user=person_id))["user"], workspace.us)
+
+    def _may_see_token(self, url: httpx.URL) -> bool:
+        base = self._client.base_url
+        is_slack = url.scheme == "https" and url.host.endswith((".slack.com", ".slack-gov.com"))
+        return is_slack or (url.scheme, url.netloc) == (base.scheme, base.netloc)
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise Unavailable(str(error)) from None
+    except (*wire.MALFORMED, httpx.InvalidURL) as error:
+        raise Unavailable(f"Slack's answer is malformed ({type(error).__name__})") from None

@@ -1,0 +1,124 @@
+"""Untrusted Markdown as Slack posts. Slack pings through `<...>` alone, and only web links get those."""
+
+import re
+from typing import Any
+
+from markdown_it.tree import SyntaxTreeNode
+
+from .. import markdown
+from ..port import ApprovalCard, QuestionCard
+from .wire import APPROVE, CHOOSE, DENY
+
+# An update takes 4,000 bytes, and an answer may start with a mention of its asker.
+PART_BYTES = 3950
+SECTION_CHARACTERS = 3000
+LABEL_CHARACTERS = 75
+VALUE_CHARACTERS = 2000
+MAX_BUTTONS = 25
+
+_MARKS = {"strong": "*", "em": "_", "s": "~"}
+_GAP = "\u200b"
+
+
+def split(text: str) -> list[str]:
+    return markdown.split(markdown.align_tables(text), PART_BYTES, lambda part: len(mrkdwn(part).encode()))
+
+
+def mrkdwn(text: str) -> str:
+    tree = SyntaxTreeNode(markdown.PARSER.parse(markdown.align_tables(text)))
+    return _blocks(tree, "\n\n") or escape(text)
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def without_bare_mentions(text: str) -> str:
+    return re.sub(r"@(?=channel|here|everyone)", f"@{_GAP}", text)
+
+
+def card_blocks(text: str, card: ApprovalCard | QuestionCard, greeting: str) -> list[dict[str, Any]]:
+    """Blocks hide a post's own text, so they repeat it."""
+    parts = markdown.split(text, SECTION_CHARACTERS - len(greeting), lambda part: len(mrkdwn(part)))
+    sections = [_section(mrkdwn(part) if n else greeting + mrkdwn(part)) for n, part in enumerate(parts)]
+    if isinstance(card, ApprovalCard):
+        buttons = [
+            _button(APPROVE, card.approve_label, card.id) | {"style": "primary"},
+            _button(DENY, card.deny_label, card.id) | {"style": "danger"},
+        ]
+    else:
+        options = [option for option in card.options if option.strip()][:MAX_BUTTONS]
+        buttons = [_button(f"{CHOOSE}{n}", option, option) for n, option in enumerate(options)]
+    return [*sections, {"type": "actions", "block_id": card.id, "elements": buttons}] if buttons else sections
+
+
+def _section(text: str) -> dict[str, Any]:
+    # Without `verbatim`, Slack turns a bare @here into a ping.
+    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
+
+
+def _button(action: str, label: str, value: str) -> dict[str, Any]:
+    if len(label) > LABEL_CHARACTERS:
+        label = label[: LABEL_CHARACTERS - 1] + "…"
+    text = {"type": "plain_text", "text": label, "emoji": False}
+    return {"type": "button", "action_id": action, "text": text, "value": value[:VALUE_CHARACTERS]}
+
+
+def _blocks(parent: SyntaxTreeNode, between: str) -> str:
+    return between.join(map(_block, parent.children))
+
+
+def _block(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "fence" | "code_block":
+            code = escape(node.content.removesuffix("\n")).replace("```", f"`{_GAP}`{_GAP}`")
+            return f"```\n{code}\n```"
+        case "heading":
+            return f"*{_inline(node.children[0]).replace('*', '')}*" if node.children[0].content else ""
+        case "blockquote":
+            return "> " + _blocks(node, "\n\n").replace("\n", "\n> ")
+        case "bullet_list":
+            return "\n".join(_item("•", item) for item in node.children)
+        case "ordered_list":
+            first = int(node.attrs.get("start", 1))
+            return "\n".join(_item(f"{n}.", item) for n, item in enumerate(node.children, first))
+        case "hr":
+            return "———"
+        case "inline":
+            return _inline(node)
+    return _blocks(node, "\n")
+
+
+def _item(marker: str, item: SyntaxTreeNode) -> str:
+    """Code keeps its own indentation, since Slack would show ours as part of it."""
+    pieces = _blocks(item, "\n").split("```")
+    pieces[::2] = [piece.replace("\n", "\n    ") for piece in pieces[::2]]
+    return f"{marker} {'```'.join(pieces)}"
+
+
+def _inline(parent: SyntaxTreeNode) -> str:
+    text, after_mark = "", False
+    for node in parent.children:
+        span, is_mark = _span(node), node.type in _MARKS
+        # Slack styles only whole words, which Chinese and Japanese do not set apart.
+        if (is_mark and text[-1:].isalnum()) or (after_mark and span[:1].isalnum()):
+            text += _GAP
+        text, after_mark = text + span, is_mark
+    return text
+
+
+def _span(node: SyntaxTreeNode) -> str:
+    match node.type:
+        case "strong" | "em" | "s":
+            return f"{_MARKS[node.type]}{_inline(node)}{_MARKS[node.type]}"
+        case "code_inline":
+            return f"`{escape(node.content)}`"
+        case "softbreak" | "hardbreak":
+            return "\n"
+        case "link" | "image":
+            url = escape(str(node.attrs.get("href") or node.attrs.get("src", "")))
+            label = escape("".join(map(markdown.plain_text, node.children)))
+            if not url.startswith(("https://", "http://", "mailto:")):
+                return f"{label} ({url})" if url else label
+            return f"<{url}|{label}>" if label and label != url else f"<{url}>"
+    return escape(node.content)
