@@ -5,6 +5,9 @@ from typing import Literal
 
 Scope = Literal["focused_reply", "thread", "deictic_recent", "plain"]
 
+BUDGET = 8  # the most messages, and the most attachments, in one selection
+WINDOW = 500  # messages; nothing older is picked
+
 
 @dataclass(frozen=True, slots=True)
 class Media:

@@ -1,0 +1,164 @@
+"""What a question's own words say about what it needs."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import phrases
+from .keywords import keywords
+from .model import Line
+from .remarks import MAX_CHARS, remark
+from .words import fold
+
+_NUMBERS = {
+    name: count for count, names in phrases.CARDINALS.items() for name in [*names.split(), str(count)]
+}
+_SAYS_NO_SUBJECT = (
+    phrases.SEVERAL,
+    *phrases.WHEN.values(),
+    *phrases.ORDINALS.values(),
+    phrases.MIDDLE,
+    *phrases.NOUNS.values(),
+    phrases.TASK,
+    phrases.TALK,
+    phrases.POINTER,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Cues:
+    ask: Line
+    subject: frozenset[str]  # keywords, less those that only point or instruct
+    nouns: frozenset[str]  # keys of `phrases.NOUNS`
+    people: frozenset[str]
+    owners: frozenset[str]  # people named as having posted something
+    when: frozenset[str]  # keys of `phrases.WHEN`
+    places: tuple[int, ...]  # 1 is the first, -1 the last, 0 the middle
+    leaning: int  # how much of its meaning it leaves to what came before, in words
+    requests: bool
+    general: bool  # "how do I ...", "write a ..."
+    figurative: bool  # "docker image"
+    about_talk: bool
+    plural: bool
+    comparing: bool
+    wants_older: bool
+
+    @property
+    def points(self) -> bool:
+        return self.leaning >= _POINTING
+
+    def stands_alone(self, benefit: int = 0) -> bool:
+        """Whether it names enough to be understood with no context, given some benefit of the doubt."""
+        if self.general and not self.leaning:
+            return True
+        return size(self.subject) >= 2 + self.leaning + benefit
+
+
+_POINTING = 6
+
+
+def size(words: Iterable[str]) -> float:
+    """About how many words these are. Character pairs overlap, so each is half of one."""
+    return sum(0.5 if word > "\u0e00" else 1.0 for word in words)
+
+
+def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
+    said = fold(ask.text[:MAX_CHARS]).replace("’", "'").strip()
+    people, possessors, text = _without_names(said, set(authors) - {ask.author})
+    literal = phrases.FIGURATIVE.sub("…", text)
+    nouns = _nouns(literal)
+    posted = bool(nouns or phrases.POSTED.search(text))
+    owners = people if posted else possessors
+    if posted and phrases.MINE.search(text) and (not owners or phrases.COMPARING.search(text)):
+        owners = owners | {ask.author}
+    rest = text
+    for pattern in _SAYS_NO_SUBJECT:
+        rest = pattern.sub(" ", rest)
+    manner = remark(ask).manner
+    return Cues(
+        ask=ask,
+        subject=keywords(rest),
+        nouns=nouns,
+        people=people,
+        owners=owners,
+        when=frozenset(name for name, pattern in phrases.WHEN.items() if pattern.search(text)),
+        places=_places(phrases.NOT_COUNTED.sub(" ", text)),
+        leaning=_leaning(text),
+        requests=manner.asks or manner.opens_as_question or bool(phrases.REQUEST.search(text)),
+        general=bool(phrases.GENERAL.search(text) or phrases.GREETING.fullmatch(text.strip("!?. 。"))),
+        figurative=literal != text,
+        about_talk=bool(phrases.TALK.search(text)) and not nouns,
+        plural=bool(phrases.PLURAL.search(text)),
+        comparing=bool(phrases.COMPARING.search(text)),
+        wants_older=bool(phrases.OLDER.search(text)),
+    )
+
+
+def _without_names(text: str, authors: set[str]) -> tuple[frozenset[str], frozenset[str], str]:
+    """Who is named, who of them in the possessive, and the text with their names taken out."""
+    people, possessors, found = set(), set(), set()
+    for author in authors:
+        for name in _names(fold(author)):
+            for start in _occurrences(name, text):
+                people.add(author)
+                found.add((start, start + len(name)))
+                if text.startswith(("'s", "的", "の", "さんの"), start + len(name)):
+                    possessors.add(author)
+            if author in people:
+                break
+    for start, end in found:
+        text = text[:start] + " " * (end - start) + text[end:]
+    return frozenset(people), frozenset(possessors), text
+
+
+def _names(author: str) -> list[str]:
+    """The whole name, then what colleagues may shorten it to."""
+    if author > "\u3400" and len(author) in (3, 4):
+        return [author, author[-2:], author[:2]]
+    return [author, *author.replace(".", " ").split()[:1]]
+
+
+def _occurrences(name: str, text: str) -> list[int]:
+    """Where `name` stands as a word. One that is also a common word, like Will, needs `@` or `'s`."""
+    starts = []
+    start = text.find(name) if len(name) > 1 else -1
+    while start >= 0:
+        before, after = text[start - 1 : start], text[start + len(name) :]
+        whole = name > "\u0e00" or not any(char.isalnum() and char < "\u0e00" for char in before + after[:1])
+        if whole and (keywords(name) or before == "@" or after.startswith(("'s", " sent", " said"))):
+            starts.append(start)
+        start = text.find(name, start + 1)
+    return starts
+
+
+def _nouns(text: str) -> frozenset[str]:
+    """The sorts of attachment that are spoken of as existing: "the photo", but not "take a photo"."""
+    general = phrases.GENERAL.search(text)
+
+    def exists(noun: re.Match[str]) -> bool:
+        before = text[: noun.start()]
+        if general and general.start() < noun.start():
+            return bool(phrases.DETERMINED.search(before))
+        return not phrases.INDEFINITE.search(before)
+
+    return frozenset(
+        name for name, pattern in phrases.NOUNS.items() if any(map(exists, pattern.finditer(text)))
+    )
+
+
+def _places(text: str) -> tuple[int, ...]:
+    if several := phrases.SEVERAL.search(text):
+        count = _NUMBERS[several[2]]
+        return tuple(range(1, count + 1) if several[1] in ("first", "前") else range(-count, 0))
+    places = [0] if phrases.MIDDLE.search(text) else []
+    for place, pattern in phrases.ORDINALS.items():
+        text, count = pattern.subn(" ", text)
+        if count:
+            places.append(place)
+    return tuple(places)
+
+
+def _leaning(text: str) -> int:
+    if phrases.POINTER.search(text):
+        return _POINTING
+    return 2 if phrases.PRONOUN.search(text) else 1 if phrases.DEFINITE.search(text) else 0

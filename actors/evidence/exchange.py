@@ -1,0 +1,107 @@
+"""What was said about something, given the lines that brought it up.
+
+The ranker has never seen an attachment or a quote, so the lines around those are found by rule.
+"""
+
+from collections.abc import Sequence
+
+from . import phrases
+from .batches import said_with
+from .keywords import keywords
+from .model import Line
+from .remarks import MAX_CHARS
+from .words import fold
+
+LULL = 20 * 60  # seconds of silence after which a chat has moved on
+_PAUSE = 180  # seconds after which a line no longer reads as a reaction to the one before
+_SPAN = 30  # lines
+
+
+def exchange(history: Sequence[Line], seeds: Sequence[int], asker: str) -> dict[int, str]:
+    """The seeds' captions and the remarks on them, surest first, each with its reason."""
+    captions = [n for seed in seeds for step in (1, -1) for n in said_with(history, seed, step)]
+    talk = _Talk(history, [*seeds, *captions], asker)
+    for place in range(min(seeds) + 1, min(max(seeds) + _SPAN, len(history))):
+        talk.hear(place)
+    ids = {history[place].id for place in (*seeds, *captions)}
+    replies = [n for n, line in enumerate(history) if line.reply_to in ids or line.thread in ids]
+    found = dict.fromkeys(captions, "caption")
+    for place in (*replies, *talk.sure, *talk.likely):
+        found.setdefault(place, "reply" if place in replies else "discussion")
+    return {place: reason for place, reason in found.items() if place not in seeds}
+
+
+def words_of(line: Line) -> frozenset[str]:
+    """Its keywords, less lone characters, which match too easily."""
+    text = " ".join([line.text[:MAX_CHARS], *[item.name.rpartition(".")[0] for item in line.media]])
+    return frozenset(word for word in keywords(text) if len(word) > 1)
+
+
+class _Talk:
+    """Follows a chat forward from the seeds, keeping track of whether it is still about them."""
+
+    def __init__(self, history: Sequence[Line], seeds: Sequence[int], asker: str) -> None:
+        self._history, self._seeds = history, seeds
+        self._thread = history[seeds[0]].thread
+        self._topic = {word for place in seeds for word in words_of(history[place])}
+        self._posters = {history[place].author for place in seeds}
+        self._involved = {asker, *self._posters}
+        self._aside: set[str] = set()  # the words of whatever else is going on
+        self._on_topic = self._alive = True
+        self._answered = False
+        self.sure: list[int] = []
+        self.likely: list[int] = []
+
+    def hear(self, place: int) -> None:
+        line = self._history[place]
+        if place in self._seeds:
+            self._on_topic = self._alive = True
+            return
+        if line.thread != self._thread:
+            return
+        words, gap = words_of(line), line.at - self._history[place - 1].at
+        self._alive = self._alive and gap < LULL
+        if not line.media and len(words & self._topic) > max(len(words & self._aside), not self._alive):
+            self.sure.append(place)
+        elif self._alive and not line.media and not words & self._aside and self._joins(place, words, gap):
+            self.likely += [place] * bool(words or not self._answered)
+        else:
+            self._aside |= words - self._topic
+            self._on_topic = False
+            return
+        self._on_topic = self._on_topic or gap > _PAUSE
+        self._answered = self._answered or line.author not in self._posters
+        self._involved.add(line.author)
+
+    def _joins(self, place: int, words: frozenset[str], gap: float) -> bool:
+        """Whether a line that shares no word with the topic is about it all the same."""
+        line, previous = self._history[place], self._history[place - 1]
+        text = fold(line.text[:MAX_CHARS])
+        if phrases.OPENER.search(text) or (previous.media and place - 1 not in self._seeds):
+            return False
+        if line.reply_to or line.mentions:
+            return not self._posters.isdisjoint(line.mentions) or (self._on_topic and not line.reply_to)
+        if self._on_topic:
+            soon = gap <= _PAUSE
+            if soon and (line.author in self._involved or not self._answered):
+                return True
+            return (soon or len(words) >= 3) and not self._starts_aside(place, text)
+        if len(words) < 3:
+            return False
+        if line.author in self._involved:
+            return previous.author not in self._involved
+        return bool(phrases.OPINION.search(text))
+
+    def _starts_aside(self, place: int, text: str) -> bool:
+        """People who were not involved take it up among themselves."""
+        if phrases.OPINION.search(text) or phrases.POINTER.search(text):
+            return False
+        line, *after = self._history[place : place + 3]
+        if (
+            not after
+            or after[0].at - line.at > _PAUSE
+            or phrases.OPENER.search(fold(after[0].text[:MAX_CHARS]))
+        ):
+            return False
+        strangers = all(other.author not in self._involved for other in after)
+        return strangers and len(after) == 2 and after[1].at - after[0].at <= _PAUSE
