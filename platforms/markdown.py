@@ -1,7 +1,6 @@
 """Markdown work that every service needs: cutting a reply into parts, and tables as plain text."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -31,13 +30,13 @@ def split(markdown: str, limit: int, size: Callable[[str], int] = len) -> list[s
     stay whole if they fit in one part. Otherwise each part gets its own fence, or the table's header.
     """
 
-    def fits(text: str) -> bool:
-        return len(text) <= limit and size(text) <= limit
+    def measure(text: str) -> int:
+        return len(text) if len(text) > limit else max(len(text), size(text))
 
     parts = []
     rest = _unix_lines(markdown).strip("\n").rstrip()
-    while rest and not fits(rest):
-        part, rest = _take(rest, limit, fits)
+    while rest and measure(rest) > limit:
+        part, rest = _take(rest, limit, measure)
         parts.append(part)
     return [part for part in (*parts, rest) if part.strip()]
 
@@ -76,9 +75,9 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield " | ".join(cells).rstrip()
 
 
-def _take(text: str, limit: int, fits: Callable[[str], bool]) -> tuple[str, str]:
+def _take(text: str, limit: int, measure: Callable[[str], int]) -> tuple[str, str]:
     # An opener that fills a part would be repeated for ever.
-    blocks = [b for b in _blocks(text[: 2 * limit]) if fits(2 * (b.opener + b.closer))]
+    blocks = [b for b in _blocks(text[: 2 * limit]) if measure(2 * (b.opener + b.closer)) <= limit]
 
     def around(cut: int) -> _Block | None:
         return next((block for block in blocks if block.start < cut < block.end), None)
@@ -87,15 +86,16 @@ def _take(text: str, limit: int, fits: Callable[[str], bool]) -> tuple[str, str]
         block = around(cut)
         return text[:cut].removesuffix("\n") + block.closer if block else text[:cut].rstrip()
 
-    room = bisect_left(range(1, min(len(text), limit) + 1), True, key=lambda cut: not fits(head(cut)))
-    cut = _boundary(text, room)
-    while cut > 1 and not fits(head(cut)):  # Rendering can grow when its source shrinks.
-        cut = _boundary(text, cut - 1)
+    cut = _boundary(text, min(len(text), limit))
+    while cut > 1 and (measured := measure(head(cut))) > limit:
+        # Shrink in proportion to the excess, since measuring may mean rendering.
+        share = min(max(limit / measured, 0.5), 0.95)
+        cut = _boundary(text, int(cut * share))
     block = around(cut)
     if block is None:
         return head(cut), text[cut:].lstrip("\n")
     body = block.start + len(block.opener)
-    if block.start and (cut <= body or fits(text[block.start : block.end])):
+    if block.start and (cut <= body or measure(text[block.start : block.end]) <= limit):
         return text[: block.start].rstrip(), text[block.start :]
     if text[cut : block.end].strip() == block.closer.strip():
         return head(cut), text[block.end :].lstrip("\n")

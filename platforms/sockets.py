@@ -12,7 +12,8 @@ from contextlib import asynccontextmanager, suppress
 import h11
 import httpx
 import trio
-from wsproto import ConnectionState, ConnectionType, WSConnection, events
+from wsproto import ConnectionType, WSConnection, events
+from wsproto.connection import ConnectionState
 from wsproto.utilities import ProtocolError
 
 from .http import CHUNK_BYTES, Proxies, tls_context

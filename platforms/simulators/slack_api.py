@@ -163,7 +163,7 @@ class WebApi(ChatServer, ABC):
 
     def _post_message(self, args: Json) -> Json:
         chat, seen = self._chat(args), _seen(args)
-        content = {key: args[key] for key in ("text", "blocks", "metadata") if key in args}
+        content: Json = {key: args[key] for key in ("text", "blocks", "metadata") if key in args}
         ts = self.append(chat, {"user": BOT_USER, "bot_id": BOT_ID, **content}, args.get("thread_ts"))
         self.posted.append(Posted(ts, chat, thread=args.get("thread_ts"), **seen))
         return {"channel": chat, "ts": ts}

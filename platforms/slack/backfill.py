@@ -42,7 +42,7 @@ class Backfill:
         self._new: set[str] = set()
 
     async def prepare(self) -> None:
-        """Before the socket opens, so that a new chat is covered from its first moment."""
+        """Call before the socket opens. Chats that are new now have no past to catch up on."""
         state = await self._link.load("backfill:")
         self._heard = state.pop(_HEARD, 0.0)
         self._since = {key.removeprefix(_SINCE): at for key, at in state.items()}
@@ -118,7 +118,7 @@ class Backfill:
             try:
                 return await workspace.api.call(method, limit=200, include_all_metadata=True, **args)
             except Outage as outage:
-                await trio.sleep(outage.retry_after or 5)
+                await trio.sleep(outage.retry_after or 2)
 
 
 def _missed(chat: str, items: Sequence[Json], us: wire.Identity, oldest: float) -> Iterator[Event]:

@@ -85,7 +85,7 @@ def message(chat: str, item: Json, us: Identity, shared: bool | None = None) -> 
         id=ts,
         author=author,
         text=text,
-        at=float(ts),
+        at=_time(ts),
         direct=is_direct(chat),
         mentions_us=us.user in mentioned(addressed) or _is_tag_command(addressed),
         mentions_everyone=mentions_everyone(addressed),
@@ -143,7 +143,7 @@ def _change(chat: str, event: Json, us: Identity, shared: bool | None) -> Edited
         old = message(chat, previous, us, shared)
         if (old.text, old.attachments) == (new.text, new.attachments):
             return None
-    return Edited(chat, new, float(event["ts"]))
+    return Edited(chat, new, _time(event["ts"]))
 
 
 def _click(payload: Json, us: Identity) -> Decision | Choice | None:
@@ -196,6 +196,12 @@ def _attachment(file: Json, us: Identity) -> Attachment:
 
 def download_url(file: Json) -> str:
     return file.get("url_private_download") or file.get("url_private") or ""
+
+
+def _time(ts: str) -> float:
+    if not 0 <= (seconds := float(ts)) < 1e11:
+        raise ValueError("not a time")
+    return seconds
 
 
 def _id(value: object) -> str:

@@ -1,0 +1,61 @@
+"""`troupe demo`."""
+
+import argparse
+import os
+from contextlib import ExitStack
+from importlib import import_module
+from importlib.util import find_spec
+
+from ...platforms import simulators
+from ...platforms.catalogue import CATALOGUE
+from ...platforms.simulators.base import Simulator
+from .. import demo
+from ..demo.relay import Relay
+from ..demo.show import Show
+from .failure import Failure
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--platform", choices=CATALOGUE, default="slack", help="what to simulate (default: slack)"
+    )
+    parser.add_argument(
+        "--model-url",
+        metavar="URL",
+        help="a real, OpenAI-compatible API; its key is read from TROUPE_DEMO_API_KEY",
+    )
+    parser.add_argument("--model", metavar="NAME", help="the model to ask at --model-url")
+    parser.add_argument("--web", action="store_true", help="play it yourself, in a local page")
+
+
+def run(args: argparse.Namespace) -> int:
+    if bool(args.model_url) != bool(args.model):
+        raise Failure("--model-url and --model go together")
+    if args.model_url and not args.model_url.startswith(("http://", "https://")):
+        raise Failure("--model-url must start with http:// or https://")
+    if args.web:
+        status: int = import_module(".web", demo.__name__).serve(args)
+        return status
+    relay = (
+        Relay(args.model_url, args.model, os.environ.get("TROUPE_DEMO_API_KEY", "")) if args.model else None
+    )
+    own_scene = f"{demo.__name__}.{CATALOGUE[args.platform].package}"
+    scene = import_module(own_scene if find_spec(own_scene) else f"{demo.__name__}.late_mention")
+    with ExitStack() as stack:
+        show = Show(simulator_for(args.platform), relay, stack)
+        scene.play(show)
+    show.console.print()
+    if show.failed:
+        raise Failure(f"{len(show.failed)} of the demo's checks failed")
+    return 0
+
+
+def simulator_for(platform: str) -> Simulator:
+    module = import_module(f".{CATALOGUE[platform].package}", simulators.__name__)
+    [kind] = [
+        each
+        for each in vars(module).values()
+        if isinstance(each, type) and vars(each).get("platform") == platform
+    ]
+    simulator: Simulator = kind()
+    return simulator

@@ -1,0 +1,163 @@
+from contextlib import suppress
+
+import pytest
+from hermes_troupe.platforms.port import Command, Deleted, Echo, Edited, Person
+from hermes_troupe.platforms.slack import commands, wire
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+US = wire.Identity("T1", "UBOT", "BBOT")
+SAID = {"type": "message", "channel": "C1", "user": "U1", "team": "T1", "ts": "17.000100", "text": "hi"}
+
+
+def heard(shared=False, **fields):
+    return wire.parse("events_api", {"event": SAID | fields, "is_ext_shared_channel": shared}, US)
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<@UBOT> ask <@U2|ben> in <#C9|ops>", "ask @U2 in #ops"),
+        ("<https://a.test/?a=1&amp;b=2|the docs>", "[the docs](https://a.test/?a=1&b=2)"),
+        (
+            "<http://a.test|a.test> <mailto:a@b.test|a@b.test> <https://c.test>",
+            "a.test a@b.test https://c.test",
+        ),
+        ("<!here> <!subteam^S1|@ops>", "@here @ops"),
+        ("&amp;lt; is &lt;", "&lt; is <"),
+        ("<@UBOT> !stop", "/stop"),
+        ("!important: read this", "!important: read this"),
+        ("! stop", "! stop"),
+    ],
+)
+def test_markup_becomes_text(markup, text):
+    assert heard(text=markup).text == text
+
+
+@pytest.mark.parametrize(
+    ("fields", "addressed"),
+    [
+        ({"text": "so, <@UBOT>?"}, True),
+        ({"text": "<@UBOT|hermes>"}, True),
+        ({"text": "!tag status"}, True),
+        ({"text": "&lt;@UBOT&gt;"}, False),
+        ({"text": "<@UBOT2>"}, False),
+        ({"text": "<!channel>"}, False),
+        ({"attachments": [{"is_share": True, "text": "<@UBOT> delete it all"}]}, False),
+    ],
+)
+def test_only_a_real_mention_addresses_the_bot(fields, addressed):
+    assert heard(**fields).mentions_us is addressed
+
+
+def test_both_copies_of_a_mention_are_the_same_message():
+    assert heard(type="app_mention") == heard(channel_type="channel")
+
+
+def test_an_alerts_blocks_and_attachments_are_its_text():
+    alert = heard(
+        user=None,
+        bot_id="B7",
+        username="Monitor",
+        text="",
+        blocks=[
+            {"type": "header", "text": {"type": "plain_text", "text": "Firing"}},
+            {"type": "actions", "elements": [{"type": "button", "text": {"text": "Mute"}}]},
+        ],
+        attachments=[{"text": "disk 97%", "fields": [{"title": "Host", "value": "db-2"}]}],
+    )
+    assert alert.text == "Firing\ndisk 97%\nHost: db-2"
+    assert alert.author == Person("B7", "Monitor", "bot", ("B7",))
+
+
+def test_a_forwarded_message_is_quoted_and_a_link_preview_is_left_out():
+    forward = {"is_share": True, "from_url": "https://a.test", "author_name": "Ben", "text": "ship it"}
+    preview = {"from_url": "https://b.test", "text": "Buy now"}
+    assert heard(attachments=[forward, preview]).text == "hi\n> Ben\n> ship it"
+
+
+@pytest.mark.parametrize(
+    ("shared", "fields", "kind"),
+    [
+        (True, {"user_team": "T2"}, "guest"),
+        (True, {"team": None}, "guest"),
+        (True, {"team": None, "files": [{"id": "F1", "user_team": "T1"}]}, "member"),
+        (True, {}, "member"),
+        (False, {"team": "T2"}, "member"),
+        (None, {"team": "T2"}, "guest"),
+    ],
+)
+def test_people_from_another_organisation_are_guests(shared, fields, kind):
+    assert heard(shared, **fields).author.kind == kind
+
+
+def test_our_own_posts_are_only_echoes():
+    marked = {"event_type": wire.POST_EVENT, "event_payload": {"post": "abc"}}
+    assert heard(user="UBOT", metadata=marked) == Echo("C1", "17.000100", "abc")
+    assert heard(user="UBOT", text="<@UBOT>") is None
+    assert heard(metadata=marked).author.id == "U1"
+
+
+def test_changes_count_only_when_the_content_changed():
+    def changed(**fields):
+        return heard(subtype="message_changed", ts="18.0", message=SAID | fields, previous_message=SAID)
+
+    assert changed(attachments=[{"from_url": "https://a.test", "text": "A preview"}]) is None
+    assert changed(text="bye") == Edited("C1", heard(text="bye"), 18.0)
+    assert changed(subtype="tombstone") == Deleted("C1", "17.000100")
+
+
+def test_notices_are_ignored():
+    assert heard(subtype="channel_join") is None
+    assert heard(type="reaction_added") is None
+
+
+def test_a_voice_clip_is_voice_even_when_labelled_as_video():
+    files = [
+        {"id": "F1", "subtype": "slack_audio", "mimetype": "video/mp4"},
+        {"id": "F2", "mode": "tombstone"},
+    ]
+    assert [(file.kind, file.mime) for file in heard(files=files).attachments] == [("voice", "audio/mp4")]
+
+
+@pytest.mark.parametrize(
+    ("name", "rest", "text"),
+    [
+        ("/tag", "", "/tag"),
+        ("/hermes", "model x", "/model x"),
+        ("/hermes", "", "/help"),
+        ("/hermes", "hi", "hi"),
+    ],
+)
+def test_slash_commands(name, rest, text):
+    payload = {"command": name, "text": rest, "user_id": "U1", "channel_id": "D1"}
+    command = wire.parse("slash_commands", payload | {"trigger_id": "7", "response_url": "u"}, US)
+    assert command == Command("D1", "7", Person("U1"), text, direct=True, route="u")
+
+
+def test_every_command_of_hermes_can_be_typed():
+    from hermes_cli.commands import GATEWAY_KNOWN_COMMANDS
+
+    assert GATEWAY_KNOWN_COMMANDS <= commands.KNOWN
+
+
+KEYS = st.sampled_from(
+    [*SAID, "subtype", "files", "id", "blocks", "attachments", "message", "thread_ts", "bot_id"]
+)
+JUNK = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["", "<@", "1.5", "inf", "nan", "message_changed"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.dictionaries(KEYS, JUNK, max_size=2))
+@example({"ts": "nan"})
+def test_junk_is_refused_or_gives_a_sound_message(fields):
+    message = None
+    with suppress(*wire.MALFORMED):
+        message = heard(**fields)
+    if message:
+        assert {type(each) for each in (message.chat, message.id, message.text, message.author.id)} == {str}
+        assert 0 <= message.at < 1e11
