@@ -1,15 +1,17 @@
 """Choose attachments as a person would."""
 
 from collections.abc import Sequence
-from math import log
+from math import inf, log
 
 from . import phrases
-from .batches import Batch, Item, find_batches, versions
+from .batches import LULL, Batch, Item, find_batches
 from .cues import Cues
-from .exchange import LULL, words_of
+from .implied import IN_VIEW, involves, is_for_fun, is_implied, just_sent
 from .keywords import keywords
 from .model import BUDGET, Line
+from .remarks import MAX_CHARS
 from .search import Matches
+from .versions import wanted_versions
 from .words import fold
 
 Chosen = dict[Item, str]
@@ -32,7 +34,6 @@ _MEANINGS: dict[str, tuple[set[str], set[str]]] = {
 }
 _HOUR = 3600
 _DAY = 24 * _HOUR
-_RECENT = 30  # lines; an older attachment has to be named
 _WEIGHED = 40  # batches: the newest, besides those that use the question's words
 _ON_TOPIC = 0.24  # of the question's subject
 
@@ -41,7 +42,11 @@ class Attachments:
     def __init__(self, history: Sequence[Line], cues: Cues, matches: Matches) -> None:
         self._history, self._cues, self._matches = history, cues, matches
         self._batches = find_batches(history)
-        self._nouns = cues.nouns if self._batches and not self._figurative() else frozenset()
+        since = history[self._batches[-1].places[-1] + 1 :] if self._batches else ()
+        self._nouns = cues.nouns - _used_figuratively(cues.nouns, since[-IN_VIEW:])
+        near = {place for batch in self._batches for place in (*batch.places, *batch.reactions)}
+        # Lines that use the question's words, and have nothing to do with an attachment.
+        self._rivals = {place: matches.strength([place]) for place in matches.words if place not in near}
 
     def of_quote(self, chain: Sequence[int]) -> Chosen:
         """`chain` is the quoted line, then the line that it quotes, and so on."""
@@ -66,7 +71,7 @@ class Attachments:
             return {}
         items = [item for batch in inside for item in batch.items]
         items = items[:BUDGET] if len(inside) == 1 else items[-BUDGET:]
-        return self._current(dict.fromkeys(items, "thread"), inside)
+        return wanted_versions(dict.fromkeys(items, "thread"), inside, cues)
 
     def named(self) -> Chosen:
         """What the question names by sort, by owner or by subject."""
@@ -75,25 +80,32 @@ class Attachments:
             return self._best(pool)
         if self._cues.about_talk:
             return {}
-        in_text = max((self._matches.strength([n]) for n in self._text_matches()), default=0.0)
-        least = max(_ON_TOPIC, in_text * 0.75)
-        return self._best([batch for batch in pool if self._topic(batch) >= least and self._in_date(batch)])
+        return self._best([batch for batch in pool if self._on_topic(batch)])
 
     def implied(self) -> Chosen:
         """What was posted lately, if the question makes no sense without it."""
         cues = self._cues
-        if self._nouns or cues.about_talk or cues.figurative or self._figurative():
+        if cues.nouns or cues.about_talk or cues.figurative:
             return {}
-        recent = [batch for batch in self._eligible(self._batches) if self._in_view(batch)]
-        return self._best([batch for batch in recent if self._meant(batch)])
+        rival = max((place for place, strength in self._rivals.items() if strength >= 0.3), default=-inf)
+        recent = [batch for batch in self._eligible(self._batches)[-BUDGET:] if batch.places[0] > rival + 10]
+        return self._best([batch for batch in recent if is_implied(batch, self._history, cues)])
 
     def continued(self) -> Chosen:
         """The question has attachments of its own, and may be the end of a batch."""
         ask = self._cues.ask
         if self._cues.comparing or self._cues.owners - {ask.author}:
             return self.named() or self.implied()
-        own = [batch for batch in self._batches[-1:] if self._just_sent(batch)]
+        own = [batch for batch in self._batches[-1:] if just_sent(batch, self._history, ask)]
         return {item: "just_posted" for batch in own for item in batch.items}
+
+    def captions(self, chosen: Chosen) -> list[int]:
+        """The places of the text that introduces a batch, when only some of it is chosen by position."""
+        counted = {item for item, reason in chosen.items() if reason == "ordinal"}
+        places = [
+            place for batch in self._batches if counted.intersection(batch.items) for place in batch.places
+        ]
+        return [place for place in places if self._history[place].text.strip()]
 
     # Which batches could be meant
 
@@ -121,85 +133,30 @@ class Attachments:
             return int(not self._nouns.isdisjoint(_DOCUMENTS))
         return int(any(sort in _MEANINGS[noun][1] for noun in self._nouns))
 
-    def _figurative(self) -> bool:
-        """Since the last attachment, somebody used the question's noun for something else."""
-        since = self._batches[-1].places[-1] + 1 if self._batches else len(self._history)
-        for line in self._history[since:][-_RECENT:] if self._cues.nouns else ():
-            for phrase in phrases.FIGURATIVE.findall(fold(line.text)):
-                if keywords(phrase) & keywords(self._cues.ask.text):
-                    return True
-        return False
-
-    def _text_matches(self) -> list[int]:
-        """Lines that use the question's words and have nothing to do with an attachment."""
-        near = {place for batch in self._batches for place in (*batch.places, *self._reactions(batch))}
-        return [place for place in self._matches.words if place not in near]
-
-    def _in_date(self, batch: Batch) -> bool:
-        """An old batch needs more than one stray word of a general question."""
-        return not self._cues.general or self._cues.leaning > 0 or self._topic(batch) >= 0.5
-
-    def _in_view(self, batch: Batch) -> bool:
-        since = self._history[batch.items[-1].place :]
-        if len(since) > _RECENT or batch.first.thread or self._cues.ask.at - since[0].at > _DAY:
+    def _on_topic(self, batch: Batch) -> bool:
+        """It uses the question's words, and no plain message has a better claim to them."""
+        topic, cues = self._topic(batch), self._cues
+        if topic < (2 * _ON_TOPIC if cues.general and not cues.leaning else _ON_TOPIC):
             return False
-        return all(new.at - old.at < LULL for old, new in zip(since, since[1:], strict=False))
-
-    def _meant(self, batch: Batch) -> bool:
-        cues = self._cues
-        if self._moved_on(batch):
-            return False
-        if batch.first.author == cues.ask.author:
-            return not cues.stands_alone(benefit=2 if self._just_sent(batch) else 0)
-        if self._asker_reacted(batch) or cues.owners or cues.leaning > 1 or cues.places or not cues.subject:
-            return not cues.stands_alone()
-        spoke_before = any(self._substantial(line) for line in self._history[-_RECENT:])
-        return not spoke_before and not cues.stands_alone()
-
-    def _moved_on(self, batch: Batch) -> bool:
-        """The question's words, or the asker's own later lines, belong to another matter."""
-        if any(
-            place > batch.places[0] - 10
-            for place in self._text_matches()
-            if self._matches.strength([place]) >= 0.3
-        ):
-            return True
-        topic = frozenset[str]().union(*[words_of(self._history[place]) for place in batch.places])
-        later = self._history[max(batch.places[-1], *self._reactions(batch), 0) + 1 :]
-        patience = 600 if batch.first.author == self._cues.ask.author else 240
-        return any(
-            self._substantial(line) and line.at - batch.first.at > patience and not words_of(line) & topic
-            for line in later
+        used = self._matches.used_in([*batch.places, *batch.reactions])
+        return not any(
+            strength * (1.0 if place > batch.places[0] else 0.75) >= topic
+            for place, strength in self._rivals.items()
+            if self._matches.words[place] - used
         )
-
-    def _substantial(self, line: Line) -> bool:
-        return line.author == self._cues.ask.author and len(words_of(line)) >= 4
-
-    def _just_sent(self, batch: Batch) -> bool:
-        """The asker posted it moments ago, and has said nothing else since."""
-        ask, last = self._cues.ask, batch.places[-1]
-        if batch.first.author != ask.author or ask.at - self._history[last].at > 150:
-            return False
-        return all(line.author != ask.author for line in self._history[last + 1 :])
-
-    def _reactions(self, batch: Batch) -> list[int]:
-        """The first few lines after it, until somebody posts another attachment or the chat pauses."""
-        found = []
-        for place in range(batch.places[-1] + 1, min(batch.places[-1] + 3, len(self._history))):
-            line = self._history[place]
-            if line.media or line.at - self._history[place - 1].at > 180:
-                break
-            found.append(place)
-        return found
-
-    def _asker_reacted(self, batch: Batch) -> bool:
-        return any(self._history[place].author == self._cues.ask.author for place in self._reactions(batch))
 
     # Which of them is meant
 
     def _topic(self, batch: Batch) -> float:
         own = self._matches.strength(batch.places)
-        return own + 0.5 * (self._matches.strength([*batch.places, *self._reactions(batch)]) - own)
+        return own + 0.5 * (self._matches.strength([*batch.places, *batch.reactions]) - own)
+
+    def _series(self, batch: Batch) -> list[Batch]:
+        """It and the batch just before, if that is its poster's earlier try."""
+        n = self._batches.index(batch)
+        before = self._batches[max(n - 1, 0)]
+        retry = before.first.author == batch.first.author and batch.first.at - before.first.at < LULL
+        return [before, batch] if retry else [batch]
 
     def _salience(self, batch: Batch) -> float:
         cues = self._cues
@@ -209,8 +166,10 @@ class Attachments:
             (2.5 * (topic >= _ON_TOPIC) + 5 * min(topic, 1.5))
             + 2.5 * max(map(self._fit, batch.items))
             + 5 * _timely(batch.first.at, cues)
-            + (1.5 if batch.first.author == cues.ask.author else 0.9 * self._asker_reacted(batch))
-            + (0.4 + 1.5 * (cues.plural or bool(cues.places) or cues.comparing)) * (len(batch.items) > 1)
+            + 0.9 * any(involves(one, self._history, cues.ask.author) for one in self._series(batch))
+            + 0.6 * (batch.first.author == cues.ask.author)
+            - 1.0 * is_for_fun(batch, self._history)
+            + (0.7 + 1.2 * (cues.plural or bool(cues.places) or cues.comparing)) * (len(batch.items) > 1)
             + 0.4 * (batch.items[0].sort != "image")
             - 0.8 * log(2 + age / 60)
         )
@@ -218,13 +177,12 @@ class Attachments:
     def _best(self, pool: Sequence[Batch]) -> Chosen:
         if not pool:
             return {}
-        best, *others = sorted(reversed(pool), key=self._salience, reverse=True)
+        best, *others = sorted(pool, key=lambda batch: (self._salience(batch), batch.places), reverse=True)
         fitting = self._fitting(best)
         if counted := self._counted(fitting if len(fitting) > 1 else self._run(best, pool)):
             return dict.fromkeys(counted, "ordinal")
-        chosen = self._current(
-            dict.fromkeys(self._narrowed(best)[:BUDGET], self._reason(best)), self._batches
-        )
+        chosen = dict.fromkeys(self._narrowed(best)[:BUDGET], self._reason(best))
+        chosen = wanted_versions(chosen, self._batches, self._cues)
         return chosen | self._companions(best, others, alone=len(chosen) == 1)
 
     def _fitting(self, batch: Batch) -> list[Item]:
@@ -257,22 +215,6 @@ class Attachments:
             return "shared_words"
         return "pointed_at" if self._nouns or self._cues.points else "just_posted"
 
-    def _current(self, chosen: Chosen, batches: Sequence[Batch]) -> Chosen:
-        """Each attachment in the version that is wanted: the newest, unless the question says otherwise."""
-        cues, current = self._cues, Chosen()
-        for item, reason in chosen.items():
-            line = versions(item, batches)
-            if cues.comparing and len(chosen) == 1:
-                current |= dict.fromkeys(line[-2:], "compared") | {item: reason}
-            elif cues.wants_older:
-                named = cues.subject & {word for word in keywords(item.media.name) if word[-1].isdigit()}
-                current[item if named or item != line[-1] else line[-2:][0]] = reason
-            elif cues.when or cues.owners or item == line[-1]:
-                current[item] = reason
-            else:
-                current.setdefault(line[-1], "newest_version")
-        return current
-
     def _companions(self, best: Batch, others: Sequence[Batch], *, alone: bool) -> Chosen:
         """Other batches that the question also names, or that it needs for a comparison."""
         cues = self._cues
@@ -293,6 +235,12 @@ class Attachments:
         nouns = {noun for noun in self._nouns if sorts & _MEANINGS[noun][0]}
         words = self._matches.used_in(batch.places) if self._cues.comparing else set()
         return nouns | words | (self._cues.owners & {batch.first.author})
+
+
+def _used_figuratively(nouns: frozenset[str], lines: Sequence[Line]) -> set[str]:
+    """After "our docker image is huge", "that image" is no picture."""
+    patterns = {noun: pattern for noun, pattern in phrases.OTHER_SENSES.items() if noun in nouns}
+    return {noun for noun in patterns for line in lines if patterns[noun].search(fold(line.text[:MAX_CHARS]))}
 
 
 def _timely(at: float, cues: Cues) -> float:

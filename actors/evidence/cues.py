@@ -10,14 +10,13 @@ from .model import Line
 from .remarks import MAX_CHARS, remark
 from .words import fold
 
-_NUMBERS = {
-    name: count for count, names in phrases.CARDINALS.items() for name in [*names.split(), str(count)]
-}
+_POINTING = 6  # the leaning of "this"; "it" has 2 and "the" 1
+_NUMBERS = {name: count for count, names in enumerate(phrases.CARDINALS, 1) for name in names.split()}
 _SAYS_NO_SUBJECT = (
     phrases.SEVERAL,
     *phrases.WHEN.values(),
+    phrases.PENULTIMATE,
     *phrases.ORDINALS.values(),
-    phrases.MIDDLE,
     *phrases.NOUNS.values(),
     phrases.TASK,
     phrases.TALK,
@@ -54,12 +53,9 @@ class Cues:
         return size(self.subject) >= 2 + self.leaning + benefit
 
 
-_POINTING = 6
-
-
 def size(words: Iterable[str]) -> float:
     """About how many words these are. Character pairs overlap, so each is half of one."""
-    return sum(0.5 if word > "\u0e00" else 1.0 for word in words)
+    return sum(0.25 * len(word) if word > "\u0e00" else 1.0 for word in words)
 
 
 def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
@@ -71,13 +67,11 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
     owners = people if posted else possessors
     if posted and phrases.MINE.search(text) and (not owners or phrases.COMPARING.search(text)):
         owners = owners | {ask.author}
-    rest = text
-    for pattern in _SAYS_NO_SUBJECT:
-        rest = pattern.sub(" ", rest)
+    pleasantry = bool(phrases.PLEASANTRY.fullmatch(text.strip("!?. 。")))
     manner = remark(ask).manner
     return Cues(
         ask=ask,
-        subject=keywords(rest),
+        subject=frozenset() if pleasantry else _subject(phrases.SAID.sub(" ", text) if people else text),
         nouns=nouns,
         people=people,
         owners=owners,
@@ -85,9 +79,9 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
         places=_places(phrases.NOT_COUNTED.sub(" ", text)),
         leaning=_leaning(text),
         requests=manner.asks or manner.opens_as_question or bool(phrases.REQUEST.search(text)),
-        general=bool(phrases.GENERAL.search(text) or phrases.GREETING.fullmatch(text.strip("!?. 。"))),
+        general=pleasantry or bool(phrases.GENERAL.search(text)),
         figurative=literal != text,
-        about_talk=bool(phrases.TALK.search(text)) and not nouns,
+        about_talk=bool(phrases.TALK.search(text) or (people and phrases.SAID.search(text))) and not nouns,
         plural=bool(phrases.PLURAL.search(text)),
         comparing=bool(phrases.COMPARING.search(text)),
         wants_older=bool(phrases.OLDER.search(text)),
@@ -131,6 +125,12 @@ def _occurrences(name: str, text: str) -> list[int]:
     return starts
 
 
+def _subject(text: str) -> frozenset[str]:
+    for pattern in _SAYS_NO_SUBJECT:
+        text = pattern.sub(" ", text)
+    return keywords(text)
+
+
 def _nouns(text: str) -> frozenset[str]:
     """The sorts of attachment that are spoken of as existing: "the photo", but not "take a photo"."""
     general = phrases.GENERAL.search(text)
@@ -150,12 +150,9 @@ def _places(text: str) -> tuple[int, ...]:
     if several := phrases.SEVERAL.search(text):
         count = _NUMBERS[several[2]]
         return tuple(range(1, count + 1) if several[1] in ("first", "前") else range(-count, 0))
-    places = [0] if phrases.MIDDLE.search(text) else []
-    for place, pattern in phrases.ORDINALS.items():
-        text, count = pattern.subn(" ", text)
-        if count:
-            places.append(place)
-    return tuple(places)
+    text, penultimate = phrases.PENULTIMATE.subn(" ", text)
+    places = tuple(place for place, pattern in phrases.ORDINALS.items() if pattern.search(text))
+    return (*places, -2) if penultimate else places
 
 
 def _leaning(text: str) -> int:

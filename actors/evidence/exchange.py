@@ -6,14 +6,12 @@ The ranker has never seen an attachment or a quote, so the lines around those ar
 from collections.abc import Sequence
 
 from . import phrases
-from .batches import said_with
+from .batches import LULL, PAUSE, said_with
 from .keywords import keywords
 from .model import Line
 from .remarks import MAX_CHARS
 from .words import fold
 
-LULL = 20 * 60  # seconds of silence after which a chat has moved on
-_PAUSE = 180  # seconds after which a line no longer reads as a reaction to the one before
 _SPAN = 30  # lines
 
 
@@ -69,7 +67,7 @@ class _Talk:
             self._aside |= words - self._topic
             self._on_topic = False
             return
-        self._on_topic = self._on_topic or gap > _PAUSE
+        self._on_topic = self._on_topic or gap > PAUSE
         self._answered = self._answered or line.author not in self._posters
         self._involved.add(line.author)
 
@@ -82,7 +80,7 @@ class _Talk:
         if line.reply_to or line.mentions:
             return not self._posters.isdisjoint(line.mentions) or (self._on_topic and not line.reply_to)
         if self._on_topic:
-            soon = gap <= _PAUSE
+            soon = gap <= PAUSE
             if soon and (line.author in self._involved or not self._answered):
                 return True
             return (soon or len(words) >= 3) and not self._starts_aside(place, text)
@@ -99,9 +97,9 @@ class _Talk:
         line, *after = self._history[place : place + 3]
         if (
             not after
-            or after[0].at - line.at > _PAUSE
+            or after[0].at - line.at > PAUSE
             or phrases.OPENER.search(fold(after[0].text[:MAX_CHARS]))
         ):
             return False
         strangers = all(other.author not in self._involved for other in after)
-        return strangers and len(after) == 2 and after[1].at - after[0].at <= _PAUSE
+        return strangers and len(after) == 2 and after[1].at - after[0].at <= PAUSE

@@ -3,21 +3,21 @@
 import re
 
 
-def either(words: str = "", unspaced: str = "") -> re.Pattern[str]:
+def either(words: str, unspaced: str = "") -> re.Pattern[str]:
     """Any of these patterns, separated by white space. In `words`, each is whole and `_` is a space."""
     whole = "|".join(words.split()).replace("_", " ")
-    patterns = [rf"(?<![a-zà-ÿ0-9])(?:{whole})(?![a-zà-ÿ0-9])"] if whole else []
-    return re.compile("|".join([*patterns, *unspaced.split()]))
+    return re.compile("|".join([rf"(?<![a-zà-ÿ0-9])(?:{whole})(?![a-zà-ÿ0-9])", *unspaced.split()]))
 
 
 # Names for attachments
 
 NOUNS = {
     "image": either(
-        "images? pictures? pics? photos? photographs? screen_?(?:shot|grab|cap)s? scans? selfies? pngs? jpe?gs?"
-        " imagen imágenes fotos? capturas? pantallazos?",
-        "截[图圖屏] [图圖][片像] 照片 相片 (?<![地试試意企蓝])[图圖](?![书書标標表]) 写真 画像(?=[ぁ-ん]|$)"
-        " スクショ スクリーンショット",
+        """images? pictures? pics? photos? photographs? screen_?(?:shot|grab|cap)s? scans? selfies? pngs?
+        jpe?gs? imagen imágenes fotos? capturas? pantallazos?""",
+        r"""截[图圖屏] [图圖][片像里裡中上\d] 照片 相片 写真
+        (?<![^\W张張的些这這那看上下个個和])[图圖](?![书書标標表])
+        画像(?=[ぁ-ん]|$) スクショ スクリーンショット""",
     ),
     "chart": either("charts? graphs? diagrams? plots? mockups? gráfic[oa]s?", "[图圖]表 グラフ 図"),
     "audio": either(
@@ -29,7 +29,7 @@ NOUNS = {
     "pdf": either("pdfs?"),
     "sheet": either(
         "(?:spread)?sheets? workbooks? excel xlsx? csvs? hojas?_de_cálculo",
-        "表格 [报報]表 (?<=[的张張份个個])表(?![现現情达達示]) 表(?=[里裡中]) エクセル シート",
+        "表格 [报報]表 (?<=[的张張份个個])表(?![现現情达達示]) エクセル シート",
     ),
     "slides": either("decks? slides? presentations? pptx? presentación diapositivas?", "幻[灯燈]片 スライド"),
     "log": either("(?<=the_)logs? log_?files?", "日[志誌] ログ(?![イア])"),
@@ -39,19 +39,30 @@ NOUNS = {
     ),
     "attachment": either("attachments? attached uploads? adjuntos?", "附件 添付"),
 }
+_SYSTEM_IMAGE = r"""(?:docker|container|base|disk|iso|vm|os|system|boot|oci|brand|public|mental)_images?
+    im[aá]gen(?:es)?_(?:de_)?(?:docker|base|marca)"""
+_SYSTEM_FILE = "(?:config|configuration|lock|env|hosts|swap|header)_files?"
 FIGURATIVE = either(
-    r"""(?:docker|container|base|disk|iso|vm|os|system|boot|oci|alpine|brand|public|mental)_images?
-    (?:big|bigger|whole|full|overall|general)_picture (?:config|configuration|lock|env|hosts|swap|header)_files?
+    f"""{_SYSTEM_IMAGE} {_SYSTEM_FILE} (?:big|bigger|whole|full|overall|general)_picture helm_charts?
     file_(?:an?|my|our|system|format|permissions?) (?:video|voice)_(?:calls?|games?|chat|conference)
-    (?:cheat|balance)_sheet helm_charts? im[aá]gen(?:es)?_(?:de_)?(?:docker|base|marca)""",
-    "[镜鏡]像 配置文件 文件[夹夾系] (?:用[户戶]|客[户戶])画像 [视視][频頻](?:[会會][议議]|通[话話]) 設定ファイル 全体像",
+    (?:cheat|balance)_sheet""",
+    """[镜鏡]像 配置文件 文件[夹夾系] (?:用[户戶]|客[户戶])画像 [视視][频頻](?:[会會][议議]|通[话話])
+    設定ファイル 全体像""",
 )
+# Earlier uses of a noun that lend it another sense for a while. People say "photo" of a picture.
+OTHER_SENSES = {
+    "image": either(
+        rf"{_SYSTEM_IMAGE} (?:the|our)_(?!first|second|third|last|other|same|left|right)[\w.:-]+_images?"
+    ),
+    "file": either(_SYSTEM_FILE, "配置文件 設定ファイル"),
+    "sheet": either("database sql", "[数數][据據][库庫] 索引 字段 查[询詢]"),
+}
 INDEFINITE = re.compile(
     r"\b(?:an?|some|any|un|una)\s+(?:(?!of |the |this |that |my |at |de |la |el )\w+\s+){0,2}$"
-    r"|一[张張个個份段][^的]{0,4}的?$"
+    r"|(?<![第后後那这這哪上])一[张張个個份段](?:(?![这這那])\w){0,5}$"
 )
 DETERMINED = re.compile(
-    r"(?:\b(?:the|th[ie]se?|that|those|my|our|la|el|est[ae])|'s) (?:\w+ ){0,2}$|[这這那的].{0,3}$"
+    r"(?:\b(?:the|this|these|that|those|my|our|la|el|est[ae])|'s) (?:\w+ ){0,2}$|[这這那的].{0,3}$"
 )
 
 # Leaning on what came before
@@ -59,36 +70,46 @@ DETERMINED = re.compile(
 POINTER = either(
     """this(?!_(?:morning|afternoon|evening|week|month|year|weekend)) these those above both
     (?:that|which)_one esto est[oa]s es[oa]s? arriba est[ae](?!_(?:mañana|tarde|noche|semana))""",
-    "[这這](?![周週]|[个個]月) 那[个個些张張份条條] 上面 上述 以上 [刚剛][才刚剛发發] 哪[一]?[张張份版]"
-    " これ この それ その あれ あの さっき 先ほど 上の どれ どっち どちら",
+    """[这這](?![周週]|[个個]月) 那[个個些张張份条條] 上面 上述 以上 [刚剛][才刚剛发發]
+    (?:哪一?|第.|[后後]一)[张張份幅版] 枚目
+    これ この それ その あれ あの さっき 先ほど 上の どれ どっち どちら""",
 )
 PRONOUN = either(
     r"""(?<!time_is_)it(?!_(?:possible|true|going_to)) they them here which he she ones? else instead again
-    that(?!_\w+[^i\W]s_) that's cuál lo""",
+    that(?!_\w+[^i\W]s_) cuál lo""",
     "它 哪[个個家] [里裡]面 其中 再",
 )
 DEFINITE = either(
-    r"the(?!_\w+_(?:of|in|between)_(?!th[ei]))(?!_best) we our and el la los las", "我[们們] 咱"
+    r"the(?!_\w+_(?:of|in|between)_(?!th[ei]))(?!_best) we our ^and el la los las", "我[们們] 咱 有[没沒]有"
 )
 PLURAL = either(
-    "these those them all both est[oa]s es[oa]s tod[oa]s ambas ambos (?:image|picture|pic|photo|shot|file|foto)s",
+    """these those them all both est[oa]s es[oa]s tod[oa]s ambas ambos
+    (?:image|picture|pic|photo|screenshot|file|foto)s""",
     "[这這那][些几幾两兩三四] 所有 全部 これら",
 )
+
+# Needing nothing that came before
+
 GENERAL = either(
     """how_(?:do|can|would|should)_(?:i|you|one) how_to what(?:'s|_is)_an? cómo_(?:se|puedo)
-    (?:write|tell|draw|generate|recommend)(?:_me|_us)?_an?""",
-    "(?:怎[么麼]|如何)(?:用|把|才能|[实實][现現]) 什[么麼]是 [写寫画畫讲講](?:一?[首个個篇]) とは",
+    remind_me_(?:at|to) (?:write|tell|draw|generate|recommend)(?:_me|_us)?_an?""",
+    """(?:怎[么麼]|如何)(?:用|把|才能|[实實][现現]) 什[么麼]是 [写寫画畫讲講]一?[首个個篇] 提醒我 とは
+    (?:translate|翻[译譯]).?["“「:]""",
 )
-REQUEST = either(
-    "please ^(?:write|tell|give|draft|suggest|convert|explain|summari[sz]e|list|remind|find|translate|recommend)",
-    "[帮幫请請] 什[么麼] 怎[么麼] 如何 多少 [几幾哪谁誰] 一下 ^[写寫] ください [てか]。?$",
+PLEASANTRY = either(
+    "hi hello hey ping good_morning thanks thank_you hola gracias",
+    "你好 您好 在[吗嗎] [谢謝]{2} こんにちは おはよう ありがとう",
 )
-GREETING = either("hi hello hey ping good_morning hola", "你好 您好 在[吗嗎] こんにちは おはよう")
 
 # What the bot is asked to do, which says nothing of the subject
 
+REQUEST = either(
+    """please catch_(?:me|us)_up ^(?:write|tell|give|draft|suggest|convert|explain|summari[sz]e|recap|list)
+    ^(?:remind|find|translate|recommend|resume)""",
+    "[帮幫请請] 什[么麼] 怎[么麼] 如何 多少 [几幾哪谁誰] 一下 ^[写寫] [总總][结結] ください [てか]。?$",
+)
 TASK = either(
-    r"""summar\w+ recap tl;?dr takeaways? gist highlights (?:key|main)_points thoughts? opinions? ideas?
+    r"""summar\w+ recap tl;?dr takeaways? gist highlights main key_points thoughts? opinions? ideas?
     feedback advice suggestions? improvements? comments? wrong issues? problems? mistakes? typos? errors?
     (?<!the_)(?:review|check|look|read|list|draft|rate|fix|help|spot|find|show|pick|choose|work|push)
     explain\w* describe translat\w+ transcri\w+ proofread analy[sz]\w+ compare investigate suggest improve
@@ -96,26 +117,28 @@ TASK = either(
     step_by_step (?:in|into|to)_(?:english|chinese|spanish|japanese|french|german)
     sent shared posted uploaded earlier latest newest versions?
     res[uú]m\w+ opin\w+ parece\w* revis\w+ explic\w+ tradu\w+ compar\w+ dice\w* mand[óo] envi[óo] mira\w*""",
-    """[总總][结結] 概括 [归歸][纳納] 整理 摘要 [要重][点點] 分析 解[释釋读讀决決] 翻[译譯](?:成.[文语語])? [检檢]查 核[对對]
-    校[对對] [对對]比 比[较較] [评評][价價估] [点點][评評] [润潤]色 [优優]化 [识識][别別] 提取 [转轉]成?文字 建[议議] 意[见見]
-    看法 想法 [问問][题題] 原因 意思 回事 情[况況] [内內]容 最新版?本? [发發]的 一遍 [看说說算给給][看下点點]?
-    要約 翻訳 確認 説明 意見 感想 教え 聞か 思[うい] 送っ 見て""",
+    """[总總][结結] 概括 [归歸][纳納] 整理 摘要 [要重][点點] 分析 解[释釋读讀决決] 翻[译譯](?:成.[文语語])?
+    [检檢]查 [核校][对對] [对對]比 比[较較] [评評][价價估] [点點][评評] [润潤]色 [优優]化 [识識][别別] 提取
+    [转轉]成?文字 建[议議] 意[见見] [看想]法 [问問][题題] 原因 意思 回事 情[况況] [内內]容 最新版?本? [发發]的
+    一遍 [看说說给給][看下点點]? [计計]?算 有[没沒]有
+    要約 翻訳 確認 説明 感想 教え 聞か 思[うい] 送っ 見て""",
 )
 TALK = either(
-    """discussions? conversations? chat debate said says? wrote catch_(?:me|us)_up (?:i|we)_miss(?:ed)?
-    discussed decided? agreed dijo dicho conversación discusión""",
-    "[讨討][论論] 聊[了的天] [对對][话話] [说說]的 大家[说說] [错錯][过過] 議論 会話 やり取り 言っ",
+    """discussions? conversations? chat debate catch_(?:me|us)_up (?:i|we)_miss(?:ed)? discussed decided?
+    agreed (?:we|they|people|everyone)_(?:say|said) conversación discusión quedamos""",
+    "[讨討][论論] 聊[了的天] [对對][话話] [说說]的 大家[说說] [错錯][过過] 商量 [后後]定 議論 会話 やり取り",
 )
+SAID = either("said says? wrote suggested proposed meant? dijo dicho", "[说說] 提[到的] 言っ")
 POSTED = either("sent shared posted uploaded mandó envió subió", "[发發传傳拍]的 送っ 共有")
 MINE = either(
-    r"my mine i_(?:just_)?(?:sent|shared|posted|uploaded|took) mis? mandé envié",
-    "我[刚剛]?才?[发發传傳拍]?的 私[のが]",
+    "my mine i_(?:just_)?(?:sent|shared|posted|uploaded|took) mis? mandé envié",
+    "(?<![帮幫给給])我[刚剛]?才?[发發传傳拍]?的 私[のが]",
 )
 COMPARING = either(
     r"compar\w+ versus vs diff differ\w* changed between both against match(?:es)? diferencias? ambos ambas",
-    "[对對]比 比[较較] [区區差][别別] [变變]化 改了(?:什|哪|啥) 一致 [两兩][个個]?版 違い",
+    "[对對]比 比[较較] [区區差][别別] [变變]化 改了[什哪啥] 一致 [两兩][个個]?版 違い",
 )
-OLDER = either(r"old older original previous anterior v\d+", "[旧舊]版? 原版 上一?版 之前的版 前の版")
+OLDER = either("old older original previous anterior", "[旧舊] 原版 上一?版 之前的版 前の版")
 
 # When, and which of several
 
@@ -125,39 +148,47 @@ WHEN = {
     "afternoon": either("afternoon(?:'s)? (?:esta|la)_tarde", "下午 中午 午後"),
     "last_week": either("last_week(?:'s)? semana_pasada", "上[周週] 先週"),
 }
-_ORDINALS = {
-    1: "first 1st primer[oa]?",
-    2: "second 2nd segund[oa]",
-    3: "third 3rd tercer[oa]?",
-    4: "fourth 4th cuart[oa]",
-    5: "fifth 5th quint[oa]",
-    6: "sixth 6th sext[oa]",
-    7: "seventh 7th",
-    8: "eighth 8th",
-}
-CARDINALS = {1: "one 一", 2: "two dos 二 两 兩", 3: "three tres 三", 4: "four cuatro 四", 5: "five 五"}
-CARDINALS |= {6: "six 六", 7: "seven 七", 8: "eight 八"}
+CARDINALS = (
+    "1 one 一",
+    "2 two dos 二 两 兩",
+    "3 three tres 三",
+    "4 four cuatro 四",
+    "5 five cinco 五",
+    "6 six seis 六",
+    "7 seven 七",
+    "8 eight 八",
+)
+_ORDINALS = (
+    "first 1st primer[oa]?",
+    "second 2nd segund[oa]",
+    "third 3rd tercer[oa]?",
+    "fourth 4th cuart[oa]",
+    "fifth 5th quint[oa]",
+    "sixth 6th sext[oa]",
+    "seventh 7th",
+    "eighth 8th",
+)
 _COUNTERS = "张張个個份幅条條段版家款套"
 
 
-def _ordinal(place: int) -> re.Pattern[str]:
-    names = [str(place), *CARDINALS[place].split()]
-    word = "|".join(name for name in names if name.isascii())
-    digit = "".join(name for name in names if len(name) == 1)
+def _ordinal(ordinals: str, cardinals: str) -> re.Pattern[str]:
+    word = "|".join(name for name in cardinals.split() if name.isascii())
+    digit = "".join(name for name in cardinals.split() if len(name) == 1)
     return either(
-        rf"{_ORDINALS[place]} (?:number|image|picture|pic|photo|screenshot|foto|imagen)_#?(?:{word})",
-        rf"(?<![数數])第[{digit}](?=[{_COUNTERS}、和,]|$) [图圖]片?[{digit}](?![\d下共起样直般些])"
-        rf" (?<!\d)[{digit}](?:枚|番|つ|個)[目め]" + " 最初の" * (place == 1),
+        rf"""{ordinals}
+        (?:number|image|picture|pic|photo|screenshot|foto|imagen)s?_(?:#?\d,?_(?:and_|y_)?)*#?(?:{word})""",
+        rf"""第[{digit}](?=[{_COUNTERS}、和,]|$) [图圖]片?[{digit}](?![\d下共起样直般些])
+        (?<!\d)[{digit}](?:枚|番|つ|個)[目め] {"最初の" if "1" in digit else ""}""",
     )
 
 
+PENULTIMATE = either("second[-_](?:to[-_])?last penultimate penúltim[oa]", "倒[数數]第[二2]")
 ORDINALS = {
-    -2: either("second[-_](?:to[-_])?last penultimate penúltim[oa]", "倒[数數]第[二2]"),
-    -1: either("last últim[oa]", "最[后後]"),
-    **{place: _ordinal(place) for place in _ORDINALS},
+    -1: either("last últim[oa]", "最[后後][一的那の]"),
+    0: either("middle del_medio", "中[间間] 真ん中"),
+    **dict(enumerate(map(_ordinal, _ORDINALS, CARDINALS), 1)),
 }
-MIDDLE = either("middle del_medio", "中[间間] 真ん中")
-SEVERAL = re.compile(rf"(first|last|前|最?[后後]) ?(two|three|four|[2-4两兩二三四])(?: |[{_COUNTERS}]|\W|$)")
+SEVERAL = re.compile(rf"(first|last|前|[后後]) ?(two|three|four|[2-4两兩二三四])(?:[{_COUNTERS}]|\W|$)")
 # An ordinal before one of these counts something else: pages, days, rows.
 NOT_COUNTED = either(
     "(?:first|second|third|fourth|fifth|last)(?:_two|_three)?_(?:page|line|row|column|paragraph|sentence"
@@ -165,19 +196,24 @@ NOT_COUNTED = either(
     " (?:at|per|a)_(?:first|second|last)"
 )
 
-# Said beside an attachment
+# Said around an attachment
 
 CORRECTION = either(
     r"""wrong_(?:one|file|pic\w*|photo|image|screenshot|version|doc\w*|attachment) ignore disregard instead
     fixed updated corrected revised (?:new|latest|final|right|correct)_(?:version|one|file) scratch_that
     corregid[oa] actualizad[oa] equivoqué""",
-    "[发發传傳][错錯] 不是[这這] [别別]看 [为為][准準] 改好 改完 改[过過了] 修[改正订]版 更新了 [新终終]版 重[发發] 作[废廢] 間違 差し替え",
+    """[发發传傳][错錯] 不是[这這] [别別]看 [为為][准準] 改[好完过過了] 修[改正订]版 更新了 [新终終]版
+    重[发發] 作[废廢] 間違 差し替え""",
 )
 OPENER = either(
-    """anyone anybody someone who(?:'s)? unrelated off.?topic btw by_the_way lunch coffee alguien quién""",
-    "[谁誰] 有人 有[没沒]有人 [对對]了 [顺順]便 午[饭飯餐] 外[卖賣] ところで お昼 ランチ",
+    "anyone anybody someone who(?:'s)? unrelated off.?topic btw by_the_way lunch coffee alguien quién",
+    "[谁誰] 有人 [对對]了 [顺順]便 午[饭飯餐] 外[卖賣] ところで お昼 ランチ",
 )
 OPINION = either(
-    r"i_think i'd prefer looks? seems? (?:the|that)_\w+_one creo prefiero parece",
-    "[觉覺]得 感[觉覺] 建[议議] 那[版张張] [这這][版张張] 思[うい] たいです",
+    r"i_think i'd prefer looks? seems? (?:the|that)_\w+_one number_\w+ creo prefiero parece",
+    "[觉覺]得 感[觉覺] 建[议議] [那这這][版张張] 第.[张張版] 思[うい] たいです",
+)
+DELIGHT = either(
+    "(?:ha){2,} (?:ja){2,} lol lmao cute adorable gorgeous jealous yum congrats envidia",
+    "哈哈 笑死 可[爱愛] 好美 [羡羨]慕 恭喜 かわいい 😂 🤣 😍",
 )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .attachments import Attachments, Chosen
+from .batches import LULL
 from .cues import Cues, read_cues
 from .exchange import exchange, words_of
 from .model import BUDGET, WINDOW, Line, Pick, Scope, Selection
@@ -52,7 +53,7 @@ def _choose(history: Sequence[Line], cues: Cues, matches: Matches) -> tuple[Scop
     else:
         media = attachments.named() or ({} if ask.reply_to else attachments.implied())
     if media:
-        return "deictic_recent", _about(history, media, ask), media
+        return "deictic_recent", _about(history, media, attachments.captions(media), ask), media
     return "plain", _unanchored(history, cues, matches), {}
 
 
@@ -96,34 +97,34 @@ def _carriers(media: Chosen) -> Found:
     return {item.place: "carries" for item in media}
 
 
-def _about(history: Sequence[Line], media: Chosen, ask: Line) -> Found:
+def _about(history: Sequence[Line], media: Chosen, captions: Sequence[int], ask: Line) -> Found:
     """Words are worth more than a line that holds nothing but an attachment, so those come last."""
     carriers = _carriers(media)
     captioned = {place: reason for place, reason in carriers.items() if history[place].text.strip()}
-    return _merged(captioned, exchange(history, list(carriers), ask.author), carriers)
+    around = exchange(history, [*carriers, *captions], ask.author)
+    return _merged(captioned, dict.fromkeys(captions, "caption"), around, carriers)
 
 
 def _answers(matches: Matches) -> Found:
     """The lines that best cover the question's subject, if any covers enough of it."""
     best = matches.best_first()[:4]
-    least = max(_ANSWERS, 0.6 * matches.strength(best[:1]))
+    least = max(_ANSWERS, 0.45 * matches.strength(best[:1]))
     return {place: "shared_words" for place in best if matches.strength([place]) >= least}
 
 
 def _unanchored(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
     """No quote, thread or attachment says what the question is about."""
-    asker = cues.ask.author
     if cues.requests and cues.about_talk and (recap := _recap(history, cues, matches)):
         return recap
     answers = _answers(matches) if cues.requests else {}
     if _mid_exchange(history, cues.ask):
         ranked = _ranked(history, cues.ask)
         missed = [
-            place for place in answers if matches.strength([place]) >= 1 and not matches.used_in(ranked)
+            place for place in answers if matches.strength([place]) > 0.6 and not matches.used_in(ranked)
         ]
         return _merged(dict.fromkeys(missed[:1], "shared_words"), ranked)
-    if answers and not cues.points:
-        return _merged(answers, exchange(history, list(answers)[:1], asker))
+    if answers and (cues.leaning < 2 or (max(answers) >= len(history) - REACH and not cues.points)):
+        return _answered(history, answers, cues.ask)
     if (
         (cues.requests or cues.general)
         and cues.stands_alone()
@@ -131,6 +132,18 @@ def _unanchored(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
     ):
         return {}
     return _merged(answers, _ranked(history, cues.ask))
+
+
+def _answered(history: Sequence[Line], answers: Found, ask: Line) -> Found:
+    """The lines that name the subject, and the talk around the best. The rest of the chat stays out."""
+    best = next(iter(answers))
+    found = _merged(answers, exchange(history, [best], ask.author))
+    if history[best].author != ask.author:
+        return found
+    # The asker is returning to a matter of their own, so what else they and their helpers said counts.
+    voices = {history[place].author for place in found}
+    ranked = _ranked(history, ask)
+    return _merged(found, {place: why for place, why in ranked.items() if history[place].author in voices})
 
 
 def _recap(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
@@ -146,7 +159,7 @@ def _recap(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
 
 def _mid_exchange(history: Sequence[Line], ask: Line) -> bool:
     """The asker has lately addressed somebody, or been addressed."""
-    recent = [line for line in history[-REACH:] if ask.at - line.at < 3600]
+    recent = [line for line in history[-REACH:] if ask.at - line.at < LULL]
     return any(
         line.mentions and (line.author == ask.author or ask.author in line.mentions) for line in recent
     )

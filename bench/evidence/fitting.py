@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from hermes_troupe.actors.evidence.network import Options
@@ -105,7 +106,7 @@ def _spread(offsets: np.ndarray, bins: np.ndarray) -> csr_matrix:
     """Maps steps between neighbouring bins to centred rows, so that neighbours learn together."""
     shares = np.bincount(bins[::7].ravel(), minlength=offsets[-1]) / len(bins[::7])
     matrix = np.zeros((offsets[-1], offsets[-1]), np.float32)
-    for start, end in zip(offsets, offsets[1:], strict=False):
+    for start, end in pairwise(offsets):
         stairs = np.tri(end - start)
         matrix[start:end, start:end] = stairs - shares[start:end] @ stairs
     matrix[: offsets[1], 0] = 1  # the hidden layer's bias

@@ -95,7 +95,7 @@ def train(logs: Sequence[Log]) -> dict[str, dict]:
     logs = [*logs, *[quieter(log, dice) for log in logs]]
     # One feature of a link comes from the links before it, so a rough network has to go first.
     rough = fit(link_examples(logs[::3], even_shares), choice_gradient, units=16, epochs=3)
-    link = fit(link_examples(logs, Network(rough).shares), choice_gradient, units=16, epochs=10)
+    link = fit(link_examples(logs, Network(rough).shares), choice_gradient, units=16, epochs=12)
     print("fitted link", file=sys.stderr)
     parent = fit(parent_examples(logs, Network(link)), choice_gradient, units=48, epochs=8)
     print("fitted parent", file=sys.stderr)

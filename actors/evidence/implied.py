@@ -1,0 +1,86 @@
+"""Is a question that names no attachment about one all the same?"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from . import phrases
+from .batches import LULL, Batch
+from .cues import Cues, size
+from .exchange import words_of
+from .model import Line
+from .remarks import MAX_CHARS
+from .words import fold
+
+IN_VIEW = 30  # lines; an older attachment has to be named
+_SUBSTANTIAL = 3  # words; a line this long can be a subject of its own
+
+
+def is_implied(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
+    """It is still in view, nothing has taken its place, and the question needs something to be about."""
+    if not _in_view(batch, history, cues) or _moved_on(batch, history, cues):
+        return False
+    return not cues.stands_alone(_benefit(batch, history, cues))
+
+
+def just_sent(batch: Batch, history: Sequence[Line], ask: Line) -> bool:
+    """The asker posted it moments ago, and has said nothing else since."""
+    last = batch.places[-1]
+    if batch.first.author != ask.author or ask.at - history[last].at > 150:
+        return False
+    return all(line.author != ask.author for line in history[last + 1 :])
+
+
+def involves(batch: Batch, history: Sequence[Line], person: str) -> bool:
+    return any(history[place].author == person for place in (batch.places[0], *batch.reactions))
+
+
+def is_for_fun(batch: Batch, history: Sequence[Line]) -> bool:
+    """People laughed or admired, so it was not posted to be worked on."""
+    lines = [history[place] for place in (*batch.places, *batch.reactions)]
+    return any(phrases.DELIGHT.search(fold(line.text[:MAX_CHARS])) for line in lines)
+
+
+def _in_view(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
+    ask, since = cues.ask, history[batch.items[-1].place :]
+    age = ask.at - since[0].at
+    if len(since) > IN_VIEW or batch.first.thread or age > 24 * 3600:
+        return False
+    lulls = [n for n, (old, new) in enumerate(pairwise(since), 1) if new.at - old.at >= LULL]
+    if not lulls:
+        return True
+    # Talk that began after a lull takes its place, except for a poster who had no part in that talk.
+    waiting = batch.first.author == ask.author and all(
+        line.author != ask.author for line in since[lulls[0] :]
+    )
+    return age < 3 * 3600 and not cues.subject and (waiting or cues.plural)
+
+
+def _moved_on(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
+    """Something else has come up that the asker is more likely to mean."""
+    asker = cues.ask.author
+    involved = involves(batch, history, asker)
+    lone_picture = len(batch.items) == 1 and batch.items[0].sort == "image"
+    topic = {word for place in batch.places for word in words_of(history[place])}
+    patience = 600 if batch.first.author == asker else 240
+    for line in history[max(*batch.places, *batch.reactions, 0) + 1 :]:
+        words = words_of(line)
+        if not words & topic and line.at - batch.first.at >= patience:
+            if line.author == asker and size(words) >= _SUBSTANTIAL:
+                return True
+            if lone_picture and not involved and size(words) >= 2 * _SUBSTANTIAL + 1:
+                return True
+    if involved or cues.owners or cues.places or cues.leaning > 1 or not cues.subject:
+        return False
+    return any(line.author == asker and size(words_of(line)) >= _SUBSTANTIAL for line in history[-IN_VIEW:])
+
+
+def _benefit(batch: Batch, history: Sequence[Line], cues: Cues) -> int:
+    """How many more words of its own the question may have, and still be about this batch."""
+    if just_sent(batch, history, cues.ask):
+        return 2
+    if is_for_fun(batch, history):
+        return -1
+    for_work = len(batch.items) > 1 or batch.items[0].sort != "image"
+    if for_work:
+        return int(batch.places[-1] == len(history) - 1)
+    return 0 if involves(batch, history, cues.ask.author) else -1
