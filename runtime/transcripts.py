@@ -1,9 +1,10 @@
 """Chat history for `troupe evidence`, read from JSON Lines."""
 
+import codecs
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -11,7 +12,7 @@ from ..actors.evidence.model import Line, Media
 
 MAX_LINE_BYTES = 1 << 20
 
-Seconds = Annotated[float, Field(ge=0, lt=1e11, allow_inf_nan=False)]  # 1e11 and up is milliseconds
+_LATEST = 1e11  # in the year 5138
 
 
 class Unreadable(Exception):
@@ -35,8 +36,8 @@ class _Row(BaseModel):
     id: str
     chat: str
     author: str
-    text: str
-    ts: Seconds
+    text: str | None = None
+    ts: float = Field(ge=0, allow_inf_nan=False)
     mentions: list[str] | None = None
     reply_to: str | None = None
     thread: str | None = None
@@ -60,19 +61,26 @@ def read_transcript(stream: BinaryIO) -> Iterator[Entry]:
 def _entry(raw: bytes) -> Entry | None:
     if len(raw) > MAX_LINE_BYTES:
         raise Unreadable(f"longer than {MAX_LINE_BYTES >> 20} MiB")
-    if not raw.removeprefix(b"\xef\xbb\xbf").strip():
+    start = raw.removeprefix(codecs.BOM_UTF8).lstrip()
+    if not start:
         return None
-    data = parse_json(raw.rstrip())
-    if not isinstance(data, dict):
-        raise Unreadable("not a JSON object; each line must be one message")
+    if start.startswith(b"["):
+        raise Unreadable("a JSON list; give one JSON object on each line, or a whole Slack export")
     try:
-        row = _Row.model_validate(data)
+        row = _Row.model_validate(parse_json(raw.rstrip()))
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()]
+        faults = [
+            f"{'.'.join(map(str, fault['loc'])) or 'not a JSON object'}: {fault['msg']}"
+            for fault in error.errors()
+        ]
         raise Unreadable("; ".join(faults[:3])) from None
+    if row.text is None and not row.media:
+        raise Unreadable("text: missing, and the message has no media either")
+    if row.ts > _LATEST:
+        raise Unreadable("ts: looks like milliseconds; give Unix seconds")
     media = tuple(Media(item.id, item.kind, item.name or "") for item in row.media or ())
     mentions = tuple(row.mentions or ())
-    line = Line(row.id, row.author, row.text, row.ts, mentions, row.reply_to, row.thread, media)
+    line = Line(row.id, row.author, row.text or "", row.ts, mentions, row.reply_to, row.thread, media)
     return Entry(row.chat, line, bool(row.ask))
 
 

@@ -9,10 +9,9 @@ from .cues import Cues
 from .implied import IN_VIEW, involves, is_for_fun, is_implied, just_sent
 from .keywords import keywords
 from .model import BUDGET, Line
-from .remarks import MAX_CHARS
+from .remarks import gist
 from .search import Matches
 from .versions import wanted_versions
-from .words import fold
 
 Chosen = dict[Item, str]
 """Attachments, best first, each with its reason."""
@@ -76,7 +75,7 @@ class Attachments:
     def named(self) -> Chosen:
         """What the question names by sort, by owner or by subject."""
         pool = self._eligible(self._batches)
-        if self._nouns or (self._cues.owners and phrases.POSTED.search(fold(self._cues.ask.text))):
+        if self._nouns or (self._cues.owners and phrases.POSTED.occurs(gist(self._cues.ask))):
             return self._best(pool)
         if self._cues.about_talk:
             return {}
@@ -240,7 +239,7 @@ class Attachments:
 def _used_figuratively(nouns: frozenset[str], lines: Sequence[Line]) -> set[str]:
     """After "our docker image is huge", "that image" is no picture."""
     patterns = {noun: pattern for noun, pattern in phrases.OTHER_SENSES.items() if noun in nouns}
-    return {noun for noun in patterns for line in lines if patterns[noun].search(fold(line.text[:MAX_CHARS]))}
+    return {noun for noun in patterns for line in lines if patterns[noun].occurs(gist(line))}
 
 
 def _timely(at: float, cues: Cues) -> float:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from . import phrases
 from .model import Line, Media
-from .remarks import MAX_CHARS
-from .words import fold
+from .remarks import gist
 
 LULL = 20 * 60  # seconds of silence after which a chat has moved on
 PAUSE = 180  # seconds after which a line no longer reads as a reaction to the one before
@@ -90,7 +89,7 @@ def said_with(history: Sequence[Line], place: int, step: int) -> list[int]:
 
 
 def _corrects(line: Line) -> bool:
-    return bool(line.text and phrases.CORRECTION.search(fold(line.text[:MAX_CHARS])))
+    return phrases.CORRECTION.occurs(gist(line))
 
 
 def _continues(batch: Batch, history: Sequence[Line], place: int) -> bool:

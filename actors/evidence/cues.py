@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from . import phrases
 from .keywords import keywords
 from .model import Line
-from .remarks import MAX_CHARS, remark
+from .remarks import gist, remark
 from .words import fold
 
 _POINTING = 6  # the leaning of "this"; "it" has 2 and "the" 1
@@ -59,32 +59,32 @@ def size(words: Iterable[str]) -> float:
 
 
 def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
-    said = fold(ask.text[:MAX_CHARS]).replace("’", "'").strip()
+    said = gist(ask).replace("’", "'").strip()
     people, possessors, text = _without_names(said, set(authors) - {ask.author})
-    literal = phrases.FIGURATIVE.sub("…", text)
+    literal = phrases.FIGURATIVE.erase(text)
     nouns = _nouns(literal)
-    posted = bool(nouns or phrases.POSTED.search(text))
+    posted = bool(nouns or phrases.POSTED.occurs(text))
     owners = people if posted else possessors
-    if posted and phrases.MINE.search(text) and (not owners or phrases.COMPARING.search(text)):
+    if posted and phrases.MINE.occurs(text) and (not owners or phrases.COMPARING.occurs(text)):
         owners = owners | {ask.author}
-    pleasantry = bool(phrases.PLEASANTRY.fullmatch(text.strip("!?. 。")))
+    pleasantry = bool(phrases.PLEASANTRY.regex.fullmatch(text.strip("!?. 。")))
     manner = remark(ask).manner
     return Cues(
         ask=ask,
-        subject=frozenset() if pleasantry else _subject(phrases.SAID.sub(" ", text) if people else text),
+        subject=frozenset() if pleasantry else _subject(phrases.SAID.erase(text) if people else text),
         nouns=nouns,
         people=people,
         owners=owners,
-        when=frozenset(name for name, pattern in phrases.WHEN.items() if pattern.search(text)),
-        places=_places(phrases.NOT_COUNTED.sub(" ", text)),
+        when=frozenset(name for name, pattern in phrases.WHEN.items() if pattern.occurs(text)),
+        places=_places(phrases.NOT_COUNTED.erase(text)),
         leaning=_leaning(text),
-        requests=manner.asks or manner.opens_as_question or bool(phrases.REQUEST.search(text)),
-        general=pleasantry or bool(phrases.GENERAL.search(text)),
+        requests=manner.asks or manner.opens_as_question or phrases.REQUEST.occurs(text),
+        general=pleasantry or phrases.GENERAL.occurs(text),
         figurative=literal != text,
-        about_talk=bool(phrases.TALK.search(text) or (people and phrases.SAID.search(text))) and not nouns,
-        plural=bool(phrases.PLURAL.search(text)),
-        comparing=bool(phrases.COMPARING.search(text)),
-        wants_older=bool(phrases.OLDER.search(text)),
+        about_talk=bool(phrases.TALK.occurs(text) or (people and phrases.SAID.occurs(text))) and not nouns,
+        plural=phrases.PLURAL.occurs(text),
+        comparing=phrases.COMPARING.occurs(text),
+        wants_older=phrases.OLDER.occurs(text),
     )
 
 
@@ -127,35 +127,35 @@ def _occurrences(name: str, text: str) -> list[int]:
 
 def _subject(text: str) -> frozenset[str]:
     for pattern in _SAYS_NO_SUBJECT:
-        text = pattern.sub(" ", text)
+        text = pattern.erase(text)
     return keywords(text)
 
 
 def _nouns(text: str) -> frozenset[str]:
     """The sorts of attachment that are spoken of as existing: "the photo", but not "take a photo"."""
-    general = phrases.GENERAL.search(text)
+    general = phrases.GENERAL.regex.search(text)
 
     def exists(noun: re.Match[str]) -> bool:
         before = text[: noun.start()]
         if general and general.start() < noun.start():
-            return bool(phrases.DETERMINED.search(before))
-        return not phrases.INDEFINITE.search(before)
+            return phrases.DETERMINED.occurs(before)
+        return not phrases.INDEFINITE.occurs(before)
 
     return frozenset(
-        name for name, pattern in phrases.NOUNS.items() if any(map(exists, pattern.finditer(text)))
+        name for name, pattern in phrases.NOUNS.items() if any(map(exists, pattern.regex.finditer(text)))
     )
 
 
 def _places(text: str) -> tuple[int, ...]:
-    if several := phrases.SEVERAL.search(text):
+    if several := phrases.SEVERAL.regex.search(text):
         count = _NUMBERS[several[2]]
         return tuple(range(1, count + 1) if several[1] in ("first", "前") else range(-count, 0))
-    text, penultimate = phrases.PENULTIMATE.subn(" ", text)
-    places = tuple(place for place, pattern in phrases.ORDINALS.items() if pattern.search(text))
+    text, penultimate = phrases.PENULTIMATE.regex.subn(" ", text)
+    places = tuple(place for place, pattern in phrases.ORDINALS.items() if pattern.occurs(text))
     return (*places, -2) if penultimate else places
 
 
 def _leaning(text: str) -> int:
-    if phrases.POINTER.search(text):
+    if phrases.POINTER.occurs(text):
         return _POINTING
-    return 2 if phrases.PRONOUN.search(text) else 1 if phrases.DEFINITE.search(text) else 0
+    return 2 if phrases.PRONOUN.occurs(text) else 1 if phrases.DEFINITE.occurs(text) else 0

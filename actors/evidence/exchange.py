@@ -9,8 +9,7 @@ from . import phrases
 from .batches import LULL, PAUSE, said_with
 from .keywords import keywords
 from .model import Line
-from .remarks import MAX_CHARS
-from .words import fold
+from .remarks import gist
 
 _SPAN = 30  # lines
 
@@ -31,7 +30,7 @@ def exchange(history: Sequence[Line], seeds: Sequence[int], asker: str) -> dict[
 
 def words_of(line: Line) -> frozenset[str]:
     """Its keywords, less lone characters, which match too easily."""
-    text = " ".join([line.text[:MAX_CHARS], *[item.name.rpartition(".")[0] for item in line.media]])
+    text = " ".join([gist(line), *[item.name.rpartition(".")[0] for item in line.media]])
     return frozenset(word for word in keywords(text) if len(word) > 1)
 
 
@@ -74,8 +73,8 @@ class _Talk:
     def _joins(self, place: int, words: frozenset[str], gap: float) -> bool:
         """Whether a line that shares no word with the topic is about it all the same."""
         line, previous = self._history[place], self._history[place - 1]
-        text = fold(line.text[:MAX_CHARS])
-        if phrases.OPENER.search(text) or (previous.media and place - 1 not in self._seeds):
+        text = gist(line)
+        if phrases.OPENER.occurs(text) or (previous.media and place - 1 not in self._seeds):
             return False
         if line.reply_to or line.mentions:
             return not self._posters.isdisjoint(line.mentions) or (self._on_topic and not line.reply_to)
@@ -88,18 +87,14 @@ class _Talk:
             return False
         if line.author in self._involved:
             return previous.author not in self._involved
-        return bool(phrases.OPINION.search(text))
+        return phrases.OPINION.occurs(text)
 
     def _starts_aside(self, place: int, text: str) -> bool:
         """People who were not involved take it up among themselves."""
-        if phrases.OPINION.search(text) or phrases.POINTER.search(text):
+        if phrases.OPINION.occurs(text) or phrases.POINTER.occurs(text):
             return False
         line, *after = self._history[place : place + 3]
-        if (
-            not after
-            or after[0].at - line.at > PAUSE
-            or phrases.OPENER.search(fold(after[0].text[:MAX_CHARS]))
-        ):
+        if not after or after[0].at - line.at > PAUSE or phrases.OPENER.occurs(gist(after[0])):
             return False
         strangers = all(other.author not in self._involved for other in after)
         return strangers and len(after) == 2 and after[1].at - after[0].at <= PAUSE

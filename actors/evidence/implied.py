@@ -8,8 +8,7 @@ from .batches import LULL, Batch
 from .cues import Cues, size
 from .exchange import words_of
 from .model import Line
-from .remarks import MAX_CHARS
-from .words import fold
+from .remarks import gist
 
 IN_VIEW = 30  # lines; an older attachment has to be named
 _SUBSTANTIAL = 3  # words; a line this long can be a subject of its own
@@ -37,7 +36,7 @@ def involves(batch: Batch, history: Sequence[Line], person: str) -> bool:
 def is_for_fun(batch: Batch, history: Sequence[Line]) -> bool:
     """People laughed or admired, so it was not posted to be worked on."""
     lines = [history[place] for place in (*batch.places, *batch.reactions)]
-    return any(phrases.DELIGHT.search(fold(line.text[:MAX_CHARS])) for line in lines)
+    return any(phrases.DELIGHT.occurs(gist(line)) for line in lines)
 
 
 def _in_view(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:

@@ -1,7 +1,6 @@
 """The words that say what a message is about."""
 
-import re
-
+from .patterns import Pattern
 from .words import fold, terms
 
 
@@ -28,7 +27,7 @@ _COMMON = wordlist("""
     se ser si sin sobre son su sus sí también te tengo tiene todo tu tus tú un una uno unos y ya yo él
 """)
 # Particles, pronouns and all hiragana: cutting at them keeps character pairs from straddling two words.
-_GLUE = re.compile(
+_GLUE = Pattern(
     "什么|怎么样|怎么|怎样|为什么|如何|多少|可以|一下|一个|没有|帮忙|麻烦|谢谢|现在|已经|还是|就是|觉得|知道|应该|需要|大家"
     "|什麼|怎麼|時候|时候|[\u3041-\u309f的了吗嗎呢吧啊呀嘛哦哈么是在我你您他她它们們这這那哪谁誰和也都就还還很太不没沒有把被给給帮幫请請个個啥]"
 )
@@ -36,7 +35,7 @@ _GLUE = re.compile(
 
 def keywords(text: str) -> frozenset[str]:
     """Stems of all but the commonest words of English, Spanish, Chinese and Japanese."""
-    found = terms(text if text.isascii() else _GLUE.sub(" ", fold(text)))
+    found = terms(text if text.isascii() else _GLUE.erase(fold(text)))
     return frozenset([_stem(word) if len(word) > 3 else word for word in found if word not in _COMMON])
 
 

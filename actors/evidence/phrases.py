@@ -1,13 +1,6 @@
 """How people point at things, in English, Spanish, Chinese and Japanese. All match folded text."""
 
-import re
-
-
-def either(words: str, unspaced: str = "") -> re.Pattern[str]:
-    """Any of these patterns, separated by white space. In `words`, each is whole and `_` is a space."""
-    whole = "|".join(words.split()).replace("_", " ")
-    return re.compile("|".join([rf"(?<![a-zà-ÿ0-9])(?:{whole})(?![a-zà-ÿ0-9])", *unspaced.split()]))
-
+from .patterns import Pattern, either
 
 # Names for attachments
 
@@ -57,11 +50,11 @@ OTHER_SENSES = {
     "file": either(_SYSTEM_FILE, "配置文件 設定ファイル"),
     "sheet": either("database sql", "[数數][据據][库庫] 索引 字段 查[询詢]"),
 }
-INDEFINITE = re.compile(
+INDEFINITE = Pattern(
     r"\b(?:an?|some|any|un|una)\s+(?:(?!of |the |this |that |my |at |de |la |el )\w+\s+){0,2}$"
     r"|(?<![第后後那这這哪上])一[张張个個份段](?:(?![这這那])\w){0,5}$"
 )
-DETERMINED = re.compile(
+DETERMINED = Pattern(
     r"(?:\b(?:the|this|these|that|those|my|our|la|el|est[ae])|'s) (?:\w+ ){0,2}$|[这這那的].{0,3}$"
 )
 
@@ -171,7 +164,7 @@ _ORDINALS = (
 _COUNTERS = "张張个個份幅条條段版家款套"
 
 
-def _ordinal(ordinals: str, cardinals: str) -> re.Pattern[str]:
+def _ordinal(ordinals: str, cardinals: str) -> Pattern:
     word = "|".join(name for name in cardinals.split() if name.isascii())
     digit = "".join(name for name in cardinals.split() if len(name) == 1)
     return either(
@@ -188,7 +181,7 @@ ORDINALS = {
     0: either("middle del_medio", "中[间間] 真ん中"),
     **dict(enumerate(map(_ordinal, _ORDINALS, CARDINALS), 1)),
 }
-SEVERAL = re.compile(rf"(first|last|前|[后後]) ?(two|three|four|[2-4两兩二三四])(?:[{_COUNTERS}]|\W|$)")
+SEVERAL = Pattern(rf"(first|last|前|[后後]) ?(two|three|four|[2-4两兩二三四])(?:[{_COUNTERS}]|\W|$)")
 # An ordinal before one of these counts something else: pages, days, rows.
 NOT_COUNTED = either(
     "(?:first|second|third|fourth|fifth|last)(?:_two|_three)?_(?:page|line|row|column|paragraph|sentence"

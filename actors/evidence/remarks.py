@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from .keywords import keywords, wordlist
 from .model import Line
-from .words import terms
+from .words import fold, terms
 
-MAX_CHARS = 400  # of a message are read, so that a pasted log costs no more than a paragraph
+_MAX_BYTES = 400  # of a message are read, so that a pasted log costs no more than a paragraph
 
 _YOU = wordlist("you your u ur yours tú te tu usted 你 您")
 _SELF = wordlist("i my me im yo mi 我 私 僕")
@@ -50,8 +50,20 @@ class Remark:
     manner: Manner
 
 
+def opening(text: str, size: int = _MAX_BYTES) -> str:
+    """Counted in bytes, since a Chinese character says, and costs, as much as several letters."""
+    return (
+        text[:size] if text.isascii() else text[:size].encode(errors="ignore")[:size].decode(errors="ignore")
+    )
+
+
+def gist(line: Line) -> str:
+    """Its opening, folded for matching."""
+    return fold(opening(line.text))
+
+
 def remark(line: Line, quoted: Line | None = None) -> Remark:
-    text = line.text[:MAX_CHARS]
+    text = opening(line.text)
     for name in line.mentions:
         text = text.replace(f"@{name}", " ")
     words = keywords(" ".join([text, *[item.name for item in line.media]]))

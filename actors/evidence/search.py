@@ -7,10 +7,11 @@ from math import fsum
 from .cues import size
 from .keywords import keywords
 from .model import Line
+from .remarks import opening
 from .words import fold
 
 _MAX_WORDS = 10
-_MAX_CHARS = 1000
+_MAX_BYTES = 1000
 _MAX_HITS = 20  # lines for each word, the newest
 
 
@@ -41,7 +42,7 @@ class Matches:
 
 
 def _searchable(line: Line) -> str:
-    text = line.text[:_MAX_CHARS]
+    text = opening(line.text, _MAX_BYTES)
     return fold(" ".join([text, *[item.name for item in line.media]]) if line.media else text)
 
 

@@ -25,10 +25,13 @@ def select(history: Sequence[Line], ask: Line) -> Selection:
         return Selection("plain", (), ())
     cues = read_cues(ask, {line.author for line in history})
     scope, messages, media = _choose(history, cues, Matches(history, cues.subject))
+    # A file that is shared again keeps its id.
+    own = {item.id for item in ask.media}
+    files = {item.media.id: reason for item, reason in media.items() if item.media.id not in own}
     return Selection(
         scope,
         tuple(Pick(history[place].id, reason) for place, reason in messages.items())[:BUDGET],
-        tuple(Pick(item.media.id, reason) for item, reason in media.items())[:BUDGET],
+        tuple(Pick(*pick) for pick in files.items())[:BUDGET],
     )
 
 

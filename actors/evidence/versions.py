@@ -1,15 +1,15 @@
 """Versions of one attachment, told by file names or by the poster's own correction."""
 
-import re
 from collections.abc import Sequence
 
 from .batches import Batch, Item
 from .cues import Cues
 from .keywords import keywords
+from .patterns import Pattern
 from .words import fold
 
 _CORRECTED_WITHIN = 3 * 3600
-_VERSION = re.compile(
+_VERSION = Pattern(
     r"(?<![a-z])(?:v|ver|rev|version)[ ._-]?\d+(?:\.\d+)*|\(\d\)"
     r"|(?<![a-z])(?:final|draft|new|old|updated|revised|fixed|copy|latest)\d?(?![a-z])"
     r"|(?:最[终終新]|修[改正订訂]|更新|[新旧舊终終初定])[版稿]|第.版|副本"
@@ -41,9 +41,9 @@ def wanted_versions(chosen: dict[Item, str], batches: Sequence[Batch], cues: Cue
 def _title(item: Item) -> str:
     """The name less its marks of version. Pictures get none: a pasted one is always image.png."""
     name = fold(item.media.name)
-    if item.sort == "image" and not _VERSION.search(name):
+    if item.sort == "image" and not _VERSION.occurs(name):
         return ""
-    return "".join(filter(str.isalnum, _VERSION.sub("", name)))
+    return "".join(filter(str.isalnum, _VERSION.regex.sub("", name)))
 
 
 def _namesakes(item: Item, titles: dict[Item, str], homes: dict[Item, Batch]) -> list[Item]:

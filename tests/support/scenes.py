@@ -53,6 +53,12 @@ def scene(text, header="example en 12:00"):
     return Scene(case, language, history, ask, marked["+"], marked["~"], wanted)
 
 
+def f1(picks, needed, harmless):
+    precision = len(picks & (needed | harmless)) / len(picks) if picks else float(not needed)
+    recall = len(picks & needed) / len(needed) if needed else 1.0
+    return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
+
+
 def _blocks(name):
     blocks = (FOLDER / f"{name}.txt").read_text(encoding="utf-8").split("\n== ")[1:]
     return [block.strip().splitlines() for block in blocks]
