@@ -10,6 +10,7 @@ from .model import Line
 from .remarks import gist, remark
 from .words import fold
 
+SUBSTANTIAL = 3  # words; a line this long can be a subject of its own
 _POINTING = 6  # the leaning of "this"; "it" has 2 and "the" 1
 _NUMBERS = {name: count for count, names in enumerate(phrases.CARDINALS, 1) for name in names.split()}
 _SAYS_NO_SUBJECT = (
@@ -67,11 +68,11 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
     owners = people if posted else possessors
     if posted and phrases.MINE.occurs(text) and (not owners or phrases.COMPARING.occurs(text)):
         owners = owners | {ask.author}
-    pleasantry = bool(phrases.PLEASANTRY.regex.fullmatch(text.strip("!?. 。")))
+    greeting = phrases.GREETING.occurs(text)
     manner = remark(ask).manner
     return Cues(
         ask=ask,
-        subject=frozenset() if pleasantry else _subject(phrases.SAID.erase(text) if people else text),
+        subject=frozenset() if greeting else _subject(phrases.SAID.erase(text) if people else text),
         nouns=nouns,
         people=people,
         owners=owners,
@@ -79,9 +80,9 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
         places=_places(phrases.NOT_COUNTED.erase(text)),
         leaning=_leaning(text),
         requests=manner.asks or manner.opens_as_question or phrases.REQUEST.occurs(text),
-        general=pleasantry or phrases.GENERAL.occurs(text),
+        general=greeting or phrases.GENERAL.occurs(text),
         figurative=literal != text,
-        about_talk=bool(phrases.TALK.occurs(text) or (people and phrases.SAID.occurs(text))) and not nouns,
+        about_talk=phrases.THANKS.occurs(text) or (_about_talk(text, people) and not nouns),
         plural=phrases.PLURAL.occurs(text),
         comparing=phrases.COMPARING.occurs(text),
         wants_older=phrases.OLDER.occurs(text),
@@ -123,6 +124,10 @@ def _occurrences(name: str, text: str) -> list[int]:
             starts.append(start)
         start = text.find(name, start + 1)
     return starts
+
+
+def _about_talk(text: str, people: frozenset[str]) -> bool:
+    return phrases.TALK.occurs(text) or (bool(people) and phrases.SAID.occurs(text))
 
 
 def _subject(text: str) -> frozenset[str]:

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from . import phrases
 from .batches import LULL, PAUSE, said_with
 from .keywords import keywords
-from .model import Line
+from .model import Found, Line, merged
 from .remarks import gist
 
 _SPAN = 30  # lines
 
 
-def exchange(history: Sequence[Line], seeds: Sequence[int], asker: str) -> dict[int, str]:
+def exchange(history: Sequence[Line], seeds: Sequence[int], asker: str) -> Found:
     """The seeds' captions and the remarks on them, surest first, each with its reason."""
     captions = [n for seed in seeds for step in (1, -1) for n in said_with(history, seed, step)]
     talk = _Talk(history, [*seeds, *captions], asker)
@@ -22,9 +22,8 @@ def exchange(history: Sequence[Line], seeds: Sequence[int], asker: str) -> dict[
         talk.hear(place)
     ids = {history[place].id for place in (*seeds, *captions)}
     replies = [n for n, line in enumerate(history) if line.reply_to in ids or line.thread in ids]
-    found = dict.fromkeys(captions, "caption")
-    for place in (*replies, *talk.sure, *talk.likely):
-        found.setdefault(place, "reply" if place in replies else "discussion")
+    remarks = dict.fromkeys([*talk.sure, *talk.likely], "discussion")
+    found = merged(dict.fromkeys(captions, "caption"), dict.fromkeys(replies, "reply"), remarks)
     return {place: reason for place, reason in found.items() if place not in seeds}
 
 
@@ -58,10 +57,12 @@ class _Talk:
             return
         words, gap = words_of(line), line.at - self._history[place - 1].at
         self._alive = self._alive and gap < LULL
-        if not line.media and len(words & self._topic) > max(len(words & self._aside), not self._alive):
+        by_chance = 0 if self._alive else 1  # shared words that prove nothing
+        if not line.media and len(words & self._topic) > max(len(words & self._aside), by_chance):
             self.sure.append(place)
         elif self._alive and not line.media and not words & self._aside and self._joins(place, words, gap):
-            self.likely += [place] * bool(words or not self._answered)
+            if words or not self._answered:
+                self.likely.append(place)
         else:
             self._aside |= words - self._topic
             self._on_topic = False
@@ -93,8 +94,9 @@ class _Talk:
         """People who were not involved take it up among themselves."""
         if phrases.OPINION.occurs(text) or phrases.POINTER.occurs(text):
             return False
-        line, *after = self._history[place : place + 3]
-        if not after or after[0].at - line.at > PAUSE or phrases.OPENER.occurs(gist(after[0])):
+        if place + 2 >= len(self._history):
             return False
-        strangers = all(other.author not in self._involved for other in after)
-        return strangers and len(after) == 2 and after[1].at - after[0].at <= PAUSE
+        line, second, third = self._history[place : place + 3]
+        brisk = second.at - line.at <= PAUSE and third.at - second.at <= PAUSE
+        strangers = self._involved.isdisjoint([second.author, third.author])
+        return brisk and strangers and not phrases.OPENER.occurs(gist(second))

@@ -10,7 +10,7 @@ from .remarks import Remark
 from .strands import REACH, Membership, Strands, together
 
 _NEVER = REACH + 1
-_ALWAYS_WEIGHED = 18  # lines; an older one needs some tie to the asker or to the question's words
+_ALWAYS_WEIGHED = 20  # lines; an older one needs some tie to the asker or to the question's words
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class Survey:
         found: dict[int, Features] = {}
         for back in self.remarks:
             ties = [together(self.members[back], landmark) for landmark in self._landmarks]
-            if back <= _ALWAYS_WEIGHED or self._overlap[back] >= 0.5 or max(ties) > 0.15:
+            if back <= _ALWAYS_WEIGHED or self._overlap[back] >= 0.5 or max(ties) > 0.1:
                 found[back] = (
                     *self._about_line(back),
                     *self._about_author(back),
@@ -168,6 +168,8 @@ class Survey:
             bisect_left(self._asker.spoke, _first(person.from_asker)) if person.from_asker else -1,
             bisect_left(self._asker.called, _first(person.to_asker)) if person.to_asker else -1,
             self._rarity(person.shared),
+            bool(person.from_asker) and person.spoke[0] < person.from_asker[0],
+            _first(person.called),
         )
 
     def _about_strand(self, back: int) -> Features:

@@ -5,13 +5,12 @@ from itertools import pairwise
 
 from . import phrases
 from .batches import LULL, Batch
-from .cues import Cues, size
+from .cues import SUBSTANTIAL, Cues, size
 from .exchange import words_of
 from .model import Line
 from .remarks import gist
 
 IN_VIEW = 30  # lines; an older attachment has to be named
-_SUBSTANTIAL = 3  # words; a line this long can be a subject of its own
 
 
 def is_implied(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
@@ -64,13 +63,14 @@ def _moved_on(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
     for line in history[max(*batch.places, *batch.reactions, 0) + 1 :]:
         words = words_of(line)
         if not words & topic and line.at - batch.first.at >= patience:
-            if line.author == asker and size(words) >= _SUBSTANTIAL:
+            if line.author == asker and size(words) >= SUBSTANTIAL:
                 return True
-            if lone_picture and not involved and size(words) >= 2 * _SUBSTANTIAL + 1:
+            if lone_picture and not involved and size(words) >= 2 * SUBSTANTIAL + 1:
                 return True
     if involved or cues.owners or cues.places or cues.leaning > 1 or not cues.subject:
         return False
-    return any(line.author == asker and size(words_of(line)) >= _SUBSTANTIAL for line in history[-IN_VIEW:])
+    own = [line for line in history[-IN_VIEW:] if line.author == asker and line.at > batch.first.at - LULL]
+    return any(size(words_of(line)) >= SUBSTANTIAL for line in own)
 
 
 def _benefit(batch: Batch, history: Sequence[Line], cues: Cues) -> int:

@@ -45,3 +45,15 @@ class Selection:
     scope: Scope
     messages: tuple[Pick, ...]
     media: tuple[Pick, ...]
+
+
+Found = dict[int, str]
+"""Places in the history, best first, each with its reason."""
+
+
+def merged(*founds: Found) -> Found:
+    """In the order given. A place keeps the first of its reasons."""
+    result: Found = {}
+    for found in founds:
+        result |= {place: reason for place, reason in found.items() if place not in result}
+    return result

@@ -89,10 +89,8 @@ GENERAL = either(
     """(?:怎[么麼]|如何)(?:用|把|才能|[实實][现現]) 什[么麼]是 [写寫画畫讲講]一?[首个個篇] 提醒我 とは
     (?:translate|翻[译譯]).?["“「:]""",
 )
-PLEASANTRY = either(
-    "hi hello hey ping good_morning thanks thank_you hola gracias",
-    "你好 您好 在[吗嗎] [谢謝]{2} こんにちは おはよう ありがとう",
-)
+GREETING = Pattern(r"^(?:hi|hello|hey|ping|good morning|hola|[你您]好|在[吗嗎]|こんにちは|おはよう)\W*$")
+THANKS = Pattern(r"^(?:ok\W*)?(?:thanks|thank you|gracias|[谢謝]{2}|ありがとう\w*)\W*$")
 
 # What the bot is asked to do, which says nothing of the subject
 
@@ -108,7 +106,7 @@ TASK = either(
     explain\w* describe translat\w+ transcri\w+ proofread analy[sz]\w+ compare investigate suggest improve
     extract identify interpret calculate agree worr\w+ better worse happen\w* stands? quick\w* brief\w*
     step_by_step (?:in|into|to)_(?:english|chinese|spanish|japanese|french|german)
-    sent shared posted uploaded earlier latest newest versions?
+    sent shared posted uploaded earlier latest newest versions? changed two three pages? paragraphs?
     res[uú]m\w+ opin\w+ parece\w* revis\w+ explic\w+ tradu\w+ compar\w+ dice\w* mand[óo] envi[óo] mira\w*""",
     """[总總][结結] 概括 [归歸][纳納] 整理 摘要 [要重][点點] 分析 解[释釋读讀决決] 翻[译譯](?:成.[文语語])?
     [检檢]查 [核校][对對] [对對]比 比[较較] [评評][价價估] [点點][评評] [润潤]色 [优優]化 [识識][别別] 提取

@@ -14,8 +14,8 @@ from .network import Features, Network, Options
 from .remarks import remark
 from .strands import REACH, Membership, Strands, together
 
-_FINALISTS = 16
-_PARENT_BONUS = 1.0  # missing the very line that is answered costs more than missing another
+_FINALISTS = 18
+_PARENT_BONUS = 2.0  # missing the very line that is answered costs more than missing another
 _GREED = 1.4  # above 1, a doubtful line is taken rather than left
 
 
@@ -59,7 +59,8 @@ def finalists(survey: Survey, candidates: Options, parents: Sequence[float]) -> 
     newer = dict(zip(joined, accumulate(joined.values(), initial=0.0), strict=False))
 
     def promise(back: int) -> float:
-        return answered[back] + joined[back] / max(1.0, newer[back] - BUDGET + 1) ** 2
+        author = authors[survey.remarks[back].line.author]
+        return (answered[back] + joined[back] + 0.3 * author + 0.02) / (back + 5)
 
     def extended(back: int) -> Features:
         old = survey.remarks[back]

@@ -1,12 +1,11 @@
 """Find the lines, however old, that use the question's words."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import fsum
 
 from .cues import size
 from .keywords import keywords
-from .model import Line
+from .model import Found, Line
 from .remarks import opening
 from .words import fold
 
@@ -18,7 +17,7 @@ _MAX_HITS = 20  # lines for each word, the newest
 class Matches:
     def __init__(self, history: Sequence[Line], subject: frozenset[str]) -> None:
         words = sorted(subject, key=lambda word: (-len(word), word))[:_MAX_WORDS]
-        self.words: dict[int, set[str]] = defaultdict(set)  # by place in the history
+        self.words: dict[int, set[str]] = {}  # by place in the history
         self._size = max(size(words), 1.0)
         self._weights: dict[str, float] = {}
         texts = [_searchable(line) for line in history] if words else []
@@ -27,8 +26,7 @@ class Matches:
             places = [place for place in places if _uses(texts[place], word)]
             self._weights[word] = min(1.0, 6 / max(len(places), 1)) * (0.4 if len(word) == 1 else 1.0)
             for place in places:
-                self.words[place].add(word)
-        self.words = dict(self.words)
+                self.words.setdefault(place, set()).add(word)
 
     def used_in(self, places: Iterable[int]) -> set[str]:
         return {word for place in places for word in self.words.get(place, ())}
@@ -39,6 +37,12 @@ class Matches:
 
     def best_first(self) -> list[int]:
         return sorted(self.words, key=lambda place: (self.strength([place]), place), reverse=True)
+
+    def answers(self) -> Found:
+        """The few lines that best cover the subject, if any covers enough of it to hold the answer."""
+        best = self.best_first()[:4]
+        least = max(0.5, 0.45 * self.strength(best[:1]))
+        return {place: "shared_words" for place in best if self.strength([place]) >= least}
 
 
 def _searchable(line: Line) -> str:

@@ -38,6 +38,7 @@ class Strands:
         self._last_to_all: dict[str, int] = {}
         self._last_between: dict[tuple[str, str], int] = {}
         self._last_use: dict[str, int] = {}
+        self._partner: dict[str, str] = {}  # whom each person last addressed
 
     def add(self, line: Line) -> None:
         linked = self._place.get(line.reply_to or line.thread or "")
@@ -63,6 +64,7 @@ class Strands:
             places.add(self._last_between.get((author, other), never))
         if not new.to:
             places.update(range(max(here - _NEIGHBOURS, 0), here))
+            places.add(self._last_by.get(self._partner.get(author, author), never))
             places.add(max([self._last_use.get(word, never) for word in new.words], default=never))
         parents = sorted([place for place in places if place > never])
         about_new = (
@@ -70,6 +72,7 @@ class Strands:
             len(new.to),
             here - own,
             here - called,
+            own > never and bool(self.remarks[own].to),
             any(self._last_between.get((author, other), never) > never for other in new.to),
         )
         mine = self.members[own] if own > never else {}
@@ -87,6 +90,8 @@ class Strands:
             bool(old.to),
             not new.to.isdisjoint(old.to),
             self._last_by[other] == place,
+            (self._partner.get(author) == other) + 2 * (self._partner.get(other) == author),
+            self.answers[place],
             max(
                 self._last_between.get((author, other), never), self._last_between.get((other, author), never)
             )
@@ -117,7 +122,8 @@ class Strands:
         self.remarks.append(new)
         self._place[new.line.id] = self._last_by[author] = here
         self._last_use.update(dict.fromkeys(new.words, here))
-        for other in new.to:
+        for other in sorted(new.to):
+            self._partner[author] = other
             self._last_to[other] = self._last_between[author, other] = here
         if not new.to:
             self._last_to_all[author] = here

@@ -22,7 +22,7 @@ from hermes_troupe.actors.evidence.model import BUDGET, WINDOW, Line, Media
 from hermes_troupe.actors.evidence.selector import select
 from hermes_troupe.actors.evidence.words import terms
 from logs import Log, read_logs, unaddressed
-from support.scenes import f1, read_scenes
+from support.scenes import Scene, behind_a_backlog, f1, read_scenes
 
 LATE = 5  # lines between a question and the nearest line that it answers
 
@@ -88,8 +88,8 @@ def on_logs(selector: Selector, logs: Sequence[Log]) -> dict[str, float]:
     return {name: mean(values) for name, values in sorted(marks.items())}
 
 
-def on_scenes(selector: Selector, name: str) -> dict[str, float]:
-    results = [(scene, *selector(scene.history, scene.ask)) for scene in read_scenes(name)]
+def on_scenes(selector: Selector, scenes: Sequence[Scene]) -> dict[str, float]:
+    results = [(scene, *selector(scene.history, scene.ask)) for scene in scenes]
     return {
         "media_exact": mean(media == scene.media for scene, _, media in results),
         "f1": mean(f1(picks, scene.needed, scene.harmless) for scene, picks, _ in results),
@@ -114,9 +114,10 @@ def costs(logs: Sequence[Log]) -> Iterator[tuple[str, dict[str, float]]]:
     yield "500 lines, a tenth with a file", cost([(_with_files(history), ask) for history, ask in full])
     for language in ("en", "zh"):
         scenes = [scene for scene in read_scenes("tuning") if scene.language == language]
-        lines = [line for scene in scenes for line in scene.history] * 3
-        before = [replace(line, id=f"old{n}", at=line.at - 86400) for n, line in enumerate(lines[:WINDOW])]
-        yield f"500 lines of scenes, {language}", cost([(before + s.history, s.ask) for s in scenes])
+        lines = [line for scene in scenes for line in scene.history] * 5
+        busy = [replace(line, id=f"old{n}", at=20 * n) for n, line in enumerate(lines[:WINDOW])]
+        questions = [(busy, replace(scene.ask, at=20 * WINDOW)) for scene in scenes]
+        yield f"500 lines of scenes, {language}", cost(questions)
 
 
 def _with_files(history: Sequence[Line]) -> list[Line]:
@@ -136,9 +137,11 @@ def main() -> None:
     )
     parser.add_argument("folder", nargs="?", type=Path, help="holds transcript.jsonl.gz and gold.jsonl.gz")
     folder = parser.parse_args().folder
-    for scenes in ("tuning", "awkward", "held-out"):
+    groups = {name: read_scenes(name) for name in ("tuning", "awkward", "held-out")}
+    groups["held-out, with a backlog"] = behind_a_backlog(groups["held-out"])
+    for group, scenes in groups.items():
         for name, selector in SELECTORS.items():
-            show(f"{scenes} scenes, {name}", on_scenes(selector, scenes))
+            show(f"{group}, {name}", on_scenes(selector, scenes))
     if folder:
         logs = read_logs(folder)
         for name, selector in SELECTORS.items():

@@ -9,7 +9,7 @@ from hermes_troupe.actors.evidence.reasons import REASONS
 from hermes_troupe.actors.evidence.selector import select
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.scenes import f1, read_scenes, scene
+from support.scenes import behind_a_backlog, f1, read_scenes, scene
 
 
 def picked(story):
@@ -25,9 +25,10 @@ def filler(count, start=0):
     ]
 
 
+@pytest.mark.parametrize("setting", [list, behind_a_backlog])
 @pytest.mark.parametrize("name", ["tuning", "awkward", "held-out"])
-def test_scenes_meet_the_floor(name):
-    results = [(one, *picked(one)) for one in read_scenes(name)]
+def test_scenes_meet_the_floor(name, setting):
+    results = [(one, *picked(one)) for one in setting(read_scenes(name))]
     assert len(results) > 40
     assert mean(set(media) == one.media for one, _, media in results) >= 0.9
     assert mean(f1(set(messages), one.needed, one.harmless) for one, messages, _ in results) >= 0.85
@@ -163,6 +164,13 @@ def test_a_fresh_topic_gets_nothing():
         {},
         {},
     ]
+
+
+def test_last_weeks_talk_is_not_part_of_todays():
+    messages, _ = picked(
+        "7d Ada: my laptop is slow\n7d Ben: restart it\n1m Ben: we ship at noon\n? Ada: really?"
+    )
+    assert list(messages) == ["3"]
 
 
 def test_a_big_batch_is_cut_to_its_first_eight():

@@ -8,7 +8,7 @@
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hermes_troupe.actors.evidence.model import Line, Media
@@ -51,6 +51,34 @@ def scene(text, header="example en 12:00"):
             marked[mark].add(str(count))
     ask = _line("ask", question.removeprefix("? "), now, set())
     return Scene(case, language, history, ask, marked["+"], marked["~"], wanted)
+
+
+def behind_a_backlog(scenes):
+    """Each scene with the others of its language before it, as the older part of a full buffer."""
+    return [
+        replace(
+            one,
+            history=[
+                *_backlog([s for s in scenes if s is not one and s.language == one.language]),
+                *one.history,
+            ],
+        )
+        for one in scenes
+    ]
+
+
+def _backlog(scenes):
+    lines = []
+    for n, one in enumerate(scenes):
+        shift = (len(scenes) - n + 1) * 3 * 86400
+        for line in one.history:
+            ids = {
+                key: value and f"old{n}.{value}"
+                for key, value in (("id", line.id), ("reply_to", line.reply_to), ("thread", line.thread))
+            }
+            media = tuple(replace(item, id=f"old{n}.{item.id}") for item in line.media)
+            lines.append(replace(line, at=line.at - shift, media=media, **ids))
+    return lines
 
 
 def f1(picks, needed, harmless):
