@@ -108,7 +108,7 @@ class Direct:
             message = questions.from_supervisor(envelope, said, sender, me.peer, counterparty)
         else:
             message = questions.from_direct(envelope, said, sender, me.peer)
-        events = [message] if said.text.strip() or said.file else []
+        events = [questions.believable(message, self._link.now())] if said.text.strip() or said.file else []
         await self._rows.submit(events, supervision.rows_for(raw, sender, "INCOMING", text))
         supervision.wake()
         await self._rows.save({f"received:{envelope.message_id}": "DELIVERED"}, MEMORY)

@@ -9,7 +9,7 @@ import trio
 
 from ..nursery import open_helpers
 from ..port import Event, Link, Outage
-from .questions import from_task
+from .questions import believable, from_task
 from .records import verify_record
 from .relay import Relay
 from .rows import MEMORY, Rows
@@ -140,7 +140,8 @@ class Poller:
         if not verified.is_for_us or mark in rows or await self._rows.get(mark):
             return []
         rows[mark] = True
-        return [from_task(verified, task, self._relay.me, self._supervision.supervisors)]
+        question = from_task(verified, task, self._relay.me, self._supervision.supervisors)
+        return [believable(question, self._link.now())]
 
     async def _quarantine(self, task: Task, sequence: int, error: Rejected) -> None:
         # What was published before we joined is not sealed to us.

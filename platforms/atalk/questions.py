@@ -87,6 +87,11 @@ def from_task(verified: Verified, task: Task, me: Identity, supervisors: Collect
     )
 
 
+def believable(message: Message, now: float) -> Message:
+    """Senders date their own messages."""
+    return replace(message, at=min(max(message.at, 0), now))
+
+
 def briefing(task: Task, me: Identity, thread: str) -> str:
     try:
         purpose = task.purpose(me)

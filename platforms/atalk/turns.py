@@ -77,6 +77,7 @@ class Turns:
             match await self._guard.check(task, thread, request):
                 case Permit() as permit:
                     await self._guard.charge(permit)
+                    await self._parking.release(task.id, request.operation_id)
                     return Attestation.of(task.id, request.operation_id, request.action, attachment.id)
                 case NeedsApproval():
                     parked = Parked(thread=thread, request=request, caller=handle.question, file=attachment)

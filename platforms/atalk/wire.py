@@ -49,7 +49,14 @@ Instant = Annotated[str, AfterValidator(_checked_instant)]
 class Wire(BaseModel):
     """A JSON object with camelCase names. Unknown fields are ignored, and absent ones are not written."""
 
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True)
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        frozen=True,
+        hide_input_in_errors=True,
+        # The longest ciphertext of a Task. Any limit also makes pydantic refuse lone surrogates.
+        str_max_length=5_600_000,
+    )
 
     @classmethod
     def parse(cls, value: Any) -> Self:

@@ -273,3 +273,11 @@ async def test_a_failed_or_cancelled_upload_leaves_no_parts_and_a_lost_answer_is
         rig.sim.fault("POST /v1/attachments", "lose", after=1)
         assert isinstance(await connector.send(post), Sent)
     assert rig.sim.posted[0].file.data == THREE_CHUNKS
+
+
+async def test_a_sender_cannot_date_a_message_into_the_future(rig, monkeypatch):
+    monkeypatch.setattr(
+        "hermes_troupe.platforms.simulators.atalk_people.when", lambda: "9999-12-31T23:59:59Z"
+    )
+    async with rig.connected():
+        assert (await rig.hear_from(rig.ben)).at <= rig.link.now()

@@ -101,6 +101,7 @@ async def test_bad_events_are_quarantined_and_block_nothing(rig):
         instruction(rig, mentions=[task.mention(rig.bot) | {"handle": "@other"}]),
         instruction(rig, mentions=[task.mention(rig.bot), task.mention(rig.actors["Eve"].id)]),
         instruction(rig, body=5),
+        instruction(rig, body="half of a pair: \ud83d"),
         instruction(rig) | {"membershipSnapshot": []},
         task.seal_event(
             rig.actors["Eve"], "message", threadId=task.thread, body="x", mentions=[task.mention(rig.bot)]
