@@ -1,0 +1,88 @@
+"""Calls that are parked until someone approves them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .transaction import Conversation, Tx
+from .turns import Question
+
+
+@dataclass(frozen=True, slots=True)
+class Parked:
+    """Everything that an approval is bound to, beside its conversation."""
+
+    question: Question
+    lane: str
+    tool: str
+    arguments: dict[str, Any]
+    revision: str
+    file_digests: dict[str, str]
+    # The turn's folder of plaintext copies, and the attachments in it, which the arguments may name.
+    folder: str
+    attachments: tuple[str, ...]
+    # The service's own approvers decide, not ours.
+    by_service: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    id: str
+    turn: str
+    state: str
+    expires_at: float
+    digest: str
+    approver: str
+    card: str | None
+    call: Parked
+
+
+def add(tx: Tx, conversation: Conversation, approval: Approval) -> None:
+    tx.run(
+        "INSERT OR REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        approval.id,
+        conversation.id,
+        approval.turn,
+        approval.state,
+        approval.expires_at,
+        approval.digest,
+        approval.approver,
+        approval.card,
+        tx.seal(conversation, "approvals", approval.id, approval.call),
+    )
+    tx.wake("timekeeper")
+
+
+def unsettled(tx: Tx, conversation: Conversation) -> dict[str, Approval]:
+    """Those that are pending, or approved and not yet used."""
+    rows = tx.all(
+        "SELECT * FROM approvals WHERE conversation = ? AND body IS NOT NULL ORDER BY rowid", conversation.id
+    )
+    return {
+        row["id"]: Approval(
+            row["id"],
+            row["turn"],
+            row["state"],
+            row["expires_at"],
+            row["digest"],
+            row["approver"],
+            row["card"],
+            call,
+        )
+        for row, call in tx.open_all(conversation, "approvals", rows, Parked)
+    }
+
+
+def state_of(tx: Tx, conversation: Conversation, approval: str) -> str | None:
+    state: str | None = tx.value(
+        "SELECT state FROM approvals WHERE conversation = ? AND id = ?", conversation.id, approval
+    )
+    return state
+
+
+def approve(tx: Tx, approval: str, approver: str, use_by: float) -> None:
+    query = "UPDATE approvals SET state = 'approved', approver = ?, expires_at = ? WHERE id = ?"
+    tx.run(query, approver, use_by, approval)
+
+
+def end(tx: Tx, approval: str, state: str) -> None:
+    tx.run("UPDATE approvals SET state = ?, body = NULL WHERE id = ?", state, approval)

@@ -1,0 +1,78 @@
+"""Chats that we know of. One that is not enabled has a row too, so that its ids can be kept."""
+
+from functools import partial
+
+from .transaction import Conversation, Tx
+
+# Everything that a clear takes along. The ledger and the day's usage stay.
+_CLEARED_TABLES = ("messages", "media", "memories", "derivations", "jobs", "grants", "gauges")
+# These keep their rows, without bodies and in a final state.
+_EMPTIED_TABLES = {"inbox": "done", "turns": "stopped", "outbox": "dropped", "approvals": "cancelled"}
+
+
+def get(tx: Tx, conversation: int) -> Conversation:
+    if conversation not in tx.by_id:
+        (row,) = tx.all("SELECT * FROM conversations WHERE id = ?", conversation)
+        tx.by_id[conversation] = Conversation(*row)
+    return tx.by_id[conversation]
+
+
+def find(tx: Tx, platform: str, chat: str) -> Conversation | None:
+    if (platform, chat) not in tx.ids:
+        found = tx.value("SELECT id FROM conversations WHERE platform = ? AND chat = ?", platform, chat)
+        if found is None:
+            return None
+        tx.ids[platform, chat] = found
+    return get(tx, tx.ids[platform, chat])
+
+
+def ensure(tx: Tx, platform: str, chat: str) -> Conversation:
+    if known := find(tx, platform, chat):
+        return known
+    return get(
+        tx, tx.value("INSERT INTO conversations (platform, chat) VALUES (?, ?) RETURNING id", platform, chat)
+    )
+
+
+def every(tx: Tx) -> list[Conversation]:
+    return [Conversation(*row) for row in tx.all("SELECT * FROM conversations ORDER BY platform, chat")]
+
+
+def update(tx: Tx, conversation: Conversation, **columns: object) -> Conversation:
+    assignments = ", ".join(f"{name} = ?" for name in columns)
+    tx.run(f"UPDATE conversations SET {assignments} WHERE id = ?", *columns.values(), conversation.id)
+    tx.by_id.pop(conversation.id, None)
+    return get(tx, conversation.id)
+
+
+def start_epoch(tx: Tx, conversation: Conversation, cleared_at: float) -> Conversation:
+    """Drop all that was sealed, and destroy the key so that stray copies are unreadable too."""
+    tx.require_current(conversation)
+    for table in _CLEARED_TABLES:
+        tx.run(f"DELETE FROM {table} WHERE conversation = ?", conversation.id)
+    for table, ended in _EMPTIED_TABLES.items():
+        tx.run(
+            f"UPDATE {table} SET body = NULL, state = ? WHERE conversation = ? AND body IS NOT NULL",
+            ended,
+            conversation.id,
+        )
+    tx.run("UPDATE turns SET given = NULL WHERE conversation = ?", conversation.id)
+    tx.after_commit.append(partial(tx.keyring.destroy, conversation.key_name))
+    return update(tx, conversation, epoch=conversation.epoch + 1, cleared_at=cleared_at)
+
+
+def with_work(tx: Tx, platform: str) -> list[int]:
+    """Those whose actor or courier had something left to do when we last stopped."""
+    return tx.column(
+        """SELECT id FROM conversations WHERE platform = ? AND id IN (
+               SELECT conversation FROM inbox WHERE state = 'waiting'
+               UNION SELECT conversation FROM turns WHERE state IN ('queued', 'started')
+               UNION SELECT conversation FROM media WHERE state = 'wanted'
+               UNION SELECT conversation FROM outbox WHERE body IS NOT NULL)""",
+        platform,
+    )
+
+
+def drop_cache(tx: Tx) -> None:
+    tx.by_id.clear()
+    tx.ids.clear()

@@ -1,0 +1,225 @@
+"""One SQLite connection on a thread of its own. Whatever is waiting commits together, with no timer."""
+
+import fcntl
+import logging
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import outcome
+import trio
+
+from ...crypto.keys import BadMasterKey, Keyring, private_opener
+from ...platforms.port import NotStored
+from . import conversations
+from .folders import Folders
+from .migrations import NewerFormat, migrate
+from .transaction import Tx, Worker
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+_RETRY_SECONDS = 2
+
+
+class StoreRefused(Exception):
+    """The store cannot be opened. The message says why and what to do."""
+
+
+class StoreInUse(StoreRefused):
+    pass
+
+
+class _Job:
+    __slots__ = ("alone", "done", "result", "work")
+
+    def __init__(self, work: Callable[[Tx], Any], alone: bool = False) -> None:
+        self.work = work
+        self.alone = alone
+        self.done = trio.Event()
+        self.result: outcome.Outcome[Any]
+
+
+class Store:
+    """Open it inside `trio.run`. `inline` does without the thread, which virtual time would outrun."""
+
+    def __init__(
+        self,
+        folders: Folders,
+        master_secret: str | None = None,
+        *,
+        now: Callable[[], float] = time.time,
+        inline: bool = False,
+    ) -> None:
+        self.folders = folders
+        self.now = now
+        self.on_wake: Callable[[Worker, int], None] = lambda worker, conversation: None
+        # Why the latest commit failed, until one succeeds.
+        self.trouble: str | None = None
+        self._tx, self._resources = _open(folders, master_secret)
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._workers = trio.CapacityLimiter(8)
+        self._token = trio.lowlevel.current_trio_token()
+        self._thread = (
+            None if inline else threading.Thread(target=self._serve, name="troupe-store", daemon=True)
+        )
+        if self._thread:
+            self._thread.start()
+
+    async def run(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `work(tx, ...)` atomically, and return once it is durable. Raises `NotStored`."""
+        result: T = await self._submit(_Job(lambda tx: work(tx, *args, **kwargs)))
+        return result
+
+    async def insist(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `run`, but waits out a full disk: for results that cannot be had again."""
+        while True:
+            try:
+                return await self.run(work, *args, **kwargs)
+            except NotStored:
+                await trio.sleep(_RETRY_SECONDS)
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        """Run slow work that needs no SQL off the thread that acknowledges messages."""
+        if self._thread:
+            return await trio.to_thread.run_sync(work, limiter=self._workers)
+        await trio.lowlevel.checkpoint()
+        return work()
+
+    async def run_between_commits(self, work: Callable[[Tx], T]) -> T:
+        """For what SQLite refuses to do inside a transaction."""
+        result: T = await self._submit(_Job(work, alone=True))
+        return result
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._thread:
+            self._jobs.put(None)
+            self._thread.join()
+        self._resources.close()
+
+    async def _submit(self, job: _Job) -> Any:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if self._thread:
+            self._jobs.put(job)
+        else:
+            self._finish([job], self._execute([job]))
+        # Shielded, so that a caller always learns whether its work was committed.
+        with trio.CancelScope(shield=True):
+            await job.done.wait()
+        return job.result.unwrap()
+
+    def _serve(self) -> None:
+        while True:
+            waiting = [self._jobs.get()]
+            while not self._jobs.empty():
+                waiting.append(self._jobs.get())
+            jobs = [job for job in waiting if job]
+            self._token.run_sync_soon(self._finish, jobs, self._execute(jobs))
+            if None in waiting:
+                return
+
+    def _execute(self, jobs: list[_Job]) -> list[tuple[Worker, int]]:
+        self._tx.now = self.now()
+        self._commit([job for job in jobs if not job.alone])
+        for job in jobs:
+            if job.alone:
+                job.result = outcome.capture(job.work, self._tx)
+        wakes = list(self._tx.wakes)
+        self._tx.wakes.clear()
+        return wakes
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        tx = self._tx
+        changes = tx.db.total_changes
+        try:
+            tx.db.execute("BEGIN")
+            for job in jobs:
+                job.result = self._attempt(job)
+            tx.db.execute("COMMIT")
+        except (sqlite3.OperationalError, OSError) as error:
+            self._abandon(jobs, error)
+            return
+        if tx.db.total_changes != changes:
+            self.trouble = None
+        while tx.after_commit:
+            try:
+                tx.after_commit.pop(0)()
+            except OSError as error:
+                log.error("could not remove a file; the next start will: %s", error)
+
+    def _attempt(self, job: _Job) -> outcome.Outcome[Any]:
+        tx = self._tx
+        follow_ups = len(tx.after_commit)
+        tx.db.execute("SAVEPOINT job")
+        result: outcome.Outcome[Any] = outcome.capture(job.work, tx)
+        if isinstance(result, outcome.Error):
+            if _is_disk_trouble(result.error):
+                raise result.error
+            tx.db.execute("ROLLBACK TO job")
+            conversations.drop_cache(tx)
+            del tx.after_commit[follow_ups:]
+        tx.db.execute("RELEASE job")
+        return result
+
+    def _abandon(self, jobs: list[_Job], error: Exception) -> None:
+        outcome.capture(self._tx.db.rollback)
+        conversations.drop_cache(self._tx)
+        self._tx.after_commit.clear()
+        trouble = f"cannot write to {self.folders.data}: {error}"
+        if trouble != self.trouble:
+            log.error("%s. Nothing is acknowledged until that is fixed.", trouble)
+        self.trouble = trouble
+        for job in jobs:
+            job.result = outcome.Error(NotStored(trouble))
+
+    def _finish(self, jobs: Iterable[_Job], wakes: Iterable[tuple[Worker, int]]) -> None:
+        for job in jobs:
+            job.done.set()
+        for worker, conversation in wakes:
+            self.on_wake(worker, conversation)
+
+
+def _is_disk_trouble(error: BaseException) -> bool:
+    if isinstance(error, sqlite3.OperationalError):
+        return error.sqlite_errorcode != sqlite3.SQLITE_ERROR  # That one is a mistake in a statement.
+    return isinstance(error, OSError)
+
+
+def _open(folders: Folders, master_secret: str | None) -> tuple[Tx, ExitStack]:
+    with ExitStack() as resources:
+        try:
+            for folder in (folders.data, folders.media):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _lock(folders.lock, resources)
+            folders.database.touch(mode=0o600)
+            connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
+            db = resources.enter_context(closing(connect(folders.database)))
+            db.row_factory = sqlite3.Row
+            for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+                db.execute(f"PRAGMA {pragma}")
+            migrate(db)
+            tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media)
+            # Finishes a clear that a crash cut short.
+            tx.keyring.destroy_all_but({known.key_name for known in conversations.every(tx)})
+        except (BadMasterKey, NewerFormat, sqlite3.DatabaseError, OSError) as error:
+            raise StoreRefused(f"cannot open the store in {folders.data}: {error}") from error
+        return tx, resources.pop_all()
+
+
+def _lock(path: Path, resources: ExitStack) -> None:
+    file = resources.enter_context(open(path, "ab", opener=private_opener))  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise StoreInUse(
+            f"another process is using the store in {path.parent}. Stop it, or give this one its own profile"
+        ) from None

@@ -1,0 +1,43 @@
+"""What was made from what, so that forgetting a message can follow it."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Literal
+
+from .transaction import Conversation, Tx
+
+Kind = Literal["session", "turn", "memory"]
+
+
+def memory_source(memory_id: str) -> str:
+    """Memories are sources too. A message goes by its own id."""
+    return f"memory:{memory_id}"
+
+
+def add(tx: Tx, conversation: Conversation, kind: Kind, item: str, sources: Iterable[str]) -> None:
+    tx.require_current(conversation)
+    rows = [(conversation.id, kind, item, source) for source in sources]
+    tx.insert_many("INSERT OR IGNORE INTO derivations", rows)
+
+
+def note_shown(
+    tx: Tx,
+    conversation: Conversation,
+    turn: str,
+    session: str,
+    messages: Collection[str],
+    memories: Iterable[str] = (),
+) -> None:
+    add(tx, conversation, "turn", turn, messages)
+    add(tx, conversation, "session", session, [*messages, *map(memory_source, memories)])
+
+
+def sources_of(tx: Tx, conversation: Conversation, kind: Kind, item: str) -> list[str]:
+    query = "SELECT source FROM derivations WHERE conversation = ? AND kind = ? AND item = ?"
+    return tx.column(query, conversation.id, kind, item)
+
+
+def made_from(tx: Tx, conversation: Conversation, kind: Kind, sources: Collection[str]) -> set[str]:
+    query = """SELECT item FROM derivations
+               WHERE conversation = ? AND kind = ? AND source IN (SELECT value FROM json_each(?))"""
+    return set(tx.column(query, conversation.id, kind, json.dumps(list(sources))))

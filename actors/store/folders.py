@@ -1,0 +1,52 @@
+"""Where things live under a Hermes home."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Folders:
+    home: Path
+
+    @property
+    def data(self) -> Path:
+        """Holds nothing readable without the master key, beyond ids, times and counts."""
+        return self.home / "plugin-data" / "troupe"
+
+    @property
+    def database(self) -> Path:
+        return self.data / "troupe.db"
+
+    @property
+    def keys(self) -> Path:
+        return self.data / "keys"
+
+    @property
+    def media(self) -> Path:
+        return self.data / "media"
+
+    @property
+    def lock(self) -> Path:
+        return self.data / "lock"
+
+    @property
+    def control_socket(self) -> Path:
+        return self.data / "control.sock"
+
+    @property
+    def master_key(self) -> Path:
+        return self.home / "troupe-master.key"
+
+    @property
+    def scratch(self) -> Path:
+        """Plaintext copies that last for one turn or one send."""
+        return self.home / "cache" / "troupe"
+
+    @property
+    def operator_workspace(self) -> Path:
+        """Where a service's tools take files from, outside any enabled conversation."""
+        return self.home / "troupe-workspaces" / "operator"
+
+    def workspace(self, conversation: int, epoch: int) -> Path:
+        """Where a conversation's tools may read and write."""
+        return self.home / "troupe-workspaces" / f"{conversation}-{epoch}"

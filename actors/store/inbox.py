@@ -1,0 +1,130 @@
+"""The queue of events that actors must act on, and the record of what became of each."""
+
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from ...platforms.port import Deleted, Echo, Edited, Event
+from .transaction import Conversation, Tx
+
+MAX_CRASHES = 3
+_KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    seq: int
+    event: Event
+    rule: str
+
+
+def _identify(event: Event) -> tuple[str, str]:
+    """The id that its duplicates share, and its author."""
+    match event:
+        case Edited():
+            return f"edit:{event.message.id}:{event.at}", event.message.author.id
+        case Deleted():
+            return f"delete:{event.message_id}", ""
+        case Echo():
+            return f"echo:{event.message_id}", ""
+        case _:
+            return event.id, event.author.id
+
+
+def add(tx: Tx, conversation: Conversation, event: Event, rule: str, *, waiting: bool = True) -> bool:
+    """False for a duplicate. Unless it is `waiting` for the actor, only its ids are kept."""
+    event_id, author = _identify(event)
+    added = tx.run(
+        """INSERT OR IGNORE INTO inbox (conversation, id, at, kind, author, rule, state, body)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+        conversation.id,
+        event_id,
+        tx.now,
+        type(event).__name__.lower(),
+        author,
+        rule,
+        "waiting" if waiting else "done",
+        tx.seal(conversation, "inbox", event_id, event) if waiting else None,
+    )
+    if added and waiting:
+        tx.wake("actor", conversation.id)
+    return bool(added)
+
+
+def first_waiting(tx: Tx, conversation: Conversation) -> int | None:
+    seq: int | None = tx.value(
+        "SELECT min(seq) FROM inbox WHERE conversation = ? AND state = 'waiting'", conversation.id
+    )
+    return seq
+
+
+def read(tx: Tx, conversation: Conversation, seq: int) -> Item:
+    (row,) = tx.all("SELECT * FROM inbox WHERE seq = ?", seq)
+    return Item(seq, tx.open(conversation, "inbox", row["id"], row["body"], _KINDS[row["kind"]]), row["rule"])
+
+
+def waiting_after(tx: Tx, conversation: Conversation, seq: int) -> list[Item]:
+    query = "SELECT seq FROM inbox WHERE conversation = ? AND state = 'waiting' AND seq > ? ORDER BY seq"
+    return [read(tx, conversation, later) for later in tx.column(query, conversation.id, seq)]
+
+
+def put_back(tx: Tx, conversation: Conversation, item: Item) -> None:
+    body = tx.seal(conversation, "inbox", _identify(item.event)[0], item.event)
+    tx.run("UPDATE inbox SET state = 'waiting', body = ? WHERE seq = ?", body, item.seq)
+
+
+def finish(tx: Tx, seq: int, rule: str | None = None) -> None:
+    tx.run("UPDATE inbox SET state = 'done', body = NULL, rule = coalesce(?, rule) WHERE seq = ?", rule, seq)
+
+
+def discard(tx: Tx, conversation: Conversation, event_id: str, rule: str) -> bool:
+    query = """UPDATE inbox SET state = 'done', body = NULL, rule = ?
+               WHERE conversation = ? AND id = ? AND body IS NOT NULL"""
+    return bool(tx.run(query, rule, conversation.id, event_id))
+
+
+def count_crash(tx: Tx, seq: int) -> bool:
+    """True if that put it in quarantine."""
+    state = tx.value(
+        """UPDATE inbox SET crashes = crashes + 1, state = iif(crashes + 1 >= ?, 'quarantined', state)
+           WHERE seq = ? RETURNING state""",
+        MAX_CRASHES,
+        seq,
+    )
+    return bool(state == "quarantined")
+
+
+def release(tx: Tx, seq: int) -> bool:
+    """Give a quarantined event another chance."""
+    conversation = tx.value(
+        "UPDATE inbox SET state = 'waiting', crashes = 0 WHERE seq = ? AND state = 'quarantined' RETURNING conversation",
+        seq,
+    )
+    if conversation:
+        tx.wake("actor", conversation)
+    return bool(conversation)
+
+
+def drop(tx: Tx, seq: int) -> bool:
+    query = "UPDATE inbox SET state = 'done', body = NULL, rule = 'dropped' WHERE seq = ? AND state = 'quarantined'"
+    return bool(tx.run(query, seq))
+
+
+def open_items(tx: Tx) -> list[dict[str, Any]]:
+    rows = tx.all(
+        """SELECT seq, platform, chat, inbox.id AS event, kind, author, at, state, crashes
+           FROM inbox JOIN conversations ON conversations.id = conversation WHERE state != 'done' ORDER BY seq"""
+    )
+    return [dict(row) for row in rows]
+
+
+def verdicts(tx: Tx, conversation: Conversation, message_id: str | None, limit: int) -> list[dict[str, Any]]:
+    """What became of the latest messages that were addressed to us, or of one. Oldest first."""
+    rows = tx.all(
+        """SELECT id AS message, author, at, rule, state FROM inbox
+           WHERE conversation = ? AND kind IN ('message', 'command') AND id = coalesce(?, id)
+           ORDER BY seq DESC LIMIT ?""",
+        conversation.id,
+        message_id,
+        limit,
+    )
+    return [dict(row) for row in reversed(rows)]

@@ -1,0 +1,47 @@
+"""Standing jobs: a conversation's stored alarms."""
+
+from dataclasses import dataclass
+
+from ...platforms.port import Person
+from .transaction import Conversation, Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    description: str
+    schedule: str
+    zone: str
+    creator: Person
+    route: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    state: str
+    next_run: float
+    task: Task
+
+
+def add(tx: Tx, conversation: Conversation, job: Job) -> bool:
+    body = tx.seal(conversation, "jobs", job.id, job.task)
+    tx.wake("timekeeper")
+    query = "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?)"
+    return bool(tx.run(query, job.id, conversation.id, job.state, tx.now, job.next_run, body))
+
+
+def every(tx: Tx, conversation: Conversation) -> dict[str, Job]:
+    rows = tx.all("SELECT * FROM jobs WHERE conversation = ? ORDER BY rowid", conversation.id)
+    return {
+        row["id"]: Job(row["id"], row["state"], row["next_run"], task)
+        for row, task in tx.open_all(conversation, "jobs", rows, Task)
+    }
+
+
+def update(tx: Tx, job: str, state: str, next_run: float) -> None:
+    tx.run("UPDATE jobs SET state = ?, next_run = ? WHERE id = ?", state, next_run, job)
+    tx.wake("timekeeper")
+
+
+def delete(tx: Tx, job: str) -> None:
+    tx.run("DELETE FROM jobs WHERE id = ?", job)

@@ -1,0 +1,72 @@
+"""Tier-1: what a conversation remembers for the long term."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from .transaction import Conversation, Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    id: str
+    # A question with its delivered answer, a note that the agent saved, or a merger of older memories.
+    kind: Literal["exchange", "note", "summary"]
+    text: str
+    author: str
+    author_name: str
+    at: float
+    # The agent's session that it was made in, and which therefore needs no reminder of it.
+    session: str = ""
+    # The id of the question that led to it.
+    origin: str = ""
+    # In an exchange, `text` is the question.
+    answer: str = ""
+
+    @property
+    def agents_words(self) -> str:
+        return self.answer if self.kind == "exchange" else self.text
+
+
+def new_id() -> str:
+    return secrets.token_hex(4)
+
+
+def add(tx: Tx, conversation: Conversation, memory: Memory, keep_for: float | None) -> bool:
+    return bool(
+        tx.run(
+            "INSERT OR IGNORE INTO memories VALUES (?, ?, ?, ?, ?)",
+            conversation.id,
+            memory.id,
+            memory.at,
+            keep_for and memory.at + keep_for,
+            tx.seal(conversation, "memories", memory.id, memory),
+        )
+    )
+
+
+def every(tx: Tx, conversation: Conversation) -> list[Memory]:
+    """Oldest first."""
+    rows = tx.all(
+        "SELECT * FROM memories WHERE conversation = ? AND coalesce(expires_at > ?, 1) ORDER BY at, rowid",
+        conversation.id,
+        tx.now,
+    )
+    return [memory for _, memory in tx.open_all(conversation, "memories", rows, Memory)]
+
+
+def count(tx: Tx, conversation: Conversation) -> int:
+    return int(tx.value("SELECT count(*) FROM memories WHERE conversation = ?", conversation.id))
+
+
+def delete(tx: Tx, conversation: Conversation, ids: Iterable[str]) -> int:
+    return sum(
+        tx.run("DELETE FROM memories WHERE conversation = ? AND id = ?", conversation.id, id_) for id_ in ids
+    )
+
+
+def limit_age(tx: Tx, conversation: Conversation, keep_for: float | None) -> None:
+    """Apply a changed age limit to what is already there."""
+    query = "UPDATE memories SET expires_at = at + ?1 WHERE conversation = ?2 AND expires_at IS NOT at + ?1"
+    tx.run(query, keep_for, conversation.id)

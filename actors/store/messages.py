@@ -1,0 +1,105 @@
+"""Tier-0: what was said lately in a conversation."""
+
+from ...platforms.port import Message
+from .transaction import Conversation, Tx
+
+# Longer than any service redelivers or back-fills.
+_TOMBSTONE_SECONDS = 7 * 86400
+Row = tuple[int, str, float, float, str | None, str | None, bytes]
+
+
+def row(
+    tx: Tx, conversation: Conversation, message: Message, expires_at: float, turn: str | None = None
+) -> Row:
+    body = tx.seal(conversation, "messages", message.id, message)
+    return conversation.id, message.id, message.at, expires_at, message.thread, turn, body
+
+
+def add(tx: Tx, rows: list[Row]) -> None:
+    tx.insert_many(
+        "INSERT OR IGNORE INTO messages (conversation, id, at, expires_at, thread, turn, body)", rows
+    )
+
+
+def replace(tx: Tx, conversation: Conversation, message: Message, edited_at: float) -> bool:
+    """False if it is gone, or a later edit is already stored."""
+    return bool(
+        tx.run(
+            """UPDATE messages SET body = ?, edited_at = ?
+               WHERE conversation = ? AND id = ? AND body IS NOT NULL AND edited_at <= ?""",
+            tx.seal(conversation, "messages", message.id, message),
+            edited_at,
+            conversation.id,
+            message.id,
+            edited_at,
+        )
+    )
+
+
+def delete(tx: Tx, conversation: Conversation, message_id: str) -> None:
+    tx.run(
+        """INSERT INTO messages (conversation, id, at, expires_at) VALUES (?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET body = NULL, expires_at = excluded.expires_at""",
+        conversation.id,
+        message_id,
+        tx.now,
+        tx.now + _TOMBSTONE_SECONDS,
+    )
+
+
+def was_deleted(tx: Tx, conversation: Conversation, message_id: str) -> bool:
+    query = "SELECT body IS NULL FROM messages WHERE conversation = ? AND id = ?"
+    return bool(tx.value(query, conversation.id, message_id))
+
+
+def get(tx: Tx, conversation: Conversation, message_id: str) -> Message | None:
+    return next(iter(_select(tx, conversation, "AND id = ?", message_id)), None)
+
+
+def recent(tx: Tx, conversation: Conversation, limit: int) -> list[Message]:
+    """Oldest first."""
+    return _select(tx, conversation, "ORDER BY at DESC, seq DESC LIMIT ?", limit)[::-1]
+
+
+def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> list[Message]:
+    rows = tx.all(
+        f"SELECT id, body FROM messages WHERE conversation = ? AND +expires_at > ? AND body IS NOT NULL {rest}",
+        conversation.id,
+        tx.now,
+        *params,
+    )
+    return [message for _, message in tx.open_all(conversation, "messages", rows, Message)]
+
+
+def count(tx: Tx, conversation: Conversation) -> int:
+    query = "SELECT count(body) FROM messages WHERE conversation = ? AND +expires_at > ?"
+    return int(tx.value(query, conversation.id, tx.now))
+
+
+def turns_of_our_posts(tx: Tx, conversation: Conversation) -> dict[str, str]:
+    query = "SELECT id, turn FROM messages WHERE conversation = ? AND turn IS NOT NULL AND body IS NOT NULL"
+    return {row["id"]: row["turn"] for row in tx.all(query, conversation.id)}
+
+
+def we_spoke_in(tx: Tx, conversation: Conversation, thread: str) -> bool:
+    query = "SELECT 1 FROM messages WHERE conversation = ? AND thread = ? AND turn IS NOT NULL LIMIT 1"
+    return bool(tx.value(query, conversation.id, thread))
+
+
+def threads(tx: Tx, conversation: Conversation) -> list[str]:
+    """The most recently active first."""
+    return tx.column(
+        """SELECT thread FROM messages WHERE conversation = ? AND thread IS NOT NULL
+           GROUP BY thread ORDER BY max(at) DESC""",
+        conversation.id,
+    )
+
+
+def trim(tx: Tx, conversation: int, limit: int) -> None:
+    tx.run(
+        """DELETE FROM messages WHERE seq IN (
+               SELECT seq FROM messages WHERE conversation = ? AND body IS NOT NULL
+               ORDER BY at DESC, seq DESC LIMIT -1 OFFSET ?)""",
+        conversation,
+        limit,
+    )

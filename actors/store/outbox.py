@@ -1,0 +1,180 @@
+"""Posts, each stored under a fixed id before its first attempt."""
+
+import secrets
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...platforms.port import ApprovalCard, QuestionCard, Target
+from .media import Sealed
+from .memories import Memory
+from .transaction import Conversation, Tx
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    target: Target
+    text: str = ""
+    file: Sealed | None = None
+    approval: ApprovalCard | None = None
+    question: QuestionCard | None = None
+    # The outbox id of the post that this one overwrites.
+    replaces: str | None = None
+    # Once it is delivered: its line in Tier-0, and the memory that it completes.
+    line: str | None = None
+    memory: Memory | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    turn: str | None
+    at: float
+    state: str
+    not_before: float
+    tries: int
+    first_tried_at: float | None
+    draft: Draft
+
+
+def add(tx: Tx, conversation: Conversation, draft: Draft, turn: str | None = None) -> str:
+    post = secrets.token_hex(16)
+    tx.run(
+        "INSERT INTO outbox (id, conversation, turn, at, state, file, body) VALUES (?, ?, ?, ?, 'pending', ?, ?)",
+        post,
+        conversation.id,
+        turn,
+        tx.now,
+        draft.file and draft.file.file,
+        tx.seal(conversation, "outbox", post, draft),
+    )
+    tx.wake("courier", conversation.id)
+    return post
+
+
+def head(tx: Tx, conversation: Conversation) -> Entry | None:
+    """The next post in order. Held posts are out of the line, and parked ones until they are due."""
+    return next(
+        iter(
+            _select(
+                tx,
+                conversation,
+                """state != 'held' ORDER BY iif(state = 'parked' AND not_before > ?, not_before, 0), seq LIMIT 1""",
+                tx.now,
+            )
+        ),
+        None,
+    )
+
+
+def get(tx: Tx, conversation: Conversation, post: str) -> Entry | None:
+    """None once it has ended."""
+    return next(iter(_select(tx, conversation, "id = ?", post)), None)
+
+
+def unsent(tx: Tx, conversation: Conversation) -> list[Entry]:
+    return _select(tx, conversation, "1 ORDER BY seq")
+
+
+def in_doubt(tx: Tx, conversation: Conversation) -> list[Entry]:
+    return _select(tx, conversation, "state IN ('sending', 'unsure', 'held') ORDER BY seq")
+
+
+def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> list[Entry]:
+    rows = tx.all(
+        f"SELECT * FROM outbox WHERE conversation = ? AND body IS NOT NULL AND {rest}",
+        conversation.id,
+        *params,
+    )
+    entries = [
+        Entry(
+            row["id"],
+            row["turn"],
+            row["at"],
+            row["state"],
+            row["not_before"],
+            row["tries"],
+            row["first_tried_at"],
+            draft,
+        )
+        for row, draft in tx.open_all(conversation, "outbox", rows, Draft)
+    ]
+    for damaged in {row["id"] for row in rows} - {entry.id for entry in entries}:
+        end(tx, damaged, "refused", "its stored copy is damaged")
+        tx.wake("courier", conversation.id)
+    return entries
+
+
+def begin_attempt(tx: Tx, post: str) -> bool:
+    return bool(
+        tx.run(
+            """UPDATE outbox SET state = 'sending', first_tried_at = coalesce(first_tried_at, ?)
+               WHERE id = ? AND state IN ('pending', 'parked')""",
+            tx.now,
+            post,
+        )
+    )
+
+
+def defer(tx: Tx, post: str, state: str, reason: str, seconds: float, tries: int) -> None:
+    query = (
+        "UPDATE outbox SET state = ?, reason = ?, not_before = ?, tries = ? WHERE id = ? AND body IS NOT NULL"
+    )
+    tx.run(query, state, reason, tx.now + seconds, tries, post)
+
+
+def end(tx: Tx, post: str, state: str, reason: str = "", message_id: str | None = None) -> None:
+    query = "UPDATE outbox SET state = ?, reason = ?, message = ?, body = NULL WHERE id = ? AND body IS NOT NULL RETURNING file"
+    for file in filter(None, tx.column(query, state, reason, message_id, post)):
+        tx.remove_media_file(file)
+
+
+def dismiss(tx: Tx, post: str) -> None:
+    end(tx, post, "dropped")
+    tx.run("UPDATE outbox SET state = 'dropped', reason = 'an operator gave it up' WHERE id = ?", post)
+
+
+def keep_nothing_of(tx: Tx, conversation: Conversation, entry: Entry) -> None:
+    """The asker still gets this answer, but it leaves no line and no memory."""
+    draft = replace(entry.draft, line=None, memory=None)
+    tx.run(
+        "UPDATE outbox SET body = ? WHERE id = ?", tx.seal(conversation, "outbox", entry.id, draft), entry.id
+    )
+
+
+def is_on_its_way(tx: Tx, conversation: Conversation, turn: str) -> bool:
+    query = """SELECT 1 FROM outbox WHERE conversation = ? AND body IS NOT NULL AND turn = ?
+               AND state IN ('pending', 'sending', 'unsure')"""
+    return bool(tx.value(query, conversation.id, turn))
+
+
+def backlog(tx: Tx, conversation: Conversation) -> int:
+    query = "SELECT count(*) FROM outbox WHERE conversation = ? AND body IS NOT NULL AND state != 'held'"
+    return int(tx.value(query, conversation.id))
+
+
+def message_id(tx: Tx, post: str) -> str | None:
+    found: str | None = tx.value("SELECT message FROM outbox WHERE id = ?", post)
+    return found
+
+
+def is_known(tx: Tx, conversation: Conversation, message: str) -> bool:
+    return bool(
+        tx.value("SELECT 1 FROM outbox WHERE conversation = ? AND message = ?", conversation.id, message)
+    )
+
+
+_SUMMARY = """SELECT outbox.id, conversation, platform, chat, turn, at, state, reason, tries, message
+              FROM outbox JOIN conversations ON conversations.id = conversation"""
+
+
+def undelivered(tx: Tx) -> list[dict[str, Any]]:
+    return [dict(row) for row in tx.all(f"{_SUMMARY} WHERE state NOT IN ('sent', 'dropped') ORDER BY seq")]
+
+
+def of_turn(tx: Tx, turn: str) -> list[dict[str, Any]]:
+    return [dict(row) for row in tx.all(f"{_SUMMARY} WHERE turn = ? ORDER BY seq", turn)]
+
+
+def summaries(tx: Tx, id_prefix: str) -> list[dict[str, Any]]:
+    rows = tx.all(f"{_SUMMARY} WHERE outbox.id >= ?1 AND outbox.id < ?1 || 'g'", id_prefix)
+    return [dict(row) for row in rows]
