@@ -15,6 +15,8 @@ class Entry(NamedTuple):
     defaults: Mapping[str, Any] = {}
     # The service decides who is in a chat, so any one credential switches it on and every chat is enabled.
     owns_membership: bool = False
+    # So does this file under the Hermes home, which holds an earlier pairing.
+    paired_file: str = ""
     # Hermes has an adapter of the same name, whose users keep their other chats.
     replaces_builtin: bool = False
     # Its package has `schemas.TOOLS`.
@@ -35,15 +37,20 @@ CATALOGUE = {
         "aTalk",
         "atalk",
         ("ATALK_AGENT_TOKEN", "ATALK_CREDENTIAL_PATH"),
-        defaults={"triggers": {"bots": ["everyone"]}},
+        defaults={
+            "triggers": {"bots": ["everyone"]},
+            "max_answer_age_seconds": None,
+            "recording_notice": False,
+        },
         owns_membership=True,
+        paired_file="atalk/agent-credentials.json",
         has_tools=True,
     ),
     "chips": Entry(
         "Chips",
         "chips",
         ("CHIPS_JOIN_LINK", "CHIPS_HARNESS_TOKEN", "CHIPS_URL"),
-        defaults={"profile_memory": True, "triggers": {"bots": ["everyone"]}},
+        defaults={"profile_memory": True, "triggers": {"bots": ["everyone"]}, "recording_notice": False},
         owns_membership=True,
     ),
 }

@@ -28,6 +28,12 @@ class Person:
     aliases: tuple[str, ...] = ()
     # The service vouches that this person owns the bot: an admin, with the profile's tools.
     owner: bool = False
+    # The service vouches that this person manages the bot: an admin, with no further tools.
+    admin: bool = False
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.aliases)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +174,8 @@ class Target:
     direct: bool = False
     # Show it to `person` alone, where the service can.
     private: bool = False
+    # Our own words, such as an error or a card, rather than the agent's answer.
+    notice: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -322,6 +330,8 @@ class Setup:
     # The rest of `platforms.<name>.extra`: settings of the adapter that we replace.
     extra: Mapping[str, Any] = field(default_factory=dict)
     hermes_home: Path = Path()
+    # The Hermes plugins that are enabled.
+    plugins: frozenset[str] = frozenset()
 
 
 # What a connector offers
@@ -412,6 +422,8 @@ class Spent:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     window: int | None = None
+    # The share of the window at which the agent compacts.
+    compacts_at: float | None = None
     usd: float | None = None
 
 
@@ -454,7 +466,8 @@ class NeedsConsent:
 class Authorises(Protocol):
     """A service with mandates of its own, which must allow as well as ours. Sends are its own affair."""
 
-    async def may_start(self, target: Target) -> Permitted | Refused: ...
+    async def may_start(self, target: Target) -> Permitted | Refused:
+        """On `Outage`, the turn stays queued and this is asked again."""
 
     async def may_run(self, target: Target, operation: Operation) -> Permitted | NeedsConsent | Refused:
         """Asked just before the effect; `Permitted` has charged it."""
