@@ -1,0 +1,108 @@
+"""Opening a conversation's files for one turn."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import trio
+
+from ..crypto.keys import Unreadable
+from ..platforms.port import File, Unavailable
+from . import documents, files, prompt
+from .authority.gate import Gate
+from .downloads import Downloads
+from .evidence.model import Pick
+from .store import media
+from .venue import Room
+from .wording import shorten
+
+log = logging.getLogger(__name__)
+MAX_OWN_FILES = 10
+MAX_DOCUMENT_CHARS = 20_000
+_DOWNLOAD_WAIT_SECONDS = 180
+_TOO_LARGE = "it was too large to include"
+
+
+@dataclass(slots=True)
+class Attached:
+    files: list[File] = field(default_factory=list)
+    records: list[media.Record] = field(default_factory=list)
+    # Items for the model.
+    left_out: list[str] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)
+
+    def leave_out(self, record: media.Record, why: str) -> None:
+        self.left_out.append(prompt.item(f"{label(record)}: {why}. open_attachment may open it"))
+
+
+def label(record: media.Record) -> str:
+    attachment = record.sealed.attachment
+    return f'{attachment.kind} "{shorten(attachment.name, 80)}", id {record.handle}'
+
+
+class Attachments:
+    def __init__(self, room: Room, gate: Gate, downloads: Downloads) -> None:
+        self._room = room
+        self._gate = gate
+        self._downloads = downloads
+
+    async def attach(
+        self, records: Sequence[media.Record], question: str, picks: Sequence[Pick], also: Collection[str]
+    ) -> Attached:
+        """The question's own files are limited in number only; those picked as evidence, in bytes too."""
+        settings, attached = self._room.settings, Attached()
+        by_handle = {record.handle: record for record in records}
+        own = [record for record in records if record.message == question or record.handle in also]
+        picked = [by_handle[pick.id] for pick in picks if by_handle[pick.id] not in own]
+        for record in (*own[MAX_OWN_FILES:], *picked[settings.max_reply_media_items :]):
+            attached.leave_out(record, "there were too many files")
+        bytes_left = settings.max_reply_media_bytes
+        # In the order in which they were posted, so that "the second picture" means the same to the model.
+        for record in sorted(picked[: settings.max_reply_media_items], key=records.index):
+            bytes_left -= await self._add(attached, record, bytes_left)
+        for record in own[:MAX_OWN_FILES]:
+            await self._add(attached, record, float("inf"))
+        return attached
+
+    async def _add(self, attached: Attached, record: media.Record, most_bytes: float) -> int:
+        try:
+            if (record.size or record.sealed.attachment.size or 0) > most_bytes:
+                raise Unavailable(_TOO_LARGE)
+            file = await self.open(record)
+            if file.size > most_bytes:
+                raise Unavailable(_TOO_LARGE)
+        except Unavailable as failure:
+            attached.leave_out(record, str(failure))
+            return 0
+        attached.records.append(record)
+        if not record.sealed.attachment.transcript:
+            attached.files.append(file)
+        if file.kind == "file":
+            attached.documents.append(prompt.item(f"{label(record)}:\n{await self.excerpt(file)}"))
+        return file.size
+
+    async def open(self, record: media.Record) -> File:
+        """A plaintext copy that lasts for this turn. Raises `Unavailable`."""
+        room = self._room
+        if record.state != "stored":
+            with trio.move_on_after(_DOWNLOAD_WAIT_SECONDS):
+                await self._downloads.start(room, record).wait()
+            state, reason = await room.store.run(media.outcome_of, record.sealed.file)
+            if state != "stored":
+                raise Unavailable(reason or "it is still downloading")
+        try:
+            file = await files.copy_out(room.store, record.sealed, self._gate.folder)
+        except (Unreadable, OSError) as damage:
+            log.error("%s: cannot open a file of message %s: %s", room.conversation, record.message, damage)
+            raise Unavailable("its stored copy cannot be opened") from None
+        self._gate.attachments[record.handle] = file.path.resolve()
+        return file
+
+    async def excerpt(self, file: File, offset: int = 0) -> str:
+        end = offset + MAX_DOCUMENT_CHARS
+        text = await documents.text_of(self._room.services, file, end + 1)
+        if text is None:
+            return "(no text could be read from it)"
+        return text[offset:end] + (
+            f"\n(cut here; open_attachment with offset {end} gives more)" if text[end:] else ""
+        )

@@ -1,0 +1,70 @@
+"""Keeping the paths in a tool's arguments inside the conversation. Shell commands are not parsed."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+_PATH_KEY = re.compile(
+    r"((^|_)(path|dir|directory|folder|file|filename)|Path|Dir|File)s?$|^(cwd|workdir|filepath)$"
+)
+# These take a web address or a local path.
+_SOURCE_KEY = re.compile(r"(^|_)(url|uri|image|video|audio|media|source)s?$", re.I)
+_REMOTE = re.compile(r"(https?://|data:)", re.I)
+_BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
+# The file headers of a multi-file patch.
+_PATCH_HEADER = re.compile(r"^(\s*\*\*\*\s*\w+\s+File:\s*)(.+?)\s*$", re.M | re.I)
+
+
+class Outside(Exception):
+    pass
+
+
+def confine(
+    arguments: Mapping[str, Any], workspace: Path, is_ours: Callable[[Path], bool]
+) -> tuple[dict[str, Any], list[Path]]:
+    """The arguments with each path made absolute and free of links, and those paths. Raises `Outside`."""
+    found: list[Path] = []
+
+    def resolve(written: str) -> str:
+        local = unquote(urlsplit(written).path) if written.lower().startswith("file:") else written
+        try:
+            path = (workspace / Path(local).expanduser()).resolve()
+        except (OSError, RuntimeError, ValueError):
+            raise Outside from None
+        if not is_ours(path):
+            raise Outside
+        found.append(path)
+        return str(path)
+
+    def visit(key: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {inner: visit(str(inner), item) for inner, item in value.items()}
+        if isinstance(value, list):
+            return [visit(key, item) for item in value]
+        if not isinstance(value, str) or not value.strip():
+            return value
+        if key == "patch":
+            return _PATCH_HEADER.sub(
+                lambda m: m[1] + " -> ".join(resolve(p.strip()) for p in m[2].split("->")), value
+            )
+        if _PATH_KEY.search(key):
+            return resolve(value.strip())
+        if _SOURCE_KEY.search(key) and not _REMOTE.match(value.strip()):
+            is_site = key.lower() in ("url", "urls") and _BARE_HOST.match(value.strip())
+            return f"https://{value.strip()}" if is_site else resolve(value.strip())
+        return value
+
+    return visit("", arguments), found
+
+
+def digests(paths: Iterable[Path]) -> dict[str, str]:
+    """What each regular file holds now."""
+    found = {}
+    for path in paths:
+        if path.is_file():
+            with path.open("rb") as file:
+                found[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found

@@ -1,0 +1,1 @@
+"""The chat commands. Each runs in one transaction with its reply, so it takes effect once."""

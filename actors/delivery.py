@@ -1,0 +1,114 @@
+"""Turning the agent's reply into posts, in the same transaction that ends its turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..platforms.port import MAX_FILE_BYTES, Unavailable
+from . import files, prompt
+from .agent import Reply
+from .authority.gate import Gate
+from .memory import tier1
+from .store import conversations, memories, outbox, turns
+from .store.media import Sealed
+from .store.memories import Memory
+from .store.outbox import Draft
+from .store.transaction import Tx
+from .venue import Room
+from .wording import inline, shorten
+
+MAX_REPLY_CHARS = 100_000
+MAX_REPLY_FILES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Outgoing:
+    name: str
+    sealed: Sealed | None = None
+    objection: str | None = None
+
+
+async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, reply: Reply) -> None:
+    outgoing = [
+        await _seal(room, gate, path)
+        if index < MAX_REPLY_FILES
+        else _Outgoing(path.name, objection="too_many")
+        for index, path in enumerate(dict.fromkeys(reply.files))
+    ]
+    await room.store.insist(_queue, room, turn, gate, session, reply.text, outgoing)
+
+
+async def _seal(room: Room, gate: Gate, written: Path) -> _Outgoing:
+    try:
+        path = written.resolve(strict=True)
+        if not (gate.owns(path) or gate.rights.owner) or not path.is_file() or path.stat().st_nlink > 1:
+            return _Outgoing(written.name, objection="path_outside")
+        attachment = files.describe(path)
+        most = min(room.venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES)
+        if not most or (attachment.size or 0) > most:
+            return _Outgoing(written.name, objection="too_large" if most else "unsupported")
+        return _Outgoing(written.name, await files.seal_local(room.store, path, attachment))
+    except (OSError, Unavailable):
+        return _Outgoing(written.name, objection="unreadable")
+
+
+def _queue(
+    tx: Tx, room: Room, turn: turns.Record, gate: Gate, session: str, text: str, outgoing: Sequence[_Outgoing]
+) -> None:
+    gate.require_live(tx)
+    turns.end(tx, turn.id, "done", "" if text or outgoing else "the agent chose to say nothing")
+    conversation, target = room.conversation, turn.question.target
+    allowed, remarks = [], []
+    for file in outgoing:
+        size = (file.sealed and file.sealed.attachment.size) or 0
+        if objection := gate.let_file_out(tx, size, file.objection):
+            remarks.append(
+                room.phrase("file_withheld", name=inline(file.name), why=room.phrase(f"file_{objection}"))
+            )
+        else:
+            allowed.append(file.sealed)
+    if len(text) > MAX_REPLY_CHARS:
+        text = text[:MAX_REPLY_CHARS]
+        remarks.append(room.phrase("reply_cut", chars=MAX_REPLY_CHARS))
+    if text or allowed:
+        remarks += recording_notice(tx, room)
+
+    parts = room.venue.connector.split("\n\n".join([text, *remarks]).strip()) if text or remarks else []
+    for index, part in enumerate(parts):
+        is_last = index == len(parts) - 1
+        line = _without(part, remarks) if text else None
+        memory = _exchange(tx, room, turn, session, text) if is_last and text else None
+        outbox.add(
+            tx, conversation, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id
+        )
+    for sealed in allowed:
+        outbox.add(tx, conversation, Draft(target, file=sealed), turn.id)
+
+
+def recording_notice(tx: Tx, room: Room) -> list[str]:
+    """What is recorded, once per chat."""
+    if conversations.get(tx, room.conversation.id).noticed or not room.settings.recording_notice:
+        return []
+    room.updated(tx, noticed=True)
+    return [room.phrase("recording", hours=f"{room.settings.tier0_ttl_seconds / 3600:.3g}")]
+
+
+def _without(part: str, remarks: Sequence[str]) -> str:
+    for remark in remarks:
+        part = part.replace(remark, "")
+    return part.strip() or "…"
+
+
+def _exchange(tx: Tx, room: Room, turn: turns.Record, session: str, answer: str) -> Memory:
+    ask = turn.question.message
+    return Memory(
+        memories.new_id(),
+        "exchange",
+        shorten(prompt.spoken(ask, room.name_of), tier1.MAX_QUESTION_CHARS),
+        ask.author.id,
+        room.name_of(ask.author),
+        tx.now,
+        session,
+        ask.id,
+        shorten(answer, tier1.MAX_ANSWER_CHARS),
+    )

@@ -1,0 +1,205 @@
+"""What each inbox event means. One function decides whether a message starts, joins or stops a turn."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ..platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message
+from . import courier
+from .addressing import BOT_EXCHANGE_SECONDS, MAX_BOT_TURNS, MAX_MESSAGE_CHARS, MAX_WAITING_QUESTIONS
+from .authority import approvals
+from .commands import tag
+from .commands.call import Call
+from .commands.erasing import Erased
+from .commands.parsing import slash_command, tag_words
+from .memory import forgetting, forking
+from .store import derivations, inbox, lanes, messages, turns
+from .store.transaction import Tx
+from .store.turns import Question
+from .turn import Turn
+from .venue import Room
+
+CHAT_LANE = ""
+_HAN = re.compile("[\u4e00-\u9fff]")
+_KANA = re.compile("[\u3040-\u30ff]")
+
+
+class Dispatcher:
+    def __init__(self, running: Mapping[str, Turn]) -> None:
+        self._running = running
+        self._told_busy = False
+
+    async def handle(self, room: Room, seq: int) -> Erased | None:
+        """Handle one inbox item and mark it done. Returns a clear that is still to be reported."""
+        item = await room.store.run(inbox.read, room.conversation, seq)
+        event = item.event
+        if isinstance(event, Message | Command | Decision):
+            await self._learn_names(room, event)
+        if isinstance(event, Message | Command | Choice) and await self._joins_a_turn(room, item, event):
+            return None
+        # A copy, since the store's thread must not read a dict that this one changes.
+        return await room.store.run(self._apply, room, item, list(self._running.values()))
+
+    async def _learn_names(self, room: Room, event: Message | Command | Decision) -> None:
+        if isinstance(event, Decision) or tag_words(event.text) is not None:
+            await room.venue.directory.learn([event.author])
+
+    async def _joins_a_turn(self, room: Room, item: inbox.Item, event: Message | Command | Choice) -> bool:
+        """Hand an answer or a steer to the turn that it is for."""
+        agent = room.services.agent
+        for turn in list(self._running.values()):
+            if (answer := _answer_for(turn, item, event)) is not None and turn.open_question:
+                question, turn.open_question = turn.open_question, None
+                await room.store.run(self._note_joined, room, item, turn, "clarified")
+                agent.clarify(question.id, answer)
+                return True
+        if isinstance(event, Choice) or item.rule == "not_addressed":
+            return False
+        name, words = slash_command(event.text)
+        for turn in _turns_meant(room, event, self._running.values()) if name == "steer" and words else ():
+            if agent.steer(turn, f"{room.name_of(event.author)} adds: {words}"):
+                await room.store.run(self._note_joined, room, item, turn, "command")
+                return True
+        return False
+
+    def _note_joined(self, tx: Tx, room: Room, item: inbox.Item, turn: Turn, rule: str) -> None:
+        inbox.finish(tx, item.seq, rule)
+        if isinstance(item.event, Message) and (session := turns.session_of(tx, turn.record.id)):
+            derivations.note_shown(tx, room.conversation, turn.record.id, session, [item.event.id])
+
+    def _apply(self, tx: Tx, room: Room, item: inbox.Item, running: list[Turn]) -> Erased | None:
+        inbox.finish(tx, item.seq)
+        match event := item.event:
+            case Edited():
+                forgetting.edit_message(tx, room, event)
+            case Deleted():
+                forgetting.delete_message(tx, room, event.message_id)
+            case Echo():
+                courier.confirm_echo(tx, room, event)
+            case Fork():
+                forking.fork(tx, room, event)
+            case Decision():
+                reply = approvals.judge(
+                    tx, room, event.approval, event.author, event.approved, event.verified
+                )
+                if reply and not event.verified:
+                    room.notify(tx, room.target_of(event), reply)
+            case Message() | Command() if item.rule != "not_addressed":
+                return self._on_addressed(tx, room, item, event, running)
+        return None
+
+    def _on_addressed(
+        self, tx: Tx, room: Room, item: inbox.Item, event: Message | Command, running: list[Turn]
+    ) -> Erased | None:
+        name, words = slash_command(event.text)
+        arguments = tag_words(event.text)
+        if item.rule == "too_long":
+            room.notify(tx, room.target_of(event), room.phrase("too_long", chars=MAX_MESSAGE_CHARS))
+        elif event.author.kind == "bot" and not _bot_may_go_on(tx, room):
+            inbox.finish(tx, item.seq, "bot_exchange")
+        elif arguments is not None or name == "help":
+            inbox.finish(tx, item.seq, "command")
+            return tag.run(Call(tx, room, event, item.seq, arguments or ""))
+        elif name == "steer" and words:
+            # Too early or too late to steer, so it is the next question.
+            self._queue(tx, room, item, replace(_as_message(tx, event), text=words))
+        elif (
+            name in ("stop", "new", "reset", "steer")
+            or isinstance(event, Command)
+            or room.services.agent.is_command(name)
+        ):
+            inbox.finish(tx, item.seq, "command")
+            room.notify(tx, room.target_of(event), _control(tx, room, event, name, running))
+        else:
+            stored = messages.get(tx, room.conversation, event.id)
+            self._queue(tx, room, item, replace(event, text=stored.text) if stored else event)
+        return None
+
+    def _queue(self, tx: Tx, room: Room, item: inbox.Item, message: Message) -> None:
+        conversation = room.conversation
+        waiting = turns.count(tx, conversation, "queued")
+        if messages.was_deleted(tx, conversation, message.id):
+            inbox.finish(tx, item.seq, "withdrawn")
+        elif waiting >= MAX_WAITING_QUESTIONS:
+            inbox.finish(tx, item.seq, "busy")
+            if not self._told_busy:
+                room.notify(tx, room.target_of(message), room.phrase("busy", count=MAX_WAITING_QUESTIONS))
+            self._told_busy = True
+        else:
+            self._told_busy &= waiting > MAX_WAITING_QUESTIONS // 2
+            if message.text.strip() and (language := _language_of(message.text)) != conversation.language:
+                room.updated(tx, language=language)
+            target = room.target_of(item.event if isinstance(item.event, Command) else message)
+            turns.add(tx, conversation, _lane_of(message), Question(message, replace(target, private=False)))
+
+
+def _lane_of(event: Message | Command) -> str:
+    return (event.thread if isinstance(event, Message) else None) or CHAT_LANE
+
+
+def _language_of(text: str) -> str:
+    return "zh" if _HAN.search(text) and not _KANA.search(text) else "en"
+
+
+def _as_message(tx: Tx, event: Message | Command) -> Message:
+    if isinstance(event, Message):
+        return event
+    return Message(
+        event.chat, event.id, event.author, event.text, tx.now, direct=event.direct, route=event.route
+    )
+
+
+def _bot_may_go_on(tx: Tx, room: Room) -> bool:
+    conversation = room.conversation
+    so_far = conversation.bot_turns if tx.now - conversation.bot_turn_at < BOT_EXCHANGE_SECONDS else 0
+    room.updated(tx, bot_turns=so_far + 1, bot_turn_at=tx.now)
+    return so_far < MAX_BOT_TURNS
+
+
+def _answer_for(turn: Turn, item: inbox.Item, event: Message | Command | Choice) -> str | None:
+    """Only the asker answers. Inside the question's thread they need not mention us."""
+    question = turn.open_question
+    if question is None or event.author.id != turn.asker.id or isinstance(event, Command):
+        return None
+    if isinstance(event, Choice):
+        return event.answer if event.question == question.id else None
+    in_its_thread = event.thread is not None and event.thread == turn.record.question.target.thread
+    in_its_lane = item.rule != "not_addressed" and _lane_of(event) == turn.record.lane
+    words = event.text.strip()
+    is_aside = item.rule == "not_addressed" and event.mentions
+    if not (in_its_thread or in_its_lane) or is_aside or not words or slash_command(words)[0]:
+        return None
+    numbered = {str(number): option for number, option in enumerate(question.options, start=1)}
+    return numbered.get(words.rstrip("."), words)
+
+
+def _turns_meant(room: Room, event: Message | Command, running: Iterable[Turn]) -> list[Turn]:
+    """Those that this person may stop or steer: in this thread, or outside threads any, this lane's first."""
+    lane = _lane_of(event)
+    theirs = [
+        turn for turn in running if turn.asker.id == event.author.id or room.settings.is_admin(event.author)
+    ]
+    here = [turn for turn in theirs if lane in (turn.record.lane, turn.record.question.target.thread)]
+    return here or (theirs if lane == CHAT_LANE else [])
+
+
+def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: list[Turn]) -> str:
+    if name == "steer":
+        return room.phrase("steer_usage")
+    if name not in ("stop", "new", "reset"):
+        return room.phrase("command_not_here", name=name)
+    meant = _turns_meant(room, event, running)
+    if name == "stop":
+        stopped = [
+            turns.end(tx, turn.record.id, "stopped", f"stopped by {event.author.id}") for turn in meant
+        ]
+        return room.phrase("stopped" if any(stopped) else "not_yours" if running else "nothing_running")
+    lane = _lane_of(event)
+    for turn in running:
+        if turn.record.lane == lane:
+            if turn not in meant:
+                return room.phrase("not_yours")
+            turns.end(tx, turn.record.id, "stopped", f"stopped by {event.author.id}")
+    if session := lanes.sessions(tx, room.conversation).get(lane):
+        lanes.retire(tx, room.conversation.id, [session])
+    return room.phrase("fresh_start")

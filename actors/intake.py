@@ -1,0 +1,287 @@
+"""The way in: events are sorted, sealed and committed in batches, before anything is acknowledged.
+
+Chatter goes straight to Tier-0 and wakes nobody. Only what needs an actor enters the inbox.
+"""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import trio
+
+from ..platforms.port import (
+    Choice,
+    Command,
+    Decision,
+    Deleted,
+    Echo,
+    Edited,
+    Event,
+    Fork,
+    Message,
+    NotStored,
+)
+from . import addressing
+from .addressing import MAX_MESSAGE_CHARS, RULES, TRIGGERS
+from .commands.parsing import asks_to_enable, tag_words
+from .faults import report
+from .registry import Doorbell
+from .store import conversations, inbox, media, messages, outbox, state
+from .store.transaction import Conversation, Tx
+from .venue import Room, Venue
+
+log = logging.getLogger(__name__)
+# How far a flooded chat's Tier-0 may overshoot before it is cut back. Reads never see the excess.
+_TRIM_EVERY = 64
+
+
+class Batch:
+    """The receipt for everything submitted while the previous commit was under way."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.state: dict[str, Any] = {}
+        self.failure: str | None = None
+        self.settled = trio.Event()
+
+    async def wait(self) -> None:
+        if not self.settled.is_set():
+            await self.settled.wait()
+        if self.failure:
+            raise NotStored(self.failure)
+
+
+class Intake:
+    def __init__(self, venue: Venue) -> None:
+        self._venue = venue
+        self._open = Batch()
+        self._doorbell = Doorbell()
+        # Messages added per conversation since its last trim. Touched only on the store's thread.
+        self._untrimmed: Counter[int] = Counter()
+        self.last_event_at: float | None = None
+
+    def submit(self, events: Sequence[Event], state: Mapping[str, Any] | None = None) -> Batch:
+        self._open.events += events
+        if state:
+            self._open.state.update(state)
+        self._doorbell.ring()
+        return self._open
+
+    async def run(self) -> None:
+        services = self._venue.services
+        while True:
+            await self._doorbell.wait()
+            batch, self._open = self._open, Batch()
+            try:
+                for event in await self._commit(batch):
+                    services.agent.pass_on(self._venue.name, event)
+            except NotStored as failure:
+                # What is waiting fails too: its cursor would otherwise skip the events that were lost.
+                waiting, self._open = self._open, Batch()
+                batch.failure = waiting.failure = str(failure)
+                waiting.settled.set()
+            if batch.events:
+                self.last_event_at = services.store.now()
+            batch.settled.set()
+
+    async def _commit(self, batch: Batch) -> list[Event]:
+        store = self._venue.services.store
+        try:
+            return await store.run(self._admit, batch.events, batch.state)
+        except NotStored:
+            raise
+        except Exception as error:  # noqa: BLE001
+            if len(batch.events) <= 1:
+                report(f"{self._venue.name}: skipped an event that cannot be stored", error)
+                return await store.run(self._admit, [], batch.state)
+        # One bad event must not cost the others.
+        for_hermes = []
+        for event in batch.events:
+            single = Batch()
+            single.events.append(event)
+            for_hermes += await self._commit(single)
+        return for_hermes + await store.run(self._admit, [], batch.state)
+
+    def _admit(self, tx: Tx, events: Sequence[Event], new_state: Mapping[str, Any]) -> list[Event]:
+        sorter = _Sorter(tx, self._venue)
+        for event in events:
+            sorter.sort(event)
+        messages.add(tx, sorter.rows)
+        state.save(tx, self._venue.name, new_state)
+        for row in sorter.rows:
+            self._untrimmed[row[0]] += 1
+            if self._untrimmed[row[0]] >= _TRIM_EVERY:
+                self._trim(tx, row[0])
+        return sorter.for_hermes
+
+    def trim_all(self, tx: Tx) -> None:
+        for conversation in list(self._untrimmed):
+            self._trim(tx, conversation)
+
+    def _trim(self, tx: Tx, conversation: int) -> None:
+        del self._untrimmed[conversation]
+        settings = self._venue.policy.of(conversations.get(tx, conversation).chat)
+        messages.trim(tx, conversation, settings.tier0_max_count)
+
+
+class _Sorter:
+    """Decides where each event of one batch goes."""
+
+    def __init__(self, tx: Tx, venue: Venue) -> None:
+        self._tx = tx
+        self._venue = venue
+        self.rows: list[messages.Row] = []
+        self.for_hermes: list[Event] = []
+
+    def sort(self, event: Event) -> None:
+        tx, policy = self._tx, self._venue.policy
+        known = conversations.find(tx, self._venue.name, event.chat)
+        if not (known and known.peer) and (peer := _peer_of(event)):
+            known = conversations.update(tx, self._conversation(event), peer=peer)
+        if isinstance(event, Echo):
+            if known and outbox.in_doubt(tx, known):
+                inbox.add(tx, known, event, "")
+        elif policy.enables(known) if known else policy.lists(event.chat, ""):
+            self._sort_enabled(known or self._conversation(event), event)
+        elif isinstance(event, Message | Command | Decision | Choice):
+            self._sort_other(known, event)
+        elif known and isinstance(event, Deleted) and messages.get(tx, known, event.message_id):
+            inbox.add(tx, known, event, "")  # Stored while the chat was still enabled.
+
+    def _conversation(self, event: Event) -> Conversation:
+        return conversations.ensure(self._tx, self._venue.name, event.chat)
+
+    def _sort_enabled(self, conversation: Conversation, event: Event) -> None:
+        settings = self._venue.policy.of(event.chat)
+        match event:
+            case Message():
+                self._sort_message(conversation, event)
+            case Edited() if event.message.author.kind != "self":
+                inbox.add(self._tx, conversation, replace(event, message=_bounded(event.message)), "")
+            case Deleted() | Fork() | Decision(verified=True):
+                inbox.add(self._tx, conversation, event, "")
+            case Command() | Decision() | Choice():
+                if objection := addressing.objection_to(event.author, settings):
+                    self._decline(conversation, event, objection)
+                else:
+                    inbox.add(self._tx, conversation, event, "command")
+
+    def _sort_message(self, conversation: Conversation, message: Message) -> None:
+        tx = self._tx
+        if message.at <= conversation.cleared_at:
+            return
+        settings = self._venue.policy.of(message.chat)
+        if conversation.bot_turns and message.author.kind in ("member", "guest"):
+            conversation = conversations.update(tx, conversation, bot_turns=0)
+        if settings.triggers.reply and self._follows_us(conversation, message):
+            message = replace(message, replies_to_us=True)
+        rule = addressing.rule_for(message, settings, tx.now)
+        if rule != "not_addressed":
+            message = addressing.without_prefix(message, settings)
+            if rule in TRIGGERS and len(message.text) > MAX_MESSAGE_CHARS:
+                rule = "too_long"
+        if message.quoted:
+            self._keep(conversation, message.quoted, tx.now)
+        message = _bounded(message)
+        if rule == "not_addressed" or tag_words(message.text) is None:
+            self._keep(conversation, message, min(message.at, tx.now), asks=rule in TRIGGERS)
+        if rule in TRIGGERS or rule == "too_long":
+            inbox.add(tx, conversation, message, rule)
+        elif rule != "not_addressed":
+            self._decline(conversation, message, rule)
+        elif conversation.id in self._venue.listening:
+            inbox.add(tx, conversation, message, rule)
+
+    def _follows_us(self, conversation: Conversation, message: Message) -> bool:
+        if message.quotes:
+            return outbox.is_known(self._tx, conversation, message.quotes)
+        if message.thread and not message.mentions:
+            return messages.we_spoke_in(self._tx, conversation, message.thread)
+        return False
+
+    def _keep(self, conversation: Conversation, message: Message, since: float, asks: bool = False) -> None:
+        """Our own posts are kept as they are delivered, with what they were made from, and never here."""
+        ttl = self._venue.policy.of(conversation.chat).tier0_ttl_seconds
+        expires_at = (self._tx.now if asks else since) + ttl
+        if (
+            message.author.kind != "self"
+            and message.at > conversation.cleared_at
+            and expires_at > self._tx.now
+        ):
+            self.rows.append(messages.row(self._tx, conversation, _bounded(message), expires_at))
+            if message.attachments:
+                media.want(self._tx, conversation, message)
+
+    def _sort_other(self, known: Conversation | None, event: Message | Command | Decision | Choice) -> None:
+        """Of a chat that is not enabled, only the ids of what addresses us are kept."""
+        for_hermes = not isinstance(event, Message) or self._is_for_hermes(event)
+        addressed = isinstance(event, Message) and (event.direct or event.mentions_us)
+        if event.author.kind == "self" or not (for_hermes or addressed):
+            return
+        tx, policy = self._tx, self._venue.policy
+        room = Room(self._venue, known or self._conversation(event))
+        if (
+            isinstance(event, Message | Command)
+            and asks_to_enable(event.text)
+            and room.settings.is_admin(event.author)
+        ):
+            if room.settings.mode == "active":
+                inbox.add(tx, room.conversation, event, "command")
+            return
+        too_old = room.settings.max_answer_age_seconds or float("inf")
+        if room.conversation.switch == "off":
+            rule = "disabled"
+        elif policy.settings.other_chats == "ignore" or not for_hermes:
+            rule = "not_enabled"
+        elif room.settings.mode == "observe":
+            rule = "observe"
+        elif isinstance(event, Message) and tx.now - event.at > too_old:
+            rule = "too_old"
+        else:
+            rule = "to_hermes"
+        is_tag = isinstance(event, Message | Command) and tag_words(event.text) is not None
+        if not self._decline(room.conversation, event, rule):
+            return
+        if isinstance(event, Command) and is_tag:
+            room.notify(tx, room.target_of(event), room.phrase("not_enabled"))
+        elif rule == "to_hermes":
+            self.for_hermes.append(event)
+
+    def _is_for_hermes(self, message: Message) -> bool:
+        rules = self._venue.builtin_rules
+        return rules.is_for_hermes(message) if rules else message.direct or message.mentions_us
+
+    def _decline(
+        self, conversation: Conversation, event: Message | Command | Decision | Choice, rule: str
+    ) -> bool:
+        if not inbox.add(self._tx, conversation, event, rule, waiting=False):
+            return False
+        meaning, setting = RULES[rule]
+        level = logging.INFO if rule in ("to_hermes", "observe", "bot") else logging.WARNING
+        advice = f" (setting: {setting})" if setting else ""
+        log.log(
+            level,
+            "%s: no turn for %s from %s: %s%s",
+            conversation,
+            event.id,
+            event.author.id,
+            meaning,
+            advice,
+        )
+        return True
+
+
+def _peer_of(event: Event) -> str:
+    if isinstance(event, Message | Command) and event.direct and event.author.kind != "self":
+        return "\n".join(event.author.ids)
+    return ""
+
+
+def _bounded(message: Message) -> Message:
+    """A quoted message is kept as a row of its own, so that deleting it leaves no copy in this one."""
+    if message.quoted is None and len(message.text) <= MAX_MESSAGE_CHARS:
+        return message
+    quotes = message.quotes or (message.quoted and message.quoted.id) or None
+    return replace(message, text=message.text[:MAX_MESSAGE_CHARS], quotes=quotes, quoted=None)

@@ -1,0 +1,55 @@
+"""People's display names, for services whose events carry only ids."""
+
+from collections.abc import Iterable
+
+import trio
+
+from ..platforms.port import Connector, Names, Person, Unavailable
+
+_MAX_NAMES = 20_000
+_MAX_NAME_CHARS = 64
+_LOOKUP_SECONDS = 3
+_KEEP_SECONDS = 6 * 3600
+_RETRY_SECONDS = 600
+
+
+class Directory:
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self._names: dict[str, str] = {}
+        self._fresh_until: dict[str, float] = {}
+        self._lookups = trio.CapacityLimiter(4)
+
+    def name_of(self, person: Person) -> str:
+        """One short line, whatever its owner typed."""
+        name = person.name or self._names.get(person.id) or person.id
+        return " ".join(name.split())[:_MAX_NAME_CHARS]
+
+    async def learn(self, people: Iterable[Person]) -> None:
+        """Look up the nameless, in the order given, for a few seconds at most."""
+        if len(self._fresh_until) > _MAX_NAMES:
+            self._fresh_until.clear()
+            self._names.clear()
+        now = trio.current_time()
+        nameless = {}
+        for person in people:
+            if person.name:
+                self._names[person.id] = person.name
+                self._fresh_until[person.id] = now + _KEEP_SECONDS
+            elif person.kind != "self" and self._fresh_until.get(person.id, now) <= now:
+                nameless[person.id] = person
+        if nameless and isinstance(self._connector, Names):
+            with trio.move_on_after(_LOOKUP_SECONDS):
+                async with trio.open_nursery() as nursery:
+                    for person_id in nameless:
+                        await self._lookups.acquire_on_behalf_of(slot := object())
+                        nursery.start_soon(self._look_up, self._connector, person_id, slot)
+
+    async def _look_up(self, names: Names, person_id: str, slot: object) -> None:
+        try:
+            self._names[person_id] = await names.name_of(person_id)
+            self._fresh_until[person_id] = trio.current_time() + _KEEP_SECONDS
+        except Unavailable:
+            self._fresh_until[person_id] = trio.current_time() + _RETRY_SECONDS
+        finally:
+            self._lookups.release_on_behalf_of(slot)

@@ -1,0 +1,41 @@
+"""Running standing jobs, as ordinary turns with their creator's rights."""
+
+from zoneinfo import ZoneInfo
+
+from ..platforms.port import Message, Target
+from . import schedule
+from .store import jobs, ledger, turns
+from .store.transaction import Tx
+from .venue import Room
+
+
+def queue_due(tx: Tx, room: Room) -> None:
+    conversation = room.conversation
+    for job in jobs.every(tx, conversation).values():
+        if job.state != "active" or job.next_run > tx.now:
+            continue
+        task = job.task
+        # Counted from now, so that downtime gives one run and not one for each missed time.
+        following = schedule.next_run(task.schedule, ZoneInfo(task.zone), tx.now)
+        if following is None:
+            jobs.delete(tx, job.id)
+        else:
+            jobs.update(tx, job.id, "active", following)
+        if not room.active or any(turn.question.job == job.id for turn in turns.unfinished(tx, conversation)):
+            continue
+        message = Message(
+            conversation.chat,
+            f"{job.id}@{job.next_run:.0f}",
+            task.creator,
+            task.description,
+            tx.now,
+            direct=conversation.direct,
+        )
+        target = Target(
+            conversation.chat,
+            route=task.route,
+            person=task.creator if conversation.direct else None,
+            direct=conversation.direct,
+        )
+        turns.add(tx, conversation, job.id, turns.Question(message, target, job=job.id))
+        ledger.record(tx, conversation, "job_due", requester=task.creator.id, action=job.id)

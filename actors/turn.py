@@ -1,0 +1,282 @@
+"""One turn, from its place in the queue to its reply, and what the agent may ask of it meanwhile."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import trio
+
+from ..platforms.port import Authorises, Ended, Outage, Person, QuestionCard, Refused, Spent, Started, Step
+from . import delivery, gauge
+from .agent import Failed, Prompt
+from .attachments import Attachments
+from .authority.gate import Gate, Over, Permit, Waiting
+from .authority.mandate import Deny
+from .briefing import Briefer, Outdated
+from .downloads import Downloads
+from .faults import backoff, report
+from .own_tools import OwnTools, failure
+from .progress import Reporter
+from .store import approvals, gauges, ledger, turns
+from .store.approvals import Approval
+from .store.transaction import Cleared, Tx
+from .venue import Room
+
+log = logging.getLogger(__name__)
+_DENIALS = {
+    "not_allowed": "this tool is not allowed for this person in this chat",
+    "expired": "the mandate has expired",
+    "stopped": "the turn has ended",
+    "path_outside": "paths must lie in this chat's folder or among this turn's files",
+    "over_budget": "today's budget is used up, and the chat has been told",
+    "no_approver": "it needs approval, and nobody is left who could give it",
+    "too_large_to_show": "it needs approval, and its arguments are too long for an approver to read",
+    "too_many_pending": "too many calls already wait for approval in this chat",
+    "approval_gone": "its approval expired or was used",
+    "mandate_changed": "the mandate changed after it was approved",
+    "files_changed": "a file that it names changed after it was requested",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class OpenQuestion:
+    id: str
+    options: tuple[str, ...]
+
+
+class Turn:
+    def __init__(self, room: Room, record: turns.Record, nursery: trio.Nursery, downloads: Downloads) -> None:
+        self.room = room
+        self.record = record
+        self.open_question: OpenQuestion | None = None
+        self.over = trio.Event()
+        self._nursery = nursery
+        self._downloads = downloads
+        self._scope = trio.CancelScope()
+        self._watchdog = trio.CancelScope()
+        self._reporter: Reporter | None = None
+        self._approval: Approval | None = None
+        self._session = ""
+        # Both exist before the agent first hears of this turn.
+        self.gate: Gate
+        self._tools: OwnTools
+
+    @property
+    def asker(self) -> Person:
+        return self.record.question.message.author
+
+    @property
+    def has_started(self) -> bool:
+        return self._reporter is not None
+
+    def halt(self) -> None:
+        """The store says that it has ended, or is to start afresh."""
+        self._scope.cancel()
+
+    async def run(self) -> None:
+        outcome: Literal["done", "failed", "stopped"] = "stopped"
+        try:
+            with self._scope:
+                outcome = await self._run()
+        except (Over, Cleared):
+            pass
+        except Exception as error:  # noqa: BLE001
+            report(f"{self.room.conversation}: turn {self.record.id} crashed", error)
+            outcome = await self._fail("failed", f"a bug ({type(error).__name__}); see the log")
+        if self._reporter:
+            self._reporter.tell(Ended(outcome))
+
+    async def _run(self) -> Literal["done", "failed", "stopped"]:
+        room = self.room
+        if refusal := await self._service_refusal():
+            await room.store.insist(turns.end, self.record.id, "refused", refusal.reason)
+            log.warning("%s: the service allows no turn: %s", room.conversation, refusal.reason)
+            return "failed"
+        async with room.services.turn_slots:
+            await room.services.agent.ready()
+            if not await room.store.insist(self._start):
+                return "stopped"
+            self._reporter = Reporter(self._nursery, room, self.record.id, self.record.question.target)
+            self._reporter.tell(Started(self.record.question.message.text))
+            try:
+                with self._watchdog:
+                    self._keep_alive()
+                    result = await room.services.agent.run(self, await self._prompt())
+                if self._watchdog.cancelled_caught:
+                    return await self._fail("timed_out", "no progress within turn_timeout_seconds")
+                if isinstance(result, Failed):
+                    return await self._fail("failed", result.reason)
+                await delivery.deliver(room, self.record, self.gate, self._session, result)
+                return "done"
+            finally:
+                shutil.rmtree(self.gate.folder, ignore_errors=True)
+
+    async def _service_refusal(self) -> Refused | None:
+        connector, failures = self.room.venue.connector, 0
+        while isinstance(connector, Authorises):
+            try:
+                verdict = await connector.may_start(self.record.question.target)
+                return verdict if isinstance(verdict, Refused) else None
+            except Outage:
+                await trio.sleep(backoff(failures))
+                failures += 1
+        return None
+
+    def _start(self, tx: Tx) -> bool:
+        """Committed before the agent hears of it, so that a crash can tell what may have happened."""
+        room = self.room
+        # Read again: the question may have been edited or withdrawn while it waited.
+        queued = next(
+            (turn for turn in turns.unfinished(tx, room.conversation) if turn.id == self.record.id), None
+        )
+        if queued is None:
+            return False
+        record = replace(queued, starts=queued.starts + 1)
+        self._approval = approvals.unsettled(tx, room.conversation).get(queued.question.approval or "")
+        folder = self._approval.call.folder if self._approval else record.id
+        self.gate = Gate(room, record, room.store.folders.scratch / folder)
+        charge = {} if queued.starts or queued.question.approval else {"turns": 1}
+        if queued.question.approval and not self._approval:
+            turns.end(tx, record.id, "refused", "its approval expired or was cancelled")
+        elif not self.gate.has_room(tx, {**charge, "tokens": 1}):
+            turns.end(tx, record.id, "refused", "a daily budget is used up (setting: mandate.limits)")
+        else:
+            ledger.spend(tx, room.conversation, self.asker.id, charge)
+            turns.start(tx, record.id)
+            self.record = record
+            return True
+        return False
+
+    async def _prompt(self) -> Prompt:
+        room = self.room
+        attachments = Attachments(room, self.gate, self._downloads)
+        room.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        while True:
+            with suppress(Outdated):
+                briefer = Briefer(room, self.record, self.gate, attachments)
+                prompt = await briefer.gather(self._approval.call.attachments if self._approval else ())
+                break
+        await room.store.run(self.gate.require_live)
+        self._session = prompt.session
+        self._tools = OwnTools(room, self.record, self.gate, attachments, prompt.session)
+        return prompt
+
+    async def _fail(self, phrase: str, reason: str) -> Literal["failed"]:
+        def record(tx: Tx) -> None:
+            if turns.end(tx, self.record.id, "failed", reason):
+                log.warning("%s: turn %s failed: %s", self.room.conversation, self.record.id, reason)
+                self.room.notify(tx, self.record.question.target, self.room.phrase(phrase), self.record.id)
+
+        await self.room.store.insist(record)
+        return "failed"
+
+    def _keep_alive(self) -> None:
+        self._watchdog.deadline = trio.current_time() + self.room.settings.turn_timeout_seconds
+
+    def _tell(self, progress: Step | Spent) -> None:
+        if self._reporter:
+            self._reporter.tell(progress)
+
+    # What the agent calls. Each raises `Over` or `Cleared`, or denies, once the turn has ended.
+
+    async def before_model_call(self) -> frozenset[str] | None:
+        """The tools to offer; None for all."""
+
+        def check(tx: Tx) -> tuple[bool, frozenset[str] | None]:
+            self.gate.require_live(tx)
+            if not (affordable := self.gate.has_room(tx, {"tokens": 1})):
+                turns.end(tx, self.record.id, "refused", "the token budget ran out (setting: mandate.limits)")
+                tx.wake("actor", self.room.conversation.id)
+            return affordable, self.gate.offers(tx)
+
+        self._keep_alive()
+        affordable, offered = await self.room.store.run(check)
+        if not affordable:
+            raise Over
+        return offered
+
+    async def spend(self, spent: Spent, by_subagent: bool = False) -> None:
+        def record(tx: Tx) -> None:
+            conversation = self.room.conversation
+            ledger.spend(
+                tx, conversation, self.asker.id, {"tokens": spent.input_tokens + spent.output_tokens}
+            )
+            if not by_subagent:
+                reading = gauge.advance(
+                    gauges.get(tx, conversation), spent, self._session, self.record.id, tx.now
+                )
+                with suppress(Cleared):
+                    gauges.put(tx, conversation, reading)
+
+        await self.room.store.run(record)
+        self._tell(replace(spent, window=None) if by_subagent else spent)
+
+    async def request(self, tool: str, arguments: Mapping[str, Any]) -> Permit | str:
+        """Either a permit for the agent to run the tool, or the tool's result as JSON."""
+        self._keep_alive()
+        return await self._act_on(await self.gate.check(tool, arguments))
+
+    async def resume_approved(self) -> tuple[str, Mapping[str, Any], Permit | str] | None:
+        """In a continuation, once: the stored call, and what `request` would give for it."""
+        approval, self._approval = self._approval, None
+        if approval is None:
+            return None
+        return (
+            approval.call.tool,
+            approval.call.arguments,
+            await self._act_on(await self.gate.resume(approval)),
+        )
+
+    async def finish(self, permit: Permit, succeeded: bool, made: Iterable[Path] = ()) -> None:
+        self._keep_alive()
+        self.gate.made.update(made)
+        await self.gate.finish(permit, succeeded)
+        self._tell(
+            Step(
+                permit.operation.id, permit.operation.tool, "done" if succeeded else "failed", permit.approval
+            )
+        )
+
+    async def ask_after_all(self, permit: Permit) -> str:
+        self._tell(Step(permit.operation.id, permit.operation.tool, "failed"))
+        return _explain(await self.gate.ask_after_all(permit))
+
+    async def ask(self, question_id: str, question: str, options: Sequence[str]) -> None:
+        """Put a clarify question to the asker. The answer comes through `Agent.clarify`."""
+        room = self.room
+        listed = [f"{number}. {option}" for number, option in enumerate(options, start=1)]
+        text = "\n\n".join(filter(None, [question, "\n".join(listed), room.phrase("clarify_hint")]))
+        card = QuestionCard(question_id, question, tuple(options))
+
+        def post(tx: Tx) -> None:
+            self.gate.require_live(tx)
+            room.post(tx, self.record.question.target, text, turn=self.record.id, question=card)
+
+        self.open_question = OpenQuestion(question_id, tuple(options))
+        room.venue.listening.add(room.conversation.id)
+        await room.store.run(post)
+
+    async def _act_on(self, verdict: Permit | Waiting | Deny) -> Permit | str:
+        if not isinstance(verdict, Permit):
+            return _explain(verdict)
+        self._tell(Step(verdict.operation.id, verdict.operation.tool, "started", verdict.approval))
+        answer = await self._tools.answer(verdict.operation)
+        if answer is None:
+            return verdict
+        await self.finish(verdict, succeeded="error" not in json.loads(answer))
+        return answer
+
+
+def _explain(verdict: Waiting | Deny) -> str:
+    if isinstance(verdict, Deny):
+        return failure(f"Denied: {_DENIALS.get(verdict.reason, verdict.reason)}. Do not try another way.")
+    note = (
+        "It has not run. The approvers have been asked; if they agree it runs by itself and you get the "
+        "result. Do not repeat it. Say briefly that it waits for approval."
+    )
+    return json.dumps({"status": "waiting_for_approval", "approval": verdict.approval, "note": note})
