@@ -1,0 +1,189 @@
+"""From a Hermes home to each platform's settings, or to a message that names the bad key."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from ..actors.authority.mandate import OPENS_THE_SEAL
+from ..actors.settings import Block, ChatSettings, Limits, Mandate, PlatformSettings, Triggers, overlay
+from ..actors.venue import Policy
+from ..crypto.keys import MASTER_KEY_VARIABLE
+from ..platforms.catalogue import CATALOGUE
+from ..platforms.port import Setup
+from . import blocks
+from .legacy import settings as legacy
+
+_MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits}
+_OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
+_LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
+
+
+class BadConfig(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class PlatformConfig:
+    policy: Policy
+    setup: Setup
+    # What the operator should know at start, by code.
+    notes: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Path
+    raw: Mapping[str, Any]
+    env: Mapping[str, str]
+    # A platform with a bad block stays claimed, so that no other adapter takes its place.
+    platforms: Mapping[str, PlatformConfig | BadConfig]
+
+    @property
+    def master_secret(self) -> str | None:
+        return self.env.get(MASTER_KEY_VARIABLE)
+
+
+def default_home() -> Path:
+    """As Hermes finds it: the variable, else the profile chosen with `hermes profile use`."""
+    if written := os.environ.get("HERMES_HOME", "").strip():
+        return Path(written).expanduser()
+    root = Path.home() / ".hermes"
+    chosen = root / "active_profile"
+    profile = chosen.read_text().strip() if chosen.exists() else ""
+    return root / "profiles" / profile if profile not in ("", "default") else root
+
+
+def read(home: Path) -> Config:
+    """Raises `BadConfig` if config.yaml is missing or is not YAML."""
+    # Imported here, since the gateway passes its own reading to `interpret`.
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    path = home / "config.yaml"
+    yaml = YAML(typ="safe")
+    yaml.version = (1, 1)  # As Hermes reads it.
+    try:
+        raw = yaml.load(path.read_text("utf-8-sig")) or {}
+    except FileNotFoundError:
+        raise BadConfig(f"{path} does not exist. Set HERMES_HOME, or run `troupe setup`") from None
+    except (YAMLError, UnicodeDecodeError, OSError) as error:
+        raise BadConfig(f"{path} cannot be read as UTF-8 YAML: {error}") from None
+    if not isinstance(raw, Mapping):
+        raise BadConfig(f"{path} must hold keys and values")
+    return interpret(home, raw)
+
+
+def interpret(home: Path, raw: Mapping[str, Any]) -> Config:
+    try:
+        saved = dotenv_values(home / ".env", encoding="utf-8-sig")
+    except (UnicodeDecodeError, OSError) as error:
+        raise BadConfig(f"{home / '.env'} cannot be read as UTF-8 text: {error}") from None
+    env = {**os.environ, **{name: value for name, value in saved.items() if value is not None}}
+    platforms: dict[str, PlatformConfig | BadConfig] = {}
+    for name, found in blocks.claims(raw, env.get, home).items():
+        try:
+            platforms[name] = _platform(name, found, raw, env, home)
+        except BadConfig as problem:
+            platforms[name] = problem
+    return Config(home, raw, env, platforms)
+
+
+def _platform(
+    name: str, found: blocks.Found, raw: Mapping[str, Any], env: Mapping[str, str], home: Path
+) -> PlatformConfig:
+    entry, plugins = CATALOGUE[name], blocks.enabled_plugins(raw)
+    if entry.replaces_builtin and legacy.PLUGIN in plugins:
+        raise BadConfig(legacy.BOTH_ENABLED)
+    if not isinstance(found.block, Mapping | None):
+        raise BadConfig(f"{found.path} must hold keys and values, such as enabled_chats and admins")
+    block = _expanded(found.block or {}, env)
+    notes = legacy.notes(name, block) if found.legacy else {}
+    block = legacy.translate(block) if found.legacy else block
+    options = {
+        key: str(value).strip() for key in entry.options if (value := block.pop(key, None)) is not None
+    }
+    if not entry.replaces_builtin:
+        block["other_chats"] = "ignore"
+    try:
+        settings = PlatformSettings.model_validate(overlay(entry.defaults, block))
+    except ValidationError as invalid:
+        raise BadConfig(
+            "; ".join(_explain(found.path, error, entry.options) for error in invalid.errors())
+        ) from None
+    if not (entry.owns_membership or {"enabled_chats", "dms"} & block.keys()):
+        raise BadConfig(f"{found.path}.enabled_chats is missing: list the chats that the bot should serve")
+    platform = blocks.platform_section(raw, name)
+    extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
+    setup = Setup(env, settings.base_url, options, extra, home, plugins)
+    return PlatformConfig(
+        Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
+    )
+
+
+def _expanded(value: Any, env: Mapping[str, str]) -> Any:
+    """With `${NAME}` filled in, as Hermes does."""
+    if isinstance(value, Mapping):
+        return {
+            key.strip() if isinstance(key, str) else key: _expanded(item, env) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_expanded(item, env) for item in value]
+    if isinstance(value, str) and value.startswith("${") and value.endswith("}"):
+        return env.get(value[2:-1], value)
+    return value
+
+
+def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
+    keys = [str(part) for part in error["loc"] if part != "[key]"]
+    where = ".".join([path, *keys])
+    if error["type"] != "extra_forbidden":
+        return f"{where}: {error['msg'].removeprefix('Value error, ')}"
+    *parents, key = keys
+    by_person = len(parents) > 1 and parents[-2] == "people"
+    model = Mandate if by_person else _MODELS.get(parents[-1], ChatSettings) if parents else PlatformSettings
+    known = [*model.model_fields, *(() if parents else options)]
+    homes = [name for name, other in _MODELS.items() if key in other.model_fields]
+    if homes:
+        return f"{where} is not a setting there; it belongs under {homes[0]}"
+    close = get_close_matches(key.lower(), known, n=1)
+    return f"{where} is not a setting" + (
+        f"; did you mean {close[0]}?" if close else f" (known: {', '.join(known)})"
+    )
+
+
+def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Settings that weaken the seal."""
+    chats = [settings, *settings.chats.values()]
+    mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
+    opening = OPENS_THE_SEAL & {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
+    if opening:
+        yield (
+            "seal:tools",
+            f"the mandate includes {', '.join(sorted(opening))}, which can reach other chats' data",
+        )
+    if any(chat.profile_memory for chat in chats):
+        yield "seal:profile_memory", "profile_memory is on, so notes are shared through MEMORY.md and USER.md"
+    if any(chat.memory == "tam" for chat in chats):
+        yield "seal:tam", "memory is tam, so other clients of that TAM can read these chats' turns"
+    if settings.other_chats == "hermes":
+        open_to_all = [
+            *(
+                v
+                for v in (form.format(name.upper()) for form in _OPEN_VARIABLES)
+                if env.get(v, "").lower() in ("true", "1", "yes")
+            ),
+            *(v for v in (form.format(name.upper()) for form in _LIST_VARIABLES) if "*" in env.get(v, "")),
+        ]
+        if open_to_all:
+            yield (
+                "seal:allowlist",
+                f"{open_to_all[0]} gives everyone the whole agent, shell included, in chats that are not "
+                "enabled. List your operators instead, or set other_chats: ignore",
+            )

@@ -1,0 +1,124 @@
+"""The control socket: one JSON request and one JSON answer per connection, for the data folder's owner only."""
+
+import json
+import shutil
+import socket
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import trio
+
+from ..actors.faults import report
+from ..actors.store.database import Store, StoreInUse, StoreRefused
+from ..actors.store.folders import Folders
+from ..platforms.port import NotStored
+from .config import BadConfig, Config, read
+from .operations.site import Refusal, Site, name_of, named
+
+P = ParamSpec("P")
+T = TypeVar("T")
+DEADLINE = 600
+MAX_REQUEST_BYTES = 4 * 2**20
+# Beyond this many bytes a path cannot name a Unix socket.
+_MAX_SOCKET_PATH = 100
+_LOCK_WAIT_SECONDS = 10
+
+
+class NotRunning(Exception):
+    pass
+
+
+async def serve(site: Site) -> None:
+    public = site.store.folders.control_socket
+    with ExitStack() as cleanup, trio.socket.socket(socket.AF_UNIX) as listener:
+        public.unlink(missing_ok=True)
+        cleanup.callback(public.unlink, missing_ok=True)
+        path = public
+        if len(bytes(public)) > _MAX_SOCKET_PATH:
+            path = Path(tempfile.mkdtemp(prefix="troupe-", dir="/tmp")) / public.name
+            cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
+            public.symlink_to(path)
+        await listener.bind(str(path))
+        path.chmod(0o600)
+        listener.listen()
+        await trio.serve_listeners(partial(_answer, site), [trio.SocketListener(listener)])
+
+
+async def _answer(site: Site, stream: trio.SocketStream) -> None:
+    with trio.move_on_after(DEADLINE):
+        try:
+            request = json.loads(await _read_all(stream, MAX_REQUEST_BYTES))
+            answer = {
+                "result": await named(request["operation"])(site, *request["args"], **request["kwargs"])
+            }
+        except (Refusal, NotStored) as refusal:
+            answer = {"error": str(refusal)}
+        except Exception as error:  # noqa: BLE001
+            report("a control request failed", error)
+            answer = {"error": f"the gateway could not do that ({type(error).__name__}); see its log"}
+        try:
+            await stream.send_all(json.dumps(answer).encode())
+        except trio.BrokenResourceError:
+            return
+
+
+async def _read_all(stream: trio.SocketStream, most: float = float("inf")) -> bytes:
+    data = bytearray()
+    async for chunk in stream:
+        data += chunk
+        if len(data) > most:
+            raise Refusal(f"a request may hold {most:,} bytes at most")
+    return bytes(data)
+
+
+async def ask_gateway(
+    home: Path, function: Callable[Concatenate[Site, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Raises `NotRunning` or `Refusal`."""
+    try:
+        stream = await trio.open_unix_socket(Folders(home).control_socket.resolve())
+    except OSError:
+        raise NotRunning from None
+    try:
+        with trio.fail_after(DEADLINE):
+            async with stream:
+                await stream.send_all(
+                    json.dumps({"operation": name_of(function), "args": args, "kwargs": kwargs}).encode()
+                )
+                await stream.send_eof()
+                answer = json.loads(await _read_all(stream))
+    except (trio.TooSlowError, trio.BrokenResourceError, json.JSONDecodeError):
+        raise Refusal("the gateway stopped answering") from None
+    if "error" in answer:
+        raise Refusal(answer["error"])
+    result: T = answer["result"]
+    return result
+
+
+async def call(
+    home: Path, function: Callable[Concatenate[Site, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+) -> T:
+    """Run an operation in the gateway or, where none runs, here under the store's lock. Raises `Refusal`."""
+    deadline = trio.current_time() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            return await ask_gateway(home, function, *args, **kwargs)
+        except NotRunning:
+            pass
+        try:
+            config = read(home)
+            with open_store(config) as store:
+                return await function(Site(store, config), *args, **kwargs)
+        except (BadConfig, StoreRefused, NotStored) as problem:
+            # A gateway that is starting holds the lock a moment before it listens.
+            if not isinstance(problem, StoreInUse) or trio.current_time() > deadline:
+                raise Refusal(str(problem)) from None
+        await trio.sleep(0.1)
+
+
+def open_store(config: Config) -> Store:
+    return Store(Folders(config.home), config.master_secret)

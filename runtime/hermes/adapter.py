@@ -1,0 +1,222 @@
+"""The platform adapter that Hermes sees. It opens no socket itself: the tree does."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from gateway.config import Platform
+from gateway.platforms.base import BasePlatformAdapter, SendResult
+from hermes_cli.config import load_config_readonly
+from hermes_constants import get_hermes_home
+
+from ...actors.store.database import StoreRefused
+from ..config import BadConfig, interpret
+from . import events, seams
+from .host import Host
+from .live import LIVE
+from .other_chats import OtherChats
+
+log = logging.getLogger(__name__)
+Metadata = dict[str, Any] | None
+
+
+class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
+    splits_long_messages = True
+    MAX_MESSAGE_LENGTH = 100_000
+
+    def __init__(self, ctx: Any, name: str, config: Any) -> None:
+        super().__init__(config, Platform(name))
+        self.other_chats: OtherChats
+        self._ctx = ctx
+        self._name = name
+        self._home = Path(get_hermes_home())
+        self._raw_config = load_config_readonly()
+        self._host: Host | None = None
+
+    @property
+    def SUPPORTS_MESSAGE_EDITING(self) -> bool:
+        """An enabled chat gets one whole answer, after the gate has seen it."""
+        return LIVE.guard() is None and self._host is not None and self.other_chats.streams
+
+    @property
+    def supports_async_delivery(self) -> bool:
+        """Delegation finishes inside our turns, while their mandate holds."""
+        return LIVE.guard() is None
+
+    @classmethod
+    def supports_exec_approval_buttons(cls) -> bool:
+        return True
+
+    async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
+        try:
+            self._host = host = await self._shared_host()
+        except (StoreRefused, BadConfig) as problem:
+            log.error("%s cannot start: %s", self._name, problem)
+            self._set_fatal_error("troupe_refused", str(problem), retryable=False)
+            return False
+        self.other_chats = OtherChats(self, host, self._name)
+        host.adapters[self._name] = self
+        if self._name not in host.tree.branches:
+            config = host.bridge.config.platforms.get(
+                self._name, BadConfig("this profile has no troupe block for it")
+            )
+            await asyncio.wrap_future(host.bridge.submit(host.tree.add, self._name, config))
+        self._mark_connected()
+        return True
+
+    async def _shared_host(self) -> Host:
+        key = str(self._home)
+        if key not in LIVE.hosts:
+            if broken := [name for name, exists in seams.check().items() if not exists]:
+                raise BadConfig(
+                    f"this Hermes lacks what hermes-troupe relies on ({', '.join(broken)}); upgrade hermes-troupe"
+                )
+            LIVE.hosts[key] = Host(self._ctx, interpret(self._home, self._raw_config), self.gateway_runner)
+        host = LIVE.hosts[key]
+        try:
+            await asyncio.shield(asyncio.wrap_future(host.bridge.started))
+        except StoreRefused:
+            LIVE.hosts.pop(key, None)
+            raise
+        return host
+
+    async def disconnect(self) -> None:
+        self._mark_disconnected()
+        host, self._host = self._host, None
+        if host and not any(adapter._host for adapter in host.adapters.values()):
+            host.closing = True
+            LIVE.hosts.pop(str(self._home), None)
+            await asyncio.wrap_future(host.bridge.stop())
+
+    async def get_chat_info(self, chat_id: str) -> dict[str, Any]:
+        return {"name": chat_id, "type": "group", "chat_id": chat_id}
+
+    # Turns in enabled chats
+
+    def set_message_handler(self, handler: Callable[[Any], Awaitable[Any]]) -> None:
+        async def keeping_our_responses(event: Any) -> Any:
+            response = await handler(event)
+            if ticket := events.ticket_of(event):
+                # Given nothing to send, Hermes neither retries, nor keeps a copy, nor opens files named in it.
+                ticket.response = str(response or "")
+                return None
+            return response
+
+        super().set_message_handler(keeping_our_responses)
+
+    async def start_turn(self, event: Any) -> None:
+        await super().handle_message(event)
+
+    async def stop_turn(self, source: Any, ticket: events.Ticket) -> None:
+        await super().handle_message(events.stop_event(source, ticket))
+
+    async def handle_message(self, event: Any) -> None:
+        """Hermes's own resumes and replays never enter an enabled chat: its actor has its own recovery."""
+        if events.is_sealed(event.source.thread_id) or await self.other_chats.is_enabled(
+            event.source.chat_id
+        ):
+            seams.take(event)
+        else:
+            await super().handle_message(event)
+
+    async def on_processing_start(self, event: Any) -> None:
+        ticket = events.ticket_of(event)
+        LIVE.current.set(ticket.guard if ticket else None)
+        if ticket and (task := asyncio.current_task()):
+            # Only when this task ends has Hermes freed the session.
+            task.add_done_callback(lambda _: ticket.on_over())
+        elif not ticket:
+            self.other_chats.show_working(event)
+
+    async def on_processing_complete(self, event: Any, outcome: Any) -> None:
+        if not events.ticket_of(event):
+            self.other_chats.show_done(event, outcome.value)
+
+    async def send_clarify(
+        self,
+        chat_id: str,
+        question: str,
+        choices: list[Any] | None,
+        clarify_id: str,
+        session_key: str,
+        metadata: Metadata = None,
+        **options: Any,
+    ) -> Any:
+        if guard := LIVE.guard():
+            await asyncio.wrap_future(
+                guard.ask(clarify_id, question, [str(choice) for choice in choices or ()])
+            )
+            return SendResult(success=True)
+        return await super().send_clarify(chat_id, question, choices, clarify_id, session_key, metadata)
+
+    # Everything else that Hermes sends
+
+    async def send(
+        self, chat_id: str, content: str, reply_to: str | None = None, metadata: Metadata = None, **_: Any
+    ) -> Any:
+        return await self._post(chat_id, content, None, reply_to, metadata)
+
+    async def _send_with_retry(
+        self, chat_id: str, content: str, reply_to: str | None = None, metadata: Metadata = None, **_: Any
+    ) -> Any:
+        """The outbox retries. Hermes's own retries would post altered copies."""
+        return await self.send(chat_id, content, reply_to, metadata)
+
+    async def _post(
+        self, chat_id: str, text: str | None, path: str | None, reply_to: str | None, metadata: Metadata
+    ) -> Any:
+        metadata = metadata or {}
+        is_cron = "job_id" in metadata
+        if LIVE.guard() or (events.is_sealed(metadata.get("thread_id")) and not is_cron):
+            return SendResult(success=True)  # Progress and notices: members see answers only.
+        if self._host is None:
+            return SendResult(success=False, error="the platform is not connected")
+        return await self.other_chats.post(chat_id, text or "", path, reply_to, metadata)
+
+    async def send_document(
+        self,
+        chat_id: str,
+        file_path: str,
+        caption: str | None = None,
+        file_name: str | None = None,
+        reply_to: str | None = None,
+        metadata: Metadata = None,
+        **_: Any,
+    ) -> Any:
+        return await self._post(chat_id, caption, file_path, reply_to, metadata)
+
+    async def send_image_file(
+        self, chat_id: str, image_path: str, caption: str | None = None, **options: Any
+    ) -> Any:
+        return await self.send_document(chat_id, image_path, caption, **options)
+
+    async def send_voice(
+        self, chat_id: str, audio_path: str, caption: str | None = None, **options: Any
+    ) -> Any:
+        return await self.send_document(chat_id, audio_path, caption, **options)
+
+    async def send_video(
+        self, chat_id: str, video_path: str, caption: str | None = None, **options: Any
+    ) -> Any:
+        return await self.send_document(chat_id, video_path, caption, **options)
+
+    async def edit_message(
+        self, chat_id: str, message_id: str, content: str, *, finalize: bool = False, **_: Any
+    ) -> Any:
+        return await self.other_chats.edit(chat_id, message_id, content, finalize)
+
+    async def send_exec_approval(
+        self,
+        chat_id: str,
+        command: str,
+        session_key: str,
+        description: str = "",
+        metadata: Metadata = None,
+        **_: Any,
+    ) -> Any:
+        return await self.other_chats.ask_approval(chat_id, command, session_key, description, metadata or {})
+
+    def is_operator(self, person_id: str, direct: bool, chat_id: str) -> bool:
+        return self._is_sender_authorized(person_id, "dm" if direct else "group", chat_id) is True

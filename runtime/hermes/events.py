@@ -1,0 +1,100 @@
+"""Hermes's events and replies, made from ours and into ours."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.platforms.base import MessageEvent, MessageType
+
+from ...actors.agent import Prompt, Reply
+from ...actors.store.lanes import SESSION_PREFIX
+from ...actors.turn import Turn
+from ...platforms.port import File
+from .guard import Guard
+
+TICKET = "troupe"
+# Hermes inlines a file, a diff or a page for these, with no tool call. A word joiner after the @ stops that.
+_REFERENCE = re.compile(r"(?<![\w/])@(?=(?:diff|staged)\b|[A-Za-z][\w-]*:\S)")
+_FIELDS = {field.name for field in dataclasses.fields(MessageEvent)}
+_TYPES = {
+    "voice": MessageType.VOICE,
+    "image": MessageType.PHOTO,
+    "video": MessageType.VIDEO,
+    "audio": MessageType.AUDIO,
+    "file": MessageType.DOCUMENT,
+}
+
+
+@dataclass
+class Ticket:
+    """Travels with a turn's event, and brings back the gateway's response."""
+
+    guard: Guard
+    on_over: Callable[[], None]
+    response: str = ""
+
+
+def ticket_of(event: Any) -> Ticket | None:
+    ticket = (event.metadata or {}).get(TICKET)
+    return ticket if isinstance(ticket, Ticket) else None
+
+
+def is_sealed(thread_id: object) -> bool:
+    return str(thread_id).startswith(SESSION_PREFIX)
+
+
+def defuse(text: str) -> str:
+    return _REFERENCE.sub("@\u2060", text)
+
+
+def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
+    """One Hermes session per lane, shared by all its speakers, whom the prompt names.
+
+    Our session's name goes in as the thread, since that alone splits sessions under every Hermes setting.
+    """
+    conversation = turn.room.conversation
+    source = adapter.build_source(
+        chat_id=conversation.chat,
+        chat_type="dm" if conversation.direct else "group",
+        user_id="troupe",
+        thread_id=session,
+        role_authorized=True,
+    )
+    source.profile = turn.record.question.message.profile or turn.room.settings.profile or source.profile
+    return source
+
+
+def media_fields(files: Sequence[File]) -> dict[str, Any]:
+    kinds = {file.kind for file in files}
+    return {
+        "message_type": next((_TYPES[kind] for kind in _TYPES if kind in kinds), MessageType.TEXT),
+        "media_urls": [str(file.path) for file in files],
+        "media_types": [file.mime for file in files],
+    }
+
+
+def turn_event(source: Any, turn: Turn, prompt: Prompt, ticket: Ticket) -> Any:
+    newer_fields = {"reply_expected": False, "allow_gateway_control": False}
+    return MessageEvent(
+        text=defuse(prompt.text),
+        source=source,
+        message_id=turn.record.id,
+        metadata={TICKET: ticket},
+        **media_fields(prompt.files),
+        **{name: value for name, value in newer_fields.items() if name in _FIELDS},
+    )
+
+
+def stop_event(source: Any, ticket: Ticket) -> Any:
+    return MessageEvent(text="/stop", source=source, metadata={TICKET: ticket})
+
+
+def reply_from(adapter: Any, response: str) -> Reply:
+    """Files are named in the text, as `MEDIA:<path>` or as a bare path. Whether they may leave is the gate's."""
+    tagged, text = adapter.extract_media(response)
+    bare, text = adapter.extract_local_files(text)
+    paths = [path for path, _ in tagged] + bare
+    return Reply(adapter.strip_media_directives_for_display(text).strip(), tuple(map(Path, paths)))

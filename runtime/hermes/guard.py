@@ -1,0 +1,211 @@
+"""One turn as Hermes's threads see it: the seal before each model call, the gate before each tool call."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tools import approval
+
+from ...actors import prompt as layout
+from ...actors.agent import Prompt
+from ...actors.authority.gate import Over, Permit
+from ...actors.store.transaction import Cleared
+from ...actors.turn import Turn
+from ...actors.wording import shorten
+from ..bridge import Bridge, Stopped
+from . import requests, seams, spending
+from .live import LIVE
+
+T = TypeVar("T")
+Next = Callable[[Any], Any]
+# Our own tools may wait for a download or an upload. Past this, the answer is no.
+_GATE_DEADLINE = 400
+_MAX_RESULT_CHARS = 30_000
+# Where these tools would otherwise use the gateway's working folder.
+_DEFAULT_PATHS = {"terminal": "workdir", "search_files": "path"}
+# Result fields in which a tool names a file that it made.
+_MADE_FIELDS = ("file_path", "image", "video", "screenshot_path", "output_path")
+_ENDED = json.dumps({"success": False, "error": "Denied: the turn has ended."})
+
+
+@dataclass
+class _Call:
+    approved: bool
+    # Hermes's own check wanted a person to confirm it.
+    flagged: bool = False
+
+
+_call: ContextVar[_Call | None] = ContextVar("troupe_call", default=None)
+
+
+class Guard:
+    def __init__(self, turn: Turn, prompt: Prompt, bridge: Bridge, runner: Any) -> None:
+        self.turn: Turn | None = turn
+        # Hermes's final responses. A late steer gives a second one.
+        self.answers: list[str] = []
+        # Why the model was not called, if we refused.
+        self.refusal: str | None = None
+        self.on_refusal: Callable[[], object] = lambda: None
+        self._context = prompt.context
+        self._marker = prompt.text.partition("\n")[0]
+        self._bridge = bridge
+        self._runner = runner
+        self._agent: Any = None
+        self._seal: Callable[[str], str] | None = None
+        self._steerable = False
+        self._resumed: tuple[str, Mapping[str, Any], str] | None = None
+
+    def close(self) -> None:
+        """From now on everything is denied, and nothing of the chat is held."""
+        self.turn = self._agent = self._resumed = None
+        self._context, self.answers, self._steerable = "", [], False
+
+    def steer(self, text: str) -> bool:
+        return self._steerable and bool(self._agent.steer(text))
+
+    def ask(self, question_id: str, question: str, options: list[str]) -> Any:
+        return self._bridge.submit(self._live().ask, question_id, question, options)
+
+    # Hooks
+
+    def before_turn(self, session_id: str) -> None:
+        """If this fails, `_seal` stays unset and the model is not called."""
+        if session_id in LIVE.subagents or self.turn is None:
+            return
+        key, agent = seams.cached_agent(self._runner, session_id)
+        seal = seams.isolate(agent, self.turn.room.settings.profile_memory)
+        seams.show_tools_plainly(agent)
+        approval.register_gateway_notify(key, lambda request: _answer_hermes_prompt(key))
+        if agent is not self._agent:
+            self._agent, self._seal = agent, seal
+        self._steerable = True
+
+    def after_turn(self, session_id: str, response: Any) -> None:
+        if session_id not in LIVE.subagents and self.turn:
+            self._steerable = False
+            self.answers.append(str(response or ""))
+
+    def after_model_call(self, session_id: str, details: Mapping[str, Any]) -> None:
+        if self.turn and (spent := spending.read(self._agent, details)):
+            self._wait(self.turn.spend, spent, session_id in LIVE.subagents)
+
+    # Middleware
+
+    def around_model(
+        self, ctx: Any, request: Any, session_id: str, details: Mapping[str, Any], call: Next
+    ) -> Any:
+        try:
+            sealed = self._sealed(ctx, request, session_id in LIVE.subagents, details["api_mode"])
+        except Exception as error:
+            known = isinstance(error, requests.Unsealable)
+            self.refusal = f"the model was not called: {error if known else type(error).__name__}"
+            self._bridge.soon(self.on_refusal)
+            if isinstance(error, Over | Cleared | Stopped):
+                return None
+            raise
+        return call(sealed)
+
+    def _sealed(self, ctx: Any, request: Any, in_subagent: bool, api_mode: str) -> requests.Request:
+        turn = self._live()
+        if self._seal is None:
+            raise requests.Unsealable(
+                "the agent could not be isolated from shared memory; see `troupe doctor`"
+            )
+        request = requests.rewrite_system(request, api_mode, self._seal)
+        if not in_subagent:
+            self._run_approved_call(ctx, turn)
+            if self._context:
+                request = requests.add_context(request, api_mode, self._marker, self._context)
+        offered = self._wait(turn.before_model_call)
+        return request if offered is None else requests.keep_tools(request, offered.__contains__)
+
+    def around_tool(self, tool: str, arguments: Mapping[str, Any], run: Next) -> Any:
+        if (turn := self.turn) is None or self._seal is None:
+            return _ENDED
+        if tool in _DEFAULT_PATHS and not turn.gate.rights.owner:
+            arguments = {
+                **arguments,
+                _DEFAULT_PATHS[tool]: arguments.get(_DEFAULT_PATHS[tool])
+                or str(turn.room.workspace.resolve()),
+            }
+        if self._resumed and self._resumed[:2] == (tool, arguments):
+            return self._resumed[2]  # The model repeats the call that has just run.
+        try:
+            verdict = self._wait(turn.request, tool, arguments)
+        except (Over, Cleared):
+            return _ENDED
+        return verdict if isinstance(verdict, str) else self._execute(turn, verdict, run)
+
+    def _execute(self, turn: Turn, permit: Permit, run: Next) -> Any:
+        call, began = _Call(approved=permit.approval is not None), time.time()
+        token = _call.set(call)
+        try:
+            result = run(dict(permit.operation.arguments))
+        except Exception:
+            self._wait(turn.finish, permit, False)
+            raise
+        finally:
+            _call.reset(token)
+        if call.flagged:
+            return self._wait(turn.ask_after_all, permit)
+        fields = _fields(result)
+        self._wait(turn.finish, permit, not fields.get("error"), _files_made(fields, began))
+        return result
+
+    def _run_approved_call(self, ctx: Any, turn: Turn) -> None:
+        """Here, on the turn's own thread, the stored call runs with the profile and session that it was asked in."""
+        if (resumed := self._wait(turn.resume_approved)) is None:
+            return
+        tool, arguments, result = resumed
+        if not isinstance(result, str):
+            agent = self._agent
+            result = self._execute(
+                turn,
+                result,
+                lambda args: ctx.dispatch_tool(tool, args, task_id=agent.session_id, parent_agent=agent),
+            )
+        self._resumed = tool, arguments, str(result)
+        self._context += layout.approved_call(tool, arguments, shorten(str(result), _MAX_RESULT_CHARS))
+
+    def _live(self) -> Turn:
+        if (turn := self.turn) is None:
+            raise Over
+        return turn
+
+    def _wait(self, function: Callable[..., Awaitable[T]], *args: object) -> T:
+        return self._bridge.submit(function, *args).result(_GATE_DEADLINE)
+
+
+def _answer_hermes_prompt(session_key: str) -> None:
+    """Never waits. A call that was approved is not asked about twice; any other is parked like ours."""
+    call = _call.get()
+    approved = call is not None and call.approved
+    if call and not approved:
+        call.flagged = True
+    approval.resolve_gateway_approval(session_key, "once" if approved else "deny")
+
+
+def _fields(result: Any) -> Mapping[str, Any]:
+    try:
+        parsed = json.loads(result)
+    except (TypeError, ValueError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _files_made(fields: Mapping[str, Any], since: float) -> list[Path]:
+    named = (
+        Path(value)
+        for key in _MADE_FIELDS
+        if isinstance(value := fields.get(key), str) and value.startswith("/")
+    )
+    # File times come from a coarser clock.
+    return [
+        path.resolve()
+        for path in named
+        if path.is_file() and not path.is_symlink() and path.stat().st_mtime >= since - 1
+    ]

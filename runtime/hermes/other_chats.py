@@ -1,0 +1,260 @@
+"""Chats that are not enabled: they go to Hermes under its own allowlists, as with the adapter that we replace."""
+
+import asyncio
+import logging
+import secrets
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
+from tools import approval
+
+from ...actors.store import conversations, outbox
+from ...actors.store.transaction import Tx
+from ...actors.venue import Room
+from ...actors.wording import fenced, inline
+from ...platforms.port import (
+    ApprovalCard,
+    Command,
+    Decision,
+    Ended,
+    Event,
+    Message,
+    NotStored,
+    Progress,
+    ShowsProgress,
+    Started,
+    Target,
+)
+from .. import passing
+from ..bridge import Stopped
+from ..operations import deliveries
+from ..operations.site import Refusal
+from . import events
+
+if TYPE_CHECKING:
+    from .adapter import TroupeAdapter
+    from .host import Host
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_REMEMBERED = 2000
+_APPROVAL_SECONDS = 300
+
+
+@dataclass
+class _Draft:
+    """A post that Hermes may go on editing."""
+
+    target: Target
+    edits: int = 0
+
+
+@dataclass(frozen=True)
+class _Prompt:
+    session_key: str
+    command: str
+    target: Target
+    post: str
+
+
+class OtherChats:
+    def __init__(self, adapter: "TroupeAdapter", host: "Host", platform: str) -> None:
+        self._adapter = adapter
+        self._host = host
+        self._platform = platform
+        # Where answers go, by chat and message; with no message, the chat's latest.
+        self._targets: OrderedDict[tuple[str, str | None], Target] = OrderedDict()
+        self._drafts: OrderedDict[str, _Draft] = OrderedDict()
+        self._prompts: OrderedDict[str, _Prompt] = OrderedDict()
+        self._in_order = asyncio.Lock()
+
+    @property
+    def streams(self) -> bool:
+        venue = self._host.tree.services.venues.get(self._platform)
+        return (
+            venue is not None and venue.policy.settings.streaming and venue.connector.capabilities.edits > 0
+        )
+
+    async def is_enabled(self, chat: str) -> bool:
+        venue = self._host.tree.services.venues.get(self._platform)
+        return venue is None or await self._in_store(chat, lambda tx, room: room.enabled)
+
+    # In
+
+    async def receive(self, event: Event) -> None:
+        if isinstance(event, Decision):
+            await self._decide(event)
+        elif isinstance(event, Message | Command):
+            async with self._in_order:
+                await self._adapter.handle_message(await self._as_hermes_event(event))
+
+    async def _as_hermes_event(self, event: Message | Command) -> Any:
+        target = await self._in_store(event.chat, lambda tx, room: room.target_of(event))
+        _remember(self._targets, (event.chat, event.id), target)
+        _remember(self._targets, (event.chat, None), target)
+        venue = deliveries.venue_of(self._host.tree, self._platform)
+        # Nothing is fetched or downloaded for someone whom Hermes will turn away.
+        allowed = next(
+            (id_ for id_ in event.author.ids if self._adapter.is_operator(id_, event.direct, event.chat)),
+            None,
+        )
+        whole = passing.Whole(event.text, venue.directory.name_of(event.author))
+        if allowed and isinstance(event, Message):
+            whole = await self._on_trio(passing.complete, venue, event, Path(get_document_cache_dir()))
+        source = self._adapter.build_source(
+            chat_id=event.chat,
+            chat_type="dm" if event.direct else "group",
+            user_id=allowed or event.author.id,
+            user_name=whole.author,
+            thread_id=target.thread,
+            is_bot=event.author.kind == "bot",
+        )
+        return MessageEvent(
+            text=whole.text,
+            source=source,
+            message_id=event.id,
+            reply_to_message_id=whole.quoted_id,
+            reply_to_text=whole.quoted_text and events.defuse(whole.quoted_text),
+            **events.media_fields(whole.files),
+        )
+
+    def show_working(self, event: Any) -> None:
+        self._show(event, Started(event.text))
+
+    def show_done(self, event: Any, outcome: str) -> None:
+        self._show(event, Ended("done" if outcome == "success" else "failed"))
+
+    def _show(self, event: Any, progress: Progress) -> None:
+        venue = self._host.tree.services.venues.get(self._platform)
+        target = self._targets.get((event.source.chat_id, event.message_id))
+        source = event.source
+        if (
+            venue
+            and target
+            and isinstance(venue.connector, ShowsProgress)
+            and self._adapter.is_operator(source.user_id, target.direct, target.chat)
+        ):
+            self._host.bridge.submit(venue.connector.show, str(event.message_id), target, progress)
+
+    # Out
+
+    async def post(
+        self, chat: str, text: str, path: str | None, reply_to: str | None, metadata: dict[str, Any]
+    ) -> Any:
+        target = self._target(chat, reply_to, metadata)
+        try:
+            posts = await self._on_trio(
+                deliveries.queue, self._host.tree, self._platform, target, text, [Path(path)] if path else []
+            )
+        except (Refusal, NotStored, Stopped) as refusal:
+            log.warning("%s: could not send for Hermes: %s", self._platform, refusal)
+            return SendResult(success=False, error=str(refusal))
+        for post in posts:
+            _remember(self._drafts, post, _Draft(target))
+        return SendResult(success=True, message_id=posts[0] if posts else None)
+
+    async def edit(self, chat: str, post: str, text: str, final: bool) -> Any:
+        """On a refusal, Hermes sends the rest as a new message."""
+        draft = self._drafts.get(post)
+        if draft is None or not self.streams:
+            return SendResult(success=False, error="it cannot be edited")
+
+        def add(tx: Tx, room: Room) -> bool:
+            connector = room.venue.connector
+            if len(connector.split(text)) != 1 or draft.edits >= connector.capabilities.edits:
+                return False
+            # Drafts are skipped while the outbox is behind, and the last edit is saved for the final text.
+            if final or (
+                draft.edits < connector.capabilities.edits - 1 and not outbox.backlog(tx, room.conversation)
+            ):
+                outbox.add(tx, room.conversation, outbox.Draft(draft.target, text, replaces=post))
+                draft.edits += 1
+            return True
+
+        return SendResult(success=await self._in_store(chat, add), message_id=post)
+
+    def _target(self, chat: str, reply_to: str | None, metadata: dict[str, Any]) -> Target:
+        thread = metadata.get("thread_id")
+        thread = None if events.is_sealed(thread) else thread
+        if asked := self._targets.get((chat, reply_to)) if reply_to else None:
+            return asked
+        latest = self._targets.get((chat, None))
+        if latest is None or "job_id" in metadata:
+            return Target(chat, thread)
+        return (
+            latest
+            if thread == latest.thread
+            else replace(latest, thread=thread, reply_to=None, private=False)
+        )
+
+    # Hermes's approval buttons
+
+    async def ask_approval(
+        self, chat: str, command: str, session_key: str, description: str, metadata: dict[str, Any]
+    ) -> Any:
+        target, prompt_id = (
+            replace(self._target(chat, None, metadata), notice=True, private=False),
+            secrets.token_hex(4),
+        )
+
+        def add(tx: Tx, room: Room) -> str:
+            text = room.phrase("hermes_approval", command=fenced(command), why=inline(description, 300))
+            card = ApprovalCard(prompt_id, "terminal", command, (), tx.now + _APPROVAL_SECONDS)
+            return room.post(tx, target, text, approval=card)
+
+        post = await self._in_store(chat, add)
+        # Hermes answers a session's oldest prompt, so a button of an earlier one must not answer this one.
+        for stale in [id_ for id_, earlier in self._prompts.items() if earlier.session_key == session_key]:
+            del self._prompts[stale]
+        _remember(self._prompts, prompt_id, _Prompt(session_key, command, target, post))
+        return SendResult(success=True, message_id=post)
+
+    async def _decide(self, decision: Decision) -> None:
+        asked = self._prompts.get(decision.approval)
+        if asked is None or asked.target.chat != decision.chat:
+            return
+        allowed = any(
+            self._adapter.is_operator(id_, asked.target.direct, decision.chat) for id_ in decision.author.ids
+        )
+        if allowed:
+            del self._prompts[decision.approval]
+        resolved = allowed and approval.resolve_gateway_approval(
+            asked.session_key, "once" if decision.approved else "deny"
+        )
+
+        def report(tx: Tx, room: Room) -> None:
+            if not allowed:
+                room.notify(tx, room.target_of(decision), room.phrase("not_approver", id=decision.approval))
+                return
+            state = "expired" if not resolved else "approved" if decision.approved else "denied"
+            text = room.phrase(
+                f"approval_was_{state}",
+                id=decision.approval,
+                tool=inline(asked.command),
+                who=inline(room.name_of(decision.author)),
+            )
+            replaces = asked.post if room.venue.connector.capabilities.edits else None
+            outbox.add(tx, room.conversation, outbox.Draft(asked.target, text, replaces=replaces))
+
+        await self._in_store(decision.chat, report)
+
+    async def _in_store(self, chat: str, work: Callable[[Tx, Room], T]) -> T:
+        venue = deliveries.venue_of(self._host.tree, self._platform)
+        store = venue.services.store
+        return await self._on_trio(
+            store.run, lambda tx: work(tx, Room(venue, conversations.ensure(tx, venue.name, chat)))
+        )
+
+    async def _on_trio(self, function: Callable[..., Awaitable[T]], *args: object) -> T:
+        return await asyncio.wrap_future(self._host.bridge.submit(function, *args))
+
+
+def _remember(cache: "OrderedDict[Any, T]", key: object, value: T) -> None:
+    cache[key] = value
+    cache.move_to_end(key)
+    if len(cache) > _REMEMBERED:
+        cache.popitem(last=False)

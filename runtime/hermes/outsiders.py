@@ -1,0 +1,83 @@
+"""The seal seen from outside: sessions that are no turn of ours must not reach into an enabled conversation."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...actors.own_tools import failure
+from ...actors.store import conversations
+from ...actors.store.lanes import SESSION_PREFIX
+from ...platforms.port import OffersTools, Operation
+from . import requests, seams, transcripts
+from .live import LIVE
+from .schemas import CONVERSATION_TOOLS
+
+_DEADLINE = 400
+
+
+def is_enabled(platform: str, chat: str) -> bool:
+    for host in LIVE.hosts.values():
+        if venue := host.tree.services.venues.get(platform):
+            known = host.bridge.submit(
+                host.tree.services.store.run, conversations.find, platform, chat
+            ).result(_DEADLINE)
+            if venue.policy.enables(known) if known else venue.policy.lists(chat, ""):
+                return True
+    return False
+
+
+def search_unsealed(arguments: Mapping[str, Any], run: Callable[[Any], Any]) -> str:
+    """Hermes's own search, less every hit in an enabled conversation."""
+    asked = str(arguments.get("session_id") or "").strip().rpartition("/")[2].strip()
+    if asked and transcripts.sealed_among([asked], is_enabled):
+        return failure("session_id not found")
+    result = json.loads(run(arguments))
+    hits = result.get("results") or []
+    sealed = transcripts.sealed_among(
+        [hit["session_id"] for hit in [result, *hits] if "session_id" in hit], is_enabled
+    )
+    if result.get("session_id") in sealed:
+        return failure("session_id not found")
+    if sealed:
+        # The counts go too, since they would tell that a word was used somewhere.
+        kept = [hit for hit in hits if hit["session_id"] not in sealed]
+        result = {"success": True, "mode": result.get("mode"), "results": kept, "count": len(kept)}
+    return json.dumps(result, ensure_ascii=False)
+
+
+def prepare(request: requests.Request, session_id: str, details: Mapping[str, Any]) -> requests.Request:
+    if session_id.startswith("cron_") and _reports_to_enabled_chat(session_id.split("_")[1]):
+        request = requests.rewrite_system(request, details["api_mode"], seams.without_profile_memory)
+    if not request.get("tools"):
+        return request
+    return requests.keep_tools(request, lambda name: name not in CONVERSATION_TOOLS)
+
+
+def _reports_to_enabled_chat(job_id: str) -> bool:
+    from cron.jobs import get_job
+
+    job = get_job(job_id) or {}
+    origin = job.get("origin") or {}
+    targets = [
+        target.strip().partition(":")[::2] for target in str(job.get("deliver")).split(",") if ":" in target
+    ]
+    if origin:
+        targets.append((str(origin.get("platform")), str(origin.get("chat_id"))))
+    return str(origin.get("thread_id")).startswith(SESSION_PREFIX) or any(
+        is_enabled(*target) for target in targets
+    )
+
+
+def call_tool(name: str, arguments: Mapping[str, Any]) -> str:
+    """In a turn of ours the gate answers these tools, so whoever gets here is an operator, or past the gate."""
+    if LIVE.guard() is None:
+        for host in LIVE.hosts.values():
+            for venue in host.tree.services.venues.values():
+                if name in venue.tools and isinstance(venue.connector, OffersTools):
+                    operation = Operation(secrets.token_hex(16), name, arguments)
+                    folder = host.tree.services.store.folders.operator_workspace
+                    return host.bridge.submit(venue.connector.call_tool, operation, None, folder).result(
+                        _DEADLINE
+                    )
+    return failure("This tool works only in a chat that hermes-troupe serves.")

@@ -1,0 +1,76 @@
+"""What `register()` does. It runs on every start of Hermes, so it imports nothing heavy and starts nothing."""
+
+import argparse
+import logging
+import sys
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from ...platforms.catalogue import CATALOGUE
+from .. import blocks
+from . import hooks
+from .schemas import OPEN_ATTACHMENT
+
+log = logging.getLogger(__name__)
+
+
+def install(ctx: Any) -> None:
+    if sys.platform == "win32":
+        raise RuntimeError("hermes-troupe runs on Linux and macOS. On Windows, run Hermes under WSL.")
+    from hermes_cli.config import get_env_value, load_config_readonly
+    from hermes_constants import get_hermes_home
+
+    # Names first: if anything later fails, the built-in adapters still stay out.
+    claimed = blocks.claims(load_config_readonly(), get_env_value, get_hermes_home())
+    for name in claimed:
+        _claim(ctx, name)
+    hooks.install(ctx)
+    ctx.register_cli_command("troupe", "Hermes in shared chats and tasks", _configure_cli, _run_cli)
+    hooks.add_tool(ctx, "troupe", OPEN_ATTACHMENT)
+    for name in claimed:
+        if CATALOGUE[name].has_tools:
+            for schema in CATALOGUE[name].load("schemas").TOOLS:
+                hooks.add_tool(ctx, name, schema)
+
+
+def _claim(ctx: Any, name: str) -> None:
+    ctx.register_platform(
+        name,
+        CATALOGUE[name].label,
+        partial(_build_adapter, ctx, name),
+        _has_dependencies,
+        is_connected=lambda config: True,
+        env_enablement_fn=lambda: {"served_by": "troupe"},
+        standalone_sender_fn=partial(_send_standalone, name),
+        cron_deliver_env_var=f"{name.upper()}_HOME_CHANNEL",
+    )
+
+
+def _late(module: str) -> Any:
+    return import_module(module, __package__)
+
+
+def _has_dependencies() -> bool:
+    problem = _late("..dependencies").missing()
+    if problem:
+        log.error("%s", problem)
+    return not problem
+
+
+def _build_adapter(ctx: Any, name: str, config: Any) -> Any:
+    return _late(".adapter").TroupeAdapter(ctx, name, config)
+
+
+async def _send_standalone(name: str, config: Any, chat_id: str, message: str, **options: Any) -> Any:
+    return await _late(".standalone").send(name, chat_id, message, **options)
+
+
+def _configure_cli(parser: argparse.ArgumentParser) -> None:
+    # No option is Hermes's to read, --help included.
+    parser.prefix_chars = "\0"
+    parser.add_argument("words", nargs=argparse.REMAINDER)
+
+
+def _run_cli(args: argparse.Namespace) -> None:
+    raise SystemExit(_late("..dependencies").missing() or _late("..cli.main").main(args.words))

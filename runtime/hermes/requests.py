@@ -1,0 +1,96 @@
+"""Rewriting a model request in each provider's shape. Pure, and it never changes its input."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+Request = dict[str, Any]
+_CONVERSATION_KEYS = {
+    "chat_completions": "messages",
+    "anthropic_messages": "messages",
+    "codex_responses": "input",
+}
+_RULE = "═" * 46
+_MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]\n{_RULE}\n")
+
+
+class Unsealable(Exception):
+    """The request is in a shape that we do not know, so the model must not be called."""
+
+
+def cut_memory(text: str, titles: Iterable[str]) -> str:
+    """Without Hermes's MEMORY.md and USER.md blocks. A block's header says how long it is."""
+    while header := _MEMORY_HEADER.search(text):
+        end = header.end() + int(header[1].replace(",", ""))
+        if text[end : end + 1] not in ("", "\n"):
+            raise Unsealable("a memory block does not end where its header says")
+        text = text[: header.start()] + text[end:].lstrip("\n")
+    if any(f"{title} [" in text for title in titles):
+        raise Unsealable("a memory block is in a form that we cannot cut")
+    return text
+
+
+def conversation_key(api_mode: str) -> str:
+    if api_mode not in _CONVERSATION_KEYS:
+        raise Unsealable(f"the request format {api_mode!r} is not supported")
+    return _CONVERSATION_KEYS[api_mode]
+
+
+def rewrite_system(request: Request, api_mode: str, rewrite: Callable[[str], str]) -> Request:
+    def content(value: Any) -> Any:
+        if isinstance(value, str):
+            return rewrite(value) or " "
+        return [{**part, "text": content(part["text"])} if "text" in part else part for part in value]
+
+    key = conversation_key(api_mode)
+    return {
+        **request,
+        **{field: content(request[field]) for field in ("system", "instructions") if request.get(field)},
+        key: [
+            {**item, "content": content(item["content"])}
+            if item.get("role") in ("system", "developer")
+            else item
+            for item in request[key]
+        ],
+    }
+
+
+def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
+    """Tools that the provider runs itself, such as its own web search, go by their type."""
+
+    def name(tool: Mapping[str, Any]) -> str:
+        written = str(tool.get("function", tool).get("name") or tool.get("type"))
+        # On Anthropic subscriptions, Hermes gives every tool this prefix.
+        return written if keep(written) else written.removeprefix("mcp__")
+
+    if tools := [tool for tool in request.get("tools") or () if keep(name(tool))]:
+        return {**request, "tools": tools}
+    return {
+        key: value
+        for key, value in request.items()
+        if key not in ("tools", "tool_choice", "parallel_tool_calls")
+    }
+
+
+def add_context(request: Request, api_mode: str, marker: str, context: str) -> Request:
+    """Put `context` ahead of the latest user message that holds `marker`, else of the latest one."""
+    key = conversation_key(api_mode)
+    items = list(request[key])
+    spoken = [index for index, item in enumerate(items) if item.get("role") == "user" and _text_of(item)]
+    if not spoken:
+        raise Unsealable("the request has no user message")
+    index = ([index for index in spoken if marker in _text_of(items[index])] or spoken)[-1]
+    content = items[index]["content"]
+    if isinstance(content, str):
+        content = f"{context}\n{content}"
+    else:
+        first = next(position for position, part in enumerate(content) if "text" in part)
+        part = {**content[first], "text": f"{context}\n{content[first]['text']}"}
+        content = [*content[:first], part, *content[first + 1 :]]
+    items[index] = {**items[index], "content": content}
+    return {**request, key: items}
+
+
+def _text_of(item: Mapping[str, Any]) -> str:
+    content = item.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

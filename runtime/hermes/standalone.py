@@ -1,0 +1,54 @@
+"""Sends from a Hermes process that is not the gateway, such as `hermes cron run` or `hermes send`."""
+
+import asyncio
+from pathlib import Path
+from typing import Any, cast
+
+import trio
+from hermes_constants import get_hermes_home
+
+from ...actors.agent import Agent
+from ...actors.store.database import StoreRefused
+from ...platforms.port import NotStored
+from .. import control
+from ..config import BadConfig, read
+from ..operations.deliveries import deliver
+from ..operations.site import Refusal, Site
+from ..tree import Tree
+from . import events
+
+
+async def send(
+    platform: str,
+    chat: str,
+    text: str,
+    thread_id: str | None = None,
+    media_files: Any = None,
+    caption: str | None = None,
+    **_: Any,
+) -> dict[str, Any]:
+    thread = None if events.is_sealed(thread_id) else thread_id
+    paths = [str(path) for path, _ in media_files or ()]
+    try:
+        post = await asyncio.to_thread(
+            trio.run, _send, Path(get_hermes_home()), platform, chat, thread, text or caption or "", paths
+        )
+    except (Refusal, BadConfig, StoreRefused, NotStored) as problem:
+        return {"error": str(problem)}
+    return {"success": True, "platform": platform, "chat_id": chat, "message_id": post}
+
+
+async def _send(home: Path, platform: str, chat: str, thread: str | None, text: str, paths: list[str]) -> str:
+    try:
+        return await control.ask_gateway(home, deliver, platform, chat, thread, text, paths)
+    except control.NotRunning:
+        config = read(home)
+    with control.open_store(config) as store:
+        tree = Tree(store, cast(Agent, None))  # Sending needs no agent.
+        async with tree.running(send_only=True):
+            await tree.add(platform, config.platforms[platform], connect=False)
+            try:
+                return await deliver(Site(store, config, tree), platform, chat, thread, text, paths)
+            except Refusal as error:
+                refusal = error  # Raised outside the nurseries, which would wrap it.
+    raise refusal

@@ -1,0 +1,66 @@
+"""The runtime's side of the port."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..actors.intake import Batch, Intake
+from ..actors.store import conversations, messages
+from ..actors.store import state as saved_state
+from ..actors.store.transaction import Tx
+from ..actors.venue import Room, Venue
+from ..platforms.port import Event, Person, Target
+from .supervisor import Health
+
+log = logging.getLogger(__name__)
+
+
+class VenueLink:
+    def __init__(self, venue: Venue, health: Health) -> None:
+        self.intake = Intake(venue)
+        self._venue = venue
+        self._health = health
+        self._store = venue.services.store
+
+    def submit(self, events: Sequence[Event], state: Mapping[str, Any] | None = None) -> Batch:
+        return self.intake.submit(events, state)
+
+    async def load(self, prefix: str) -> dict[str, Any]:
+        return await self._store.run(saved_state.load, self._venue.name, prefix)
+
+    async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:
+        await self._store.run(saved_state.save, self._venue.name, state, keep_for)
+
+    async def enabled_chats(self) -> Mapping[str, Sequence[str]]:
+        return await self._store.run(self._enabled_chats)
+
+    def _enabled_chats(self, tx: Tx) -> dict[str, list[str]]:
+        policy = self._venue.policy
+        chats: dict[str, list[str]] = {chat: [] for chat in policy.settings.enabled_chats}
+        for conversation in conversations.every(tx):
+            if conversation.platform == self._venue.name:
+                chats[conversation.chat] = messages.threads(tx, conversation)
+                if not policy.enables(conversation):
+                    del chats[conversation.chat]
+        return chats
+
+    def now(self) -> float:
+        return self._store.now()
+
+    def up(self) -> None:
+        self._health.set("up")
+
+    def warn(self, code: str, text: str | None) -> None:
+        if text is None:
+            self._venue.warnings.pop(code, None)
+        elif self._venue.warnings.get(code) != text:
+            self._venue.warnings[code] = text
+            log.warning("%s: %s", self._venue.name, text)
+
+    async def tell_admins(self, text: str) -> None:
+        def post(tx: Tx) -> None:
+            room = Room(self._venue, conversations.ensure(tx, self._venue.name, ""))
+            for admin in self._venue.policy.settings.admins:
+                room.notify(tx, Target("", person=Person(admin), direct=True), text)
+
+        await self._store.run(post)

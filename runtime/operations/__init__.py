@@ -1,0 +1,1 @@
+"""What operators can ask of a profile, whether its gateway is running or not."""

@@ -1,0 +1,62 @@
+"""What an operation works on, and how one is declared."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeVar
+
+from ...actors.store import conversations
+from ...actors.store.database import Store
+from ...actors.store.transaction import Conversation, Tx
+from ...actors.venue import Policy
+from ..config import Config, PlatformConfig
+from ..tree import Tree
+
+Operation = Callable[..., Awaitable[Any]]
+F = TypeVar("F", bound=Operation)
+_DECLARED: dict[str, Operation] = {}
+
+
+class Refusal(Exception):
+    """The request cannot be met. The message says why."""
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    config: Config
+    # None while no gateway is running.
+    tree: Tree | None = None
+
+    def policy(self, platform: str) -> Policy | None:
+        config = self.config.platforms.get(platform)
+        return config.policy if isinstance(config, PlatformConfig) else None
+
+    def is_enabled(self, conversation: Conversation) -> bool:
+        policy = self.policy(conversation.platform)
+        return policy is not None and policy.enables(conversation)
+
+
+def operation(function: F) -> F:
+    """It takes the site and keyword arguments, and returns data. Both must be JSON."""
+    _DECLARED[name_of(function)] = function
+    return function
+
+
+def name_of(function: Operation) -> str:
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
+def named(name: str) -> Operation:
+    module = name.partition(".")[0]
+    if module.isidentifier():
+        import_module(f".{module}", __package__)
+    return _DECLARED[name]
+
+
+def find_chat(tx: Tx, written: str) -> Conversation | None:
+    """By its id, or as `platform/id` where two platforms share one."""
+    found = [known for known in conversations.every(tx) if written.strip() in (known.chat, str(known))]
+    if len(found) > 1:
+        raise Refusal(f"{written} is on several platforms; write {' or '.join(map(str, found))}")
+    return found[0] if found else None

@@ -1,0 +1,84 @@
+"""How a profile is doing."""
+
+from dataclasses import asdict
+from typing import Any
+
+from ...actors.settings import Limits
+from ...actors.store import approvals, conversations, gauges, inbox, ledger, outbox, turns
+from ...actors.store.transaction import Conversation, Tx
+from ..config import BadConfig
+from .site import Site, operation
+
+
+@operation
+async def report(site: Site) -> dict[str, Any]:
+    stored = await site.store.run(_stored, site)
+    tree = site.tree
+    return {
+        "gateway": "running" if tree else "stopped",
+        "store_trouble": site.store.trouble,
+        "actors": len(tree.actors) if tree else 0,
+        "connections": [_connection(site, name) for name in site.config.platforms],
+        **stored,
+    }
+
+
+def _connection(site: Site, name: str) -> dict[str, Any]:
+    config = site.config.platforms[name]
+    branch = site.tree.branches.get(name) if site.tree else None
+    venue = site.tree.services.venues.get(name) if site.tree else None
+    idle_reason = "Hermes has not started it" if site.tree else "the gateway is not running"
+    return {
+        "platform": name,
+        "state": branch.health.state if branch else "stopped",
+        "reason": branch.health.reason
+        if branch
+        else str(config)
+        if isinstance(config, BadConfig)
+        else idle_reason,
+        "since": branch.health.since if branch else None,
+        "restarts": branch.health.restarts if branch else 0,
+        "last_event": branch.link.intake.last_event_at if branch and branch.link else None,
+        "warnings": dict(venue.warnings if venue else {} if isinstance(config, BadConfig) else config.notes),
+    }
+
+
+def _stored(tx: Tx, site: Site) -> dict[str, Any]:
+    enabled = [known for known in conversations.every(tx) if site.is_enabled(known)]
+    unsent = outbox.undelivered(tx)
+    return {
+        "conversations": [_conversation(tx, site, known) for known in enabled],
+        "approvals": [
+            {
+                "id": approval.id,
+                "platform": known.platform,
+                "chat": known.chat,
+                "state": approval.state,
+                "tool": approval.call.tool,
+                "requester": approval.call.question.message.author.id,
+                "expires_at": approval.expires_at,
+            }
+            for known in enabled
+            for approval in approvals.unsettled(tx, known).values()
+        ],
+        "unsent": sum(post["state"] not in ("held", "refused") for post in unsent),
+        "held": [post for post in unsent if post["state"] == "held"],
+        "undelivered": sum(post["state"] == "refused" for post in unsent),
+        "quarantined": sum(item["state"] == "quarantined" for item in inbox.open_items(tx)),
+    }
+
+
+def _conversation(tx: Tx, site: Site, conversation: Conversation) -> dict[str, Any]:
+    policy = site.policy(conversation.platform)
+    limits = policy.of(conversation.chat).mandate.limits if policy else Limits()
+    gauge = gauges.get(tx, conversation)
+    return {
+        "platform": conversation.platform,
+        "chat": conversation.chat,
+        "running": turns.count(tx, conversation, "started"),
+        "queued": turns.count(tx, conversation, "queued"),
+        "used_today": ledger.spent_in_chat(tx, conversation),
+        "limits": {key.removesuffix("_per_day"): most for key, most in limits if most is not None},
+        "context": gauge
+        and {key: value for key, value in asdict(gauge).items() if key not in ("session", "turn")},
+    }

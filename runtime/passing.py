@@ -1,0 +1,68 @@
+"""Completing a message from a chat that is not enabled, for Hermes. We keep nothing of it."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from ..actors import files, prompt
+from ..actors.attachments import MAX_OWN_FILES
+from ..actors.downloads import DEADLINE
+from ..actors.venue import Venue
+from ..crypto.keys import private_opener
+from ..platforms.port import MAX_FILE_BYTES, Attachment, Fetches, File, Message, Unavailable
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    text: str
+    author: str
+    quoted_id: str | None = None
+    quoted_text: str | None = None
+    files: tuple[File, ...] = ()
+
+
+async def complete(venue: Venue, message: Message, folder: Path) -> Whole:
+    if message.partial:
+        message = await _fetch(venue, message.chat, message.id) or message
+    anchor = message.quotes or message.thread
+    quoted = message.quoted or (await _fetch(venue, message.chat, anchor) if anchor else None)
+    await venue.directory.learn([message.author, *message.mentions])
+    name_of = venue.directory.name_of
+    text, copies = prompt.spoken(message, name_of), []
+    attachments = [*message.attachments, *(quoted.attachments if quoted and message.quotes else ())]
+    for attachment in attachments[:MAX_OWN_FILES]:
+        try:
+            copies += [] if attachment.transcript else [await _download(venue, attachment, folder)]
+        except Unavailable as failure:
+            text += f"\n(An attached {attachment.kind} could not be downloaded: {failure})"
+    return Whole(
+        text,
+        name_of(message.author),
+        quoted.id if quoted else None,
+        prompt.spoken(quoted, name_of) if quoted else None,
+        tuple(copies),
+    )
+
+
+async def _fetch(venue: Venue, chat: str, message_id: str) -> Message | None:
+    if isinstance(venue.connector, Fetches):
+        with suppress(Unavailable):
+            return await venue.connector.fetch(chat, message_id)
+    return None
+
+
+async def _download(venue: Venue, attachment: Attachment, folder: Path) -> File:
+    path = folder / f"{attachment.kind}_{secrets.token_hex(6)}_{files.safe_name(attachment)}"
+    with open(path, "wb", opener=private_opener) as out, trio.move_on_after(DEADLINE):
+
+        async def write(data: bytes) -> None:
+            if out.tell() + len(data) > MAX_FILE_BYTES:
+                raise Unavailable(files.TOO_LARGE)
+            out.write(data)
+
+        await venue.connector.download(attachment, write)
+        return File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
+    raise Unavailable("the download took too long")
