@@ -6,6 +6,7 @@ not with each message, which costs a minute's overlap; the runtime drops the dup
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -34,8 +35,8 @@ class Backfill:
     def __init__(self, workspaces: Workspaces, link: Link) -> None:
         self._workspaces = workspaces
         self._link = link
-        # The history methods allow about 50 calls a minute.
-        self._pace = Pace(interval=1.5, burst=40)
+        # Each method allows about 50 calls a minute. Some are left for finding lost posts.
+        self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(interval=1.5, burst=40))
         self._gap = trio.Event()
         self._heard = 0.0
         self._since: dict[str, float] = {}
@@ -114,7 +115,7 @@ class Backfill:
     async def _page(self, workspace: Workspace, method: str, **args: str | None) -> dict[str, Any]:
         """Trouble here leaves the socket alone, which may be working well."""
         while True:
-            await self._pace.wait()
+            await self._paces[method].wait()
             try:
                 return await workspace.api.call(method, limit=200, include_all_metadata=True, **args)
             except Outage as outage:

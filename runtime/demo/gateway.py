@@ -116,7 +116,8 @@ class Gateway:
         self.config = merged(self.config, changes)
         yaml = YAML(typ="safe")
         yaml.default_flow_style = False
-        yaml.dump(self.config, self.home / "config.yaml")
+        yaml.version = (1, 1)  # As Hermes reads it, where a bare `off` is false.
+        yaml.dump(self.config, self.home / "config.yaml", transform=lambda text: text.partition("---\n")[2])
 
     def start(self) -> None:
         """Return once Hermes says that it is running."""

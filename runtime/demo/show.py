@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import entry_points
 from pathlib import Path
+from textwrap import fill
 from typing import Any, TypeVar
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -63,7 +63,9 @@ class Show:
 
     def say(self, name: str, text: str, *, mention: bool = False, files: Sequence[Upload] = ()) -> str:
         line = Text.assemble(("@Hermes " if mention else "", "bold green"), text)
-        self._row(name, line + Text("".join(f" [{file.name}]" for file in files), "blue"))
+        self._row(
+            name, Text(" ").join(filter(None, [line, *(Text(f"[{file.name}]", "blue") for file in files)]))
+        )
         return self.sim.say(self.chat, self.sim.people[name], text, mention=mention, files=files)
 
     def wait(self, what: str, condition: Callable[[], T]) -> T:
@@ -80,7 +82,15 @@ class Show:
         return value
 
     def print_request(self, request: ModelRequest) -> None:
-        self.console.print(Padding(Text(request.user_text.strip()), (0, 0, 0, 2), expand=False))
+        """Its last message, with the notes that Hermes adds cut to one line each."""
+        for line in request.user_text.strip().splitlines():
+            if line.startswith(("[Image attached", "[System note")):
+                self.console.print(f"  {line}", style="dim", no_wrap=True, overflow="ellipsis")
+            else:
+                hang = "    " if line.startswith("- ") else "  "
+                text = Text(fill(line, self.console.width, initial_indent="  ", subsequent_indent=hang))
+                text.highlight_regex(r"</?troupe-[\w-]+>|\[[^]]*]", "dim")
+                self.console.print(text)
         for image in request.images:
             self.console.print(f"  [image, {len(image):,} bytes]", style="blue")
 

@@ -1,0 +1,45 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hermes_troupe.platforms.simulators.model import Fail, ScriptedModel
+from support.stage import HERMES
+
+pytestmark = pytest.mark.gateway
+
+
+@pytest.fixture
+def demo(tmp_path):
+    def run(*args):
+        command = [(HERMES or Path(sys.executable)).with_name("troupe"), "demo", *args]
+        env = {"HOME": str(tmp_path), "LANG": "C.UTF-8"}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+
+    return run
+
+
+def test_the_demo_answers_and_says_that_the_model_is_scripted(demo):
+    result = demo()
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "The model is scripted." in result.stdout
+    assert "I was given 3 screenshots, Ada's note, Ben's line" in result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("answer", "status", "shown"),
+    [("The pool is too small.", 0, "pool is too small"), (Fail(401), 1, "HTTP 401")],
+)
+def test_the_demo_can_ask_another_model(demo, answer, status, shown):
+    with ScriptedModel(lambda request: answer) as model:
+        result = demo("--model-url", model.base_url, "--model", "mine")
+    assert result.returncode == status
+    assert shown in result.stdout + result.stderr
+    assert (model.requests[0].body["model"], len(model.requests[0].images)) == ("mine", 3)
+
+
+def test_a_model_needs_its_address(demo):
+    result = demo("--model", "mine")
+    assert (result.returncode, result.stderr) == (1, "troupe: --model-url and --model go together\n")
