@@ -23,6 +23,8 @@ class Caller:
     turn: str
     # A project that the operator lets this chat read as well.
     shared_project: str | None
+    # The ids of memories that the turn has been given already.
+    known: frozenset[str] = frozenset()
 
 
 class SharedMemory(Protocol):
