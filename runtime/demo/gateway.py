@@ -83,7 +83,7 @@ class Gateway:
     def __enter__(self) -> Self:
         # The home holds Unix sockets, whose paths must be short. The default folder on macOS is not.
         self.root = Path(tempfile.mkdtemp(prefix="troupe-", dir="/tmp")).resolve()
-        self.home = self.root / ".hermes"
+        self.home = self.root / "hermes"  # Under pytest, Hermes 0.22 refuses ~/.hermes as a live home.
         self.data = self.home / "plugin-data" / "troupe"
         for name, content in CACHES.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
