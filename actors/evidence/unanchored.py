@@ -24,7 +24,8 @@ def unanchored(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
     if _mid_exchange(history, cues.ask):
         return _with_missed_answer(_ranked(history, cues.ask), answers, matches)
     recent = _session(history)
-    if answers and not cues.points and (cues.leaning < 2 or max(answers) in recent):
+    convincing = cues.leaning < 2 and matches.strength(answers) > 0.6
+    if answers and not cues.points and (convincing or max(answers) in recent):
         return _answered(history, answers, cues.ask)
     if matches.strength(recent) < 0.2 and _is_fresh(history, cues):
         return {}
@@ -35,7 +36,7 @@ def _is_fresh(history: Sequence[Line], cues: Cues) -> bool:
     """It can be understood alone, and the asker was not in the middle of explaining something."""
     ask = cues.ask
     own = [line for line in history[-REACH:] if line.author == ask.author and ask.at - line.at < PAUSE]
-    explaining = not cues.general and any(size(words_of(line)) >= SUBSTANTIAL for line in own)
+    explaining = any(size(words_of(line)) >= SUBSTANTIAL for line in own)
     return (cues.requests or cues.general) and cues.stands_alone() and not explaining
 
 
@@ -59,10 +60,10 @@ def _answered(history: Sequence[Line], answers: Found, ask: Line) -> Found:
     found = merged(answers, exchange(history, [best], ask.author))
     if history[best].author != ask.author:
         return found
-    # The asker is returning to a matter of their own, so what else they and their helpers said counts.
+    # The asker is returning to a matter of their own. The ranker knows that case, but not who is a bystander.
     voices = {history[place].author for place in found}
-    ranked = _ranked(history, ask)
-    return merged(found, {place: why for place, why in ranked.items() if history[place].author in voices})
+    ranked = {place: why for place, why in _ranked(history, ask).items() if history[place].author in voices}
+    return merged({best: answers[best]}, ranked) if best in ranked else merged(found, ranked)
 
 
 def _recap(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
