@@ -42,12 +42,14 @@ class Poller:
         self._link = link
         self._rows = Rows(link)
         self._slots = trio.CapacityLimiter(AT_ONCE)
-        self._cursors: dict[str, int] | None = None
+        self._cursors: dict[str, int] = {}
         # By job: when it may next start, and how long it paused last.
         self._not_before: dict[str, float] = {}
         self._pauses: dict[str, float] = {}
 
     async def run(self) -> None:
+        # Read afresh, since the operator may have reset them.
+        self._cursors = await self._rows.under("cursor:")
         self._not_before.clear()
         async with open_helpers() as jobs:
             while True:
@@ -61,8 +63,6 @@ class Poller:
 
     async def sweep(self, jobs: trio.Nursery) -> int:
         """Start a job for each Task that needs one. Returns the number of Tasks."""
-        if self._cursors is None:
-            self._cursors = await self._rows.under("cursor:")
         owing = [
             (chore, {key.partition(":")[0] for key in await self._rows.under(chore.row_prefix)})
             for chore in self._chores
@@ -114,7 +114,6 @@ class Poller:
         self._not_before[name] = trio.current_time() + max(wait, self._pauses[name])
 
     async def _catch_up(self, task: Task) -> bool:
-        assert self._cursors is not None
         start = cursor = self._cursors.get(task.id, 0)
         async with aclosing(self._relay.events(task.id, cursor)) as pages:
             async for records in pages:

@@ -55,6 +55,10 @@ def direct_chat(peer_id: str, conversation: str) -> str:
     return f"dm:{peer_id}:{conversation}"
 
 
+def peer_of(chat: str) -> str:
+    return chat.removeprefix("dm:").partition(":")[0]
+
+
 def route_of(target: Target) -> DirectRoute | TaskRoute:
     """Standing jobs and notices have no route. `workroom:` and `@handle` are atalk-hermes's chat ids."""
     kind, *ids = (target.chat or (target.person.id if target.person else "")).split(":")

@@ -11,7 +11,7 @@ from .arguments import conforming, to_draft
 from .parking import Parked, Parking
 from .publisher import Publisher
 from .relay import Relay
-from .routes import DirectRoute, TaskRoute, route_of
+from .routes import TaskRoute, peer_of, route_of
 from .schemas import TOOLS
 from .supervision import Supervision
 from .tasks import Task
@@ -76,12 +76,12 @@ class Tools:
         return task
 
     def _reaches(self, caller: Target | None, task: Task, *, to_write: bool) -> bool:
-        """In a direct chat, whoever will read the answer must be a member or one of our supervisors."""
-        if caller is None or not isinstance(route := route_of(caller), DirectRoute):
+        """A direct chat has the reach of the person it is with, even when a supervisor steps in."""
+        if caller is None or isinstance(route_of(caller), TaskRoute):
             return True
-        if route.recipient.id in self._supervision.supervisors:
+        if (person := peer_of(caller.chat)) in self._supervision.supervisors:
             return True
-        seat = task.seats.get(route.recipient.id or "")
+        seat = task.seats.get(person)
         return seat is not None and (seat.acts or not to_write)
 
     async def _publish(self, arguments: Json, task: Task, caller: Target | None, workspace: Path) -> Json:

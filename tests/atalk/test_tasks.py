@@ -163,3 +163,12 @@ async def test_a_relay_that_gives_no_latest_sequence_is_asked_task_by_task(rig, 
         await rig.hear("one")
         await rig.hear("two")
     assert texts(rig) == ["one", "two"]
+
+
+async def test_resetting_the_cursors_reads_everything_again_and_repeats_nothing(rig):
+    async with rig.connected():
+        await rig.hear("once")
+        del rig.link.state[f"cursor:{rig.task.id}"]
+        rig.sim.drop_connections()
+        await until(lambda: f"cursor:{rig.task.id}" in rig.link.state)
+    assert texts(rig) == ["once"]

@@ -61,6 +61,8 @@ async def test_a_task_reaches_itself_and_a_direct_chat_only_that_persons_tasks(r
     async with rig.connected():
         assert await reach(target_of(await rig.hear())) == (1, [True, False])
         assert await reach(target_of(await rig.hear_from(rig.ben))) == (1, [True, False])
+        stepping_in = await rig.hear_from(rig.ada, chat=rig.sim.dm(rig.ben), mention=True)
+        assert await reach(target_of(stepping_in)) == (1, [True, False])
         assert await reach(target_of(await rig.hear_from(rig.chen))) == (2, [False, True])
         assert await reach(target_of(await rig.hear_from(rig.actors["Eve"].id))) == (0, [False, False])
         assert await reach(target_of(await rig.hear_from(rig.ada))) == await reach(None) == (2, [True, True])

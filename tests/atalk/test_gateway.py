@@ -1,0 +1,217 @@
+"""aTalk on a real gateway, with the official SDK as the other party where it can play one."""
+
+import json
+import os
+import re
+import stat
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from hermes_troupe.platforms.port import MAX_FILE_BYTES
+from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
+from hermes_troupe.platforms.simulators.base import Upload
+from hermes_troupe.platforms.simulators.slack import SlackSimulator
+from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from support import journeys
+from support.atalk import SdkParty
+from support.journeys import Room, path_of
+from support.stage import PATIENCE, Stage, tool_call
+
+pytestmark = pytest.mark.gateway
+
+
+@pytest.mark.slow
+class TestJourneys(journeys.GatewaySuite):
+    simulator = ATalkSimulator
+
+
+@pytest.fixture(scope="module")
+def stage():
+    """It starts with nothing but an activation token."""
+    block = {"enabled_chats": None, "admins": None, "mandate": {"tools": ["terminal", "write_file"]}}
+    with Stage(ATalkSimulator(paired=False, tasks=1), block=block) as stage:
+        yield stage
+
+
+@pytest.fixture
+def room(stage):
+    task = stage.sim.new_task("Stocktake", "Count every part.")
+    room = Room(stage, f"task:{task.id}")
+    room.task, room.place = task, {"workroomId": task.id, "threadId": task.thread}
+    return room
+
+
+def using(tool, **arguments):
+    """A reply that calls a tool, and then repeats its result."""
+    return lambda request: (
+        request.tool_results[-1] if request.tool_results else tool_call(request, tool, **arguments)
+    )
+
+
+def test_the_sdk_exchanges_a_direct_message_and_task_events_with_us(stage, room):
+    stage.model.script = lambda request: "Pong." if "Ping" in request.user_text else "Counted."
+    with SdkParty(stage.sim, "Ben") as ben:
+        sent = ben.run(ben.agent.send_with_details("@hermes", "Ping 上海"))
+        [answer] = stage.eventually(lambda: ben.inbox)
+        stage.eventually(lambda: stage.sim.states.get(sent.message_id) == "READ")
+
+        mentions = [room.task.mention(stage.sim.bot)]
+        asked = ben.run(ben.agent.workrooms.message(room.task.id, room.task.thread, "Count them", mentions))
+        stage.eventually(lambda: len(room.task.receipts) == 2)
+        _, reply, cost = ben.events(room.task)
+    assert (answer.text, answer.conversation_id) == ("Pong.", sent.conversation_id)
+    assert (reply["content"]["body"], reply["directedToMe"]) == ("Counted.", True)
+    assert (
+        reply["content"]["replyToEventId"] == cost["content"]["relatedEventId"] == asked["event"]["eventId"]
+    )
+    assert "Count every part." in stage.request("Count them").text
+    assert [copy["text"] for copy in stage.sim.copies if copy["conversation"] == sent.conversation_id] == [
+        "Ping 上海",
+        "Pong.",
+    ]
+    assert room.task.chain_is_sound()
+
+
+@pytest.mark.parametrize("size", [3_000_000, pytest.param(MAX_FILE_BYTES, marks=pytest.mark.slow)])
+def test_a_file_from_the_sdk_comes_back_whole_and_its_working_copy_is_private_and_gone(stage, tmp_path, size):
+    (source := tmp_path / "archive.zip").write_bytes(os.urandom(size))
+    copies = {}
+
+    def script(request):
+        path = Path(path_of("archive.zip", request))
+        copies[path] = stat.S_IMODE(path.stat().st_mode)
+        return f"MEDIA:{path}"
+
+    stage.model.script = script
+    with SdkParty(stage.sim, "Ben") as ben:
+        ben.run(ben.agent.send_attachment_file("@hermes", source, caption="Send it back"))
+        [message] = stage.eventually(lambda: [message for message in ben.inbox if message.attachment], 150)
+        assert ben.run(message.attachment.save_to(tmp_path / "back")).read_bytes() == source.read_bytes()
+    [(copy, mode)] = copies.items()
+    assert mode == 0o600
+    stage.eventually(lambda: not copy.exists())
+
+
+def test_a_picture_in_a_task_reaches_the_model(room):
+    question = room.ask(
+        room.ben, "what is this?", files=[SCREENSHOTS[0], Upload("a.txt", "text/plain", b"47 bolts")]
+    )
+    room.answer(question)
+    assert question.requests[0].images == [SCREENSHOTS[0].data]
+    assert "47 bolts" in question.requests[0].text
+
+
+def test_a_private_answer_stays_private_when_an_untargeted_message_arrives_during_its_turn(stage):
+    room, release = Room(stage, stage.sim.dm(stage.chen)), threading.Event()
+    room.answer(room.ask(room.chen, mention=False))
+    private = room.ask(room.ada, reply=lambda request: str(release.wait(PATIENCE)))
+    room.request(private)
+    relayed = room.ask(room.ada, mention=False)
+    stage.eventually(lambda: relayed.id in stage.sim.acked)
+    release.set()
+    assert (room.answer(private).private_to, room.answer(relayed).private_to) == (room.ada, room.chen)
+
+
+def test_a_hermes_tool_needs_both_mandates(room, tmp_path):
+    def touch(name):
+        return room.answer(
+            room.ask(room.ada, reply=using("terminal", command=f"touch {tmp_path / name}"))
+        ).text
+
+    touch("unlisted")
+    room.task.grant(room.sim.bot, allowedTools=[{"tool": "search_files", "actions": ["run"]}])
+    assert "TOOL_DENIED" in touch("forbidden")
+    not_local = room.ask(room.ada, reply=using("search_files", pattern="x"))
+    assert re.search("not allowed|does not exist|not found|[Uu]nknown", room.answer(not_local).text)
+    assert [file.name for file in tmp_path.iterdir()] == ["unlisted"]
+
+
+def test_a_revoked_mandate_starts_no_turn(stage, room):
+    room.task.revoke()
+    refused = room.ask(room.ada)
+    stage.eventually(lambda: "MANDATE_ENDED (revoked)" in stage.gateway.logs())
+    room.task.grant(room.sim.bot)
+    room.settle()
+    assert not refused.requests
+
+
+def test_a_task_tool_reaches_no_other_task(stage, room):
+    other = stage.sim.task(stage.chat)
+    question = room.ask(room.ada, reply=using("atalk_task_open", workroomId=other.id))
+    assert "TASK_OUT_OF_REACH" in room.answer(question).text
+
+
+@pytest.mark.slow
+def test_a_reply_a_tool_and_a_task_tool_all_resume_after_approval_and_kill_9(stage, tmp_path):
+    sim, log = stage.sim, tmp_path / "log"
+    triggers = {"action": "message.send"}, {"tool": "terminal"}, {"action": "plan.update"}
+    tasks = [sim.new_task("Consent", "Ask first.") for _ in triggers]
+    steps = [{"id": "a", "title": "Order", "status": "blocked"}]
+    plan = {"workroomId": tasks[2].id, "threadId": tasks[2].thread, "kind": "plan", "planVersion": 1}
+    calls = {
+        "Please run": ("terminal", {"command": f"echo ran >> {log}"}),
+        "Please plan": ("atalk_task_plan", {**plan, "summary": "Next", "steps": steps}),
+    }
+
+    def script(request):
+        for words, (tool, arguments) in calls.items():
+            if words in request.user_text and not any(
+                task.approvals[-1:] and task.status == "executing" for task in tasks
+            ):
+                return "Waiting." if request.tool_results else tool_call(request, tool, **arguments)
+        return "Finished."
+
+    stage.model.script = script
+    for task, when, words in zip(tasks, triggers, ("Please answer", *calls), strict=True):
+        task.grant(sim.bot, approvalThresholds=[task.threshold(**when)])
+        sim.say(f"task:{task.id}", stage.ben, words, mention=True)
+    stage.eventually(lambda: all(task.approvals for task in tasks) and len(stage.posts("Waiting.")) == 2)
+    assert (log.exists(), stage.posts("Finished."), tasks[2].contents("plan", sim.bot)) == (False, [], [])
+
+    stage.gateway.kill()
+    for task in tasks:
+        task.decide(task.approvals[0], sim.actors["Ada"], approve=True)
+    stage.start()
+    stage.eventually(lambda: len(stage.posts("Finished.")) == 3)
+    assert (log.read_text(), len(tasks[2].contents("plan", sim.bot))) == ("ran\n", 1)
+    assert [len(task.approvals) for task in tasks] == [1, 1, 1]
+
+
+@pytest.mark.slow
+def test_an_existing_user_needs_only_the_default_credential_file():
+    with Stage(ATalkSimulator(tasks=1), start=False) as stage:
+        gateway = stage.gateway
+        # For users the two are one folder, but under pytest Hermes refuses ~/.hermes as its home.
+        (gateway.root / ".hermes" / "atalk").mkdir(parents=True)
+        (gateway.home / "atalk").symlink_to(gateway.root / ".hermes" / "atalk")
+        stage.sim.credential_path.rename(gateway.home / "atalk" / "agent-credentials.json")
+        (gateway.home / ".env").write_text(f"ATALK_BASE_URL={stage.sim.url}\n")
+        del gateway.config["platforms"]
+        gateway.configure({})
+        stage.start()
+        room = Room(stage, stage.chat)
+        assert json.loads(room.answer(room.ask(room.ben, reply=using("atalk_task_list"))).text[6:])["tasks"]
+
+
+@pytest.mark.slow
+def test_another_platforms_chat_has_the_task_tools_only_where_its_mandate_grants_them():
+    slack = SlackSimulator()
+    block = {"chats": {slack.chats[1]: {"mandate": {"tools": ["atalk_task_list"]}}}}
+    with ATalkSimulator(tasks=1) as sim:
+        credentials = sim.env | {"ATALK_BASE_URL": sim.url}
+        with Stage(slack, block=block, credentials=credentials) as stage:
+            answers = []
+            for chat in slack.chats[:2]:
+                room = Room(stage, chat)
+                answers.append(room.answer(room.ask(room.ben, reply=using("atalk_task_list"))).text)
+    assert ["Help the team" in answer for answer in answers] == [False, True]
+
+
+@pytest.mark.slow
+def test_the_demo_plays_to_its_end():
+    command = [Path(sys.executable).with_name("troupe"), "demo", "--platform", "atalk"]
+    played = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (played.returncode, played.stdout.count("✓")) == (0, 4), played.stdout + played.stderr
