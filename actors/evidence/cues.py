@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from . import phrases
 from .keywords import keywords
 from .model import Line
-from .remarks import gist, remark
+from .remarks import gist, opening, remark
 from .words import fold
 
 SUBSTANTIAL = 3  # words; a line this long can be a subject of its own
@@ -34,6 +34,7 @@ class Cues:
     owners: frozenset[str]  # people named as having posted something
     when: frozenset[str]  # keys of `phrases.WHEN`
     places: tuple[int, ...]  # 1 is the first, -1 the last, 0 the middle
+    detail: float  # how much it says by itself, in words
     leaning: int  # how much of its meaning it leaves to what came before, in words
     requests: bool
     general: bool  # "how do I ...", "write a ..."
@@ -51,7 +52,7 @@ class Cues:
         """Whether it names enough to be understood with no context, given some benefit of the doubt."""
         if self.general and not self.leaning:
             return True
-        return size(self.subject) >= 2 + self.leaning + benefit
+        return self.detail >= 2 + self.leaning + benefit
 
 
 def size(words: Iterable[str]) -> float:
@@ -69,10 +70,12 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
     if posted and phrases.MINE.occurs(text) and (not owners or phrases.COMPARING.occurs(text)):
         owners = owners | {ask.author}
     greeting = phrases.GREETING.occurs(text)
+    subject = frozenset[str]() if greeting else _subject(phrases.SAID.erase(text) if people else text)
     manner = remark(ask).manner
     return Cues(
         ask=ask,
-        subject=frozenset() if greeting else _subject(phrases.SAID.erase(text) if people else text),
+        subject=subject,
+        detail=_detail(subject, ask),
         nouns=nouns,
         people=people,
         owners=owners,
@@ -134,6 +137,12 @@ def _subject(text: str) -> frozenset[str]:
     for pattern in _SAYS_NO_SUBJECT:
         text = pattern.erase(text)
     return keywords(text)
+
+
+def _detail(subject: frozenset[str], ask: Line) -> float:
+    """A name or a number says more than a plain word, and so does a word of Chinese or Japanese."""
+    specific = subject & keywords(" ".join(phrases.NAME_OR_NUMBER.regex.findall(opening(ask.text))))
+    return size(subject) + bool(specific) + size(word for word in subject if word > "\u0e00") / 2
 
 
 def _nouns(text: str) -> frozenset[str]:

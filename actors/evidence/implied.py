@@ -76,10 +76,10 @@ def _moved_on(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
 def _benefit(batch: Batch, history: Sequence[Line], cues: Cues) -> int:
     """How many more words of its own the question may have, and still be about this batch."""
     if just_sent(batch, history, cues.ask):
-        return 2
+        return 3
     if is_for_fun(batch, history):
         return -1
-    for_work = len(batch.items) > 1 or batch.items[0].sort != "image"
-    if for_work:
-        return int(batch.places[-1] == len(history) - 1)
-    return 0 if involves(batch, history, cues.ask.author) else -1
+    involved = involves(batch, history, cues.ask.author)
+    if len(batch.items) > 1 or batch.items[0].sort != "image":
+        return int(involved or batch.places[-1] == len(history) - 1)
+    return 1 if involved and batch.reactions else 0 if involved else -1

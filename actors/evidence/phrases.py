@@ -69,11 +69,12 @@ POINTER = either(
 )
 PRONOUN = either(
     r"""(?<!time_is_)it(?!_(?:possible|true|going_to)) they them here which he she ones? else instead again
-    that(?!_\w+[^i\W]s_) cuál lo""",
+    that(?!_\w+[^i\W]s_) cuál(?!_es_(?:el|la)_\w+_de) lo""",
     "它 哪[个個家] [里裡]面 其中 再",
 )
 DEFINITE = either(
-    r"the(?!_\w+_(?:of|in|between)_(?!th[ei]))(?!_best) we our ^and el la los las", "我[们們] 咱 有[没沒]有"
+    r"the(?!_(?:\w+_){1,2}(?:of|in|for|between)_(?!th[ei]))(?!_best) we our ^and (?:el|l[ao]s?)(?!_\w+_de)",
+    "我[们們] 咱 有[没沒]有",
 )
 PLURAL = either(
     """these those them all both est[oa]s es[oa]s tod[oa]s ambas ambos
@@ -84,11 +85,14 @@ PLURAL = either(
 # Needing nothing that came before
 
 GENERAL = either(
-    """how_(?:do|can|would|should)_(?:i|you|one) how_to what(?:'s|_is)_an? cómo_(?:se|puedo)
-    remind_me_(?:at|to) (?:write|tell|draw|generate|recommend)(?:_me|_us)?_an?""",
+    r"""how_(?:do|can|would|should)_(?:i|you|one) how_to what(?:'s|_is)_an? cómo_(?:se|puedo)
+    remind_me_(?:at|to) (?:write|tell|draw|generate|recommend)(?:_me|_us)?_an? define who_(?:is|was|wrote|won)
+    what_does_.{1,20}_mean give_me_an?_\w+_for (?:escribe|cuéntame|recomienda)_una?""",
     """(?:怎[么麼]|如何)(?:用|把|才能|[实實][现現]) 什[么麼]是 [写寫画畫讲講]一?[首个個篇] 提醒我 とは
-    (?:translate|翻[译譯]).?["“「:]""",
+    (?:translate|翻[译譯]).?["“「:] ["”」]翻[译譯]
+    (?:怎[么麼]|如何)(?![办辦看样樣回解处處改修弄做优優])[一-鿿]{4}""",
 )
+NAME_OR_NUMBER = Pattern(r"(?<=[a-z,] )[A-Z]\w+|\d+|[A-Za-z]+(?= ?[\u3040-\u9fff])")  # matches unfolded text
 GREETING = Pattern(r"^(?:hi|hello|hey|ping|good morning|hola|[你您]好|在[吗嗎]|こんにちは|おはよう)\W*$")
 THANKS = Pattern(r"^(?:ok\W*)?(?:thanks|thank you|gracias|[谢謝]{2}|ありがとう\w*)\W*$")
 
@@ -104,19 +108,20 @@ TASK = either(
     feedback advice suggestions? improvements? comments? wrong issues? problems? mistakes? typos? errors?
     (?<!the_)(?:review|check|look|read|list|draft|rate|fix|help|spot|find|show|pick|choose|work|push)
     explain\w* describe translat\w+ transcri\w+ proofread analy[sz]\w+ compare investigate suggest improve
-    extract identify interpret calculate agree worr\w+ better worse happen\w* stands? quick\w* brief\w*
+    extract identify interpret calculate agree decide worr\w+ better worse happen\w* stands? quick\w* brief\w*
     step_by_step (?:in|into|to)_(?:english|chinese|spanish|japanese|french|german)
     sent shared posted uploaded earlier latest newest versions? changed two three pages? paragraphs?
-    res[uú]m\w+ opin\w+ parece\w* revis\w+ explic\w+ tradu\w+ compar\w+ dice\w* mand[óo] envi[óo] mira\w*""",
+    res[uú]m\w+ opin\w+ parece\w* revis\w+ explic\w+ tradu\w+ compar\w+ dice\w* mand[óo] envi[óo] mira\w*
+    alguna sugerencias? consejos?""",
     """[总總][结結] 概括 [归歸][纳納] 整理 摘要 [要重][点點] 分析 解[释釋读讀决決] 翻[译譯](?:成.[文语語])?
     [检檢]查 [核校][对對] [对對]比 比[较較] [评評][价價估] [点點][评評] [润潤]色 [优優]化 [识識][别別] 提取
     [转轉]成?文字 建[议議] 意[见見] [看想]法 [问問][题題] 原因 意思 回事 情[况況] [内內]容 最新版?本? [发發]的
     一遍 [看说說给給][看下点點]? [计計]?算 有[没沒]有
-    要約 翻訳 確認 説明 感想 教え 聞か 思[うい] 送っ 見て""",
+    主意 アドバイス 要約 翻訳 確認 説明 感想 教え 聞か 思[うい] 送っ 見て""",
 )
 TALK = either(
-    """discussions? conversations? chat debate catch_(?:me|us)_up (?:i|we)_miss(?:ed)? discussed decided?
-    agreed (?:we|they|people|everyone)_(?:say|said) conversación discusión quedamos""",
+    """discussions? conversations? chat debate catch_(?:me|us)_up (?:i|we)_miss(?:ed)? discussed decided
+    agreed (?:we|they|people|everyone)_(?:say|said|decide|agree) conversación discusión quedamos""",
     "[讨討][论論] 聊[了的天] [对對][话話] [说說]的 大家[说說] [错錯][过過] 商量 [后後]定 議論 会話 やり取り",
 )
 SAID = either("said says? wrote suggested proposed meant? dijo dicho", "[说說] 提[到的] 言っ")
@@ -167,15 +172,16 @@ def _ordinal(ordinals: str, cardinals: str) -> Pattern:
     digit = "".join(name for name in cardinals.split() if len(name) == 1)
     return either(
         rf"""{ordinals}
-        (?:number|image|picture|pic|photo|screenshot|foto|imagen)s?_(?:#?\d,?_(?:and_|y_)?)*#?(?:{word})""",
-        rf"""第[{digit}](?=[{_COUNTERS}、和,]|$) [图圖]片?[{digit}](?![\d下共起样直般些])
+        \#{digit[0]}
+        (?:number|option|image|picture|pic|photo|screenshot|foto|imagen)s?_(?:\d,?_(?:and_|y_)?)*(?:{word})""",
+        rf"""(?:第|第.、)[{digit}](?=[{_COUNTERS}、和,]|$) [图圖]片?[{digit}](?![\d下共起样直般些])
         (?<!\d)[{digit}](?:枚|番|つ|個)[目め] {"最初の" if "1" in digit else ""}""",
     )
 
 
 PENULTIMATE = either("second[-_](?:to[-_])?last penultimate penúltim[oa]", "倒[数數]第[二2]")
 ORDINALS = {
-    -1: either("last últim[oa]", "最[后後][一的那の]"),
+    -1: either("last final_(?:one|picture|photo|image) últim[oa]", "最[后後][一的那の]"),
     0: either("middle del_medio", "中[间間] 真ん中"),
     **dict(enumerate(map(_ordinal, _ORDINALS, CARDINALS), 1)),
 }
@@ -183,7 +189,7 @@ SEVERAL = Pattern(rf"(first|last|前|[后後]) ?(two|three|four|[2-4两兩二三
 # An ordinal before one of these counts something else: pages, days, rows.
 NOT_COUNTED = either(
     "(?:first|second|third|fourth|fifth|last)(?:_two|_three)?_(?:page|line|row|column|paragraph|sentence"
-    "|section|clause|item|step|point|slide|tab|time|day|night|week|month|quarter|year|half|name|floor)s?"
+    "|person|section|clause|item|step|point|slide|tab|time|day|night|week|month|quarter|year|half|name|floor)s?"
     " (?:at|per|a)_(?:first|second|last)"
 )
 

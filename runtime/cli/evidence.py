@@ -58,7 +58,10 @@ def run(args: argparse.Namespace) -> int:
     except Unreadable as fault:
         raise Failure(f"{source}: {fault}") from None
     if not asked:
-        print(f"troupe: nobody asks the bot anything in {source}. Try --ask TEXT.", file=sys.stderr)
+        print(
+            f"troupe: nobody asks the bot anything in {source}. Try --ask TEXT, or --bot NAME for an export.",
+            file=sys.stderr,
+        )
     return 0
 
 
