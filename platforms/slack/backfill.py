@@ -1,9 +1,4 @@
-"""Reading what was said while no socket was open.
-
-The state is one time up to which everything was heard, and the time at which each chat was first
-enabled. Nothing older is taken, so a first install answers no old mentions. Both move on a timer and
-not with each message, which costs a minute's overlap; the runtime drops the duplicates.
-"""
+"""Reading what was said while no socket was open."""
 
 import logging
 from collections import defaultdict
@@ -13,6 +8,8 @@ from typing import Any
 import trio
 
 from ..acks import stored
+from ..gaps import Gap, Gaps
+from ..nursery import open_helpers
 from ..port import Edited, Event, Link, Message, Outage
 from . import wire
 from .api import ApiError, next_cursor
@@ -20,13 +17,9 @@ from .pace import Pace
 from .text import Json
 from .workspaces import Workspace, Workspaces
 
-MAX_AGE = 24 * 3600.0
 MAX_MESSAGES = 500
-TICK = 30.0
 # Longer than a dead socket takes to be noticed, with room for a clock that differs from Slack's.
 OVERLAP = 90.0
-
-_HEARD, _SINCE = "backfill:heard", "backfill:since:"
 
 logger = logging.getLogger(__name__)
 
@@ -37,53 +30,37 @@ class Backfill:
         self._link = link
         # Each method allows about 50 calls a minute. Some are left for finding lost posts.
         self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(interval=1.5, burst=40))
-        self._gap = trio.Event()
-        self._heard = 0.0
-        self._since: dict[str, float] = {}
-        self._new: set[str] = set()
+        self._gaps = Gaps(link, OVERLAP)
+        self._unread: list[Gap] = []
+        self._interrupted = trio.Event()
 
     async def prepare(self) -> None:
-        """Call before the socket opens. Chats that are new now have no past to catch up on."""
-        state = await self._link.load("backfill:")
-        self._heard = state.pop(_HEARD, 0.0)
-        self._since = {key.removeprefix(_SINCE): at for key, at in state.items()}
-        known = set(self._since)
-        await self._save({})
-        self._new = self._since.keys() - known
+        """Call before the socket opens."""
+        self._unread = await self._gaps.load()
 
     def note_gap(self) -> None:
-        self._gap.set()
+        """A socket closed before its successor had opened."""
+        self._interrupted.set()
 
     async def run(self) -> None:
         while True:
-            with trio.move_on_after(TICK):
-                await self._gap.wait()
-            if self._gap.is_set():
-                self._gap = trio.Event()
-                await self._catch_up()
-            if not self._gap.is_set():
-                self._heard = max(self._heard, self._link.now() - OVERLAP)
-                await self._save({_HEARD: self._heard})
-
-    async def _save(self, state: dict[str, Any]) -> None:
-        chats, now = await self._link.enabled_chats(), self._link.now()
-        state |= {_SINCE + chat: None for chat in self._since.keys() - chats.keys()}
-        state |= {_SINCE + chat: now for chat in chats.keys() - self._since.keys()}
-        self._since = {chat: self._since.get(chat, now) for chat in chats}
-        await stored(self._link.submit([], state))
+            self._interrupted = trio.Event()
+            await self._catch_up()
+            if not self._interrupted.is_set():
+                async with open_helpers() as helpers:
+                    helpers.start_soon(self._gaps.keep_closed)
+                    await self._interrupted.wait()
+            await self.prepare()
 
     async def _catch_up(self) -> None:
-        new, self._new = self._new, set()
-        unread = []
-        for chat, threads in list((await self._link.enabled_chats()).items()):
-            if chat in self._since and chat not in new:
-                oldest = max(self._heard, self._since[chat], self._link.now() - MAX_AGE)
-                try:
-                    await self._read_chat(chat, threads, oldest)
-                except ApiError as error:
-                    unread.append(f"{chat} ({error})")
-        problem = f"Cannot read what was missed in {', '.join(unread[:5])}. Is the bot a member?"
-        self._link.warn("slack_backfill", problem if unread else None)
+        failed = []
+        for gap in self._unread:
+            try:
+                await self._read_chat(gap.chat, gap.threads, gap.start)
+            except ApiError as error:
+                failed.append(f"{gap.chat} ({error})")
+        problem = f"Cannot read what was missed in {', '.join(failed[:5])}. Is the bot a member?"
+        self._link.warn("slack_backfill", problem if failed else None)
 
     async def _read_chat(self, chat: str, threads: Sequence[str], oldest: float) -> None:
         workspace = await self._workspaces.of_chat(chat)

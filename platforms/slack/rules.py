@@ -1,14 +1,9 @@
-"""The settings of Hermes's own Slack adapter, which still govern the chats that are not enabled.
+"""The settings of Hermes's own Slack adapter, which still govern the chats that are not enabled."""
 
-Each is `platforms.slack.extra.<name>`, else the variable `SLACK_<NAME>`.
-"""
-
-import json
-import re
 from contextlib import suppress
-from typing import Any
 
-from ..port import Link, Message, NeedsOperator, NotStored, Setup, Target
+from ..builtin import BuiltinSettings
+from ..port import Link, Message, NotStored, Setup, Target
 
 MAX_THREADS = 5000
 KEEP_THREADS = 30 * 86400.0
@@ -18,21 +13,21 @@ _THREAD = "thread:"
 
 class BuiltinRules:
     def __init__(self, setup: Setup, link: Link) -> None:
-        self._setup = setup
+        settings = BuiltinSettings(setup, "Slack")
         self._link = link
-        self.reactions = self._flag("reactions", True)
-        self.reply_in_thread = self._flag("reply_in_thread", True)
-        self.reply_broadcast = self._flag("reply_broadcast", False)
-        self._dms = not self._flag("disable_dms", False)
-        self._require_mention = self._flag("require_mention", True)
-        self._mention_in_threads = self._flag("thread_require_mention", False)
-        self._follows_threads = not (self._mention_in_threads or self._flag("strict_mention", False))
-        self._bots = str(self._setting("allow_bots") or "none").strip().lower()
-        self._allowed = self._ids("allowed_channels")
-        self._ignored = self._ids("ignored_channels")
-        self._free = self._ids("free_response_channels")
-        self._never_free = self._ids("require_mention_channels")
-        self._patterns = self._wake_words()
+        self.reactions = settings.flag("reactions", True)
+        self.reply_in_thread = settings.flag("reply_in_thread", True)
+        self.reply_broadcast = settings.flag("reply_broadcast", False)
+        self._dms = not settings.flag("disable_dms", False)
+        self._require_mention = settings.flag("require_mention", True)
+        self._mention_in_threads = settings.flag("thread_require_mention", False)
+        self._follows_threads = not (self._mention_in_threads or settings.flag("strict_mention", False))
+        self._bots = settings.text("allow_bots").lower()
+        self._allowed = settings.ids("allowed_channels")
+        self._ignored = settings.ids("ignored_channels")
+        self._free = settings.ids("free_response_channels")
+        self._never_free = settings.ids("require_mention_channels")
+        self._patterns = settings.patterns("mention_patterns")
         # Whether each is saved, oldest first.
         self._threads: dict[str, bool] = {}
 
@@ -77,36 +72,6 @@ class BuiltinRules:
         if message.author.kind != "bot":
             return message.author.kind != "self"
         return self._bots == "all" or (self._bots == "mentions" and message.mentions_us)
-
-    def _setting(self, name: str) -> Any:
-        value = self._setup.extra.get(name)
-        return self._setup.env.get(f"SLACK_{name.upper()}") if value is None else value
-
-    def _flag(self, name: str, default: bool) -> bool:
-        word = str(self._setting(name)).strip().lower()
-        return word not in ("false", "0", "no", "off") if default else word in ("true", "1", "yes", "on")
-
-    def _ids(self, name: str) -> frozenset[str]:
-        return frozenset(_listed(self._setting(name)))
-
-    def _wake_words(self) -> list[re.Pattern[str]]:
-        patterns = self._setup.extra.get("mention_patterns")
-        if patterns is None:
-            variable = self._setup.env.get("SLACK_MENTION_PATTERNS", "")
-            try:
-                patterns = json.loads(variable)
-            except ValueError:
-                patterns = _listed(variable)
-        try:
-            listed = patterns if isinstance(patterns, list) else [patterns]
-            return [re.compile(str(pattern), re.IGNORECASE) for pattern in listed if pattern]
-        except re.error as error:
-            raise NeedsOperator(f"Slack's mention_patterns has a bad regular expression: {error}") from None
-
-
-def _listed(value: Any) -> list[str]:
-    items = value if isinstance(value, list) else re.split("[,\n]", str(value or ""))
-    return [word for item in items if (word := str(item).strip())]
 
 
 def _key(chat: str, thread: str) -> str:

@@ -114,7 +114,7 @@ class Gateway:
     def configure(self, changes: Mapping[str, Any]) -> None:
         """Lay `changes` over the config, and write it for the next start."""
         self.config = merged(self.config, changes)
-        yaml = YAML(typ="safe")
+        yaml = YAML(typ="safe", pure=True)
         yaml.default_flow_style = False
         yaml.version = (1, 1)  # As Hermes reads it, where a bare `off` is false.
         yaml.dump(self.config, self.home / "config.yaml", transform=lambda text: text.partition("---\n")[2])

@@ -40,6 +40,15 @@ async def test_a_refresh_opens_the_new_socket_before_the_old_one_closes(rig):
     assert (rig.link.ups, rig.link.warnings, rig.sim.calls_to("conversations.history")) == (1, {}, [])
 
 
+async def test_what_falls_between_two_sockets_is_backfilled(rig):
+    async with rig.connected():
+        rig.sim.push({"type": "disconnect", "reason": "refresh_requested"})
+        await rig.hear("the last on the old socket")
+        rig.sim.drop_connections()
+        await rig.hear("with no socket open")
+    assert rig.sim.calls_to("conversations.history")
+
+
 async def test_socket_mode_switched_off_needs_the_operator(rig):
     async def switch_off():
         async with rig.connected():

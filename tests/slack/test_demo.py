@@ -3,8 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
-
+import yaml
 from hermes_troupe.platforms.simulators.model import Fail, ScriptedModel
+from hermes_troupe.runtime.demo.gateway import Gateway
 from support.stage import HERMES
 
 pytestmark = pytest.mark.gateway
@@ -43,3 +44,8 @@ def test_the_demo_can_ask_another_model(demo, answer, status, shown):
 def test_a_model_needs_its_address(demo):
     result = demo("--model", "mine")
     assert (result.returncode, result.stderr) == (1, "troupe: --model-url and --model go together\n")
+
+
+def test_hermes_reads_the_config_as_it_was_given():
+    with Gateway("http://127.0.0.1:1/v1", config={"words": ["off", "no", "12:30", "010"]}) as gateway:
+        assert yaml.safe_load((gateway.home / "config.yaml").read_text()) == gateway.config

@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 
@@ -12,6 +13,9 @@ from support import journeys
 
 class TestSlack(journeys.GatewaySuite):
     simulator = SlackSimulator
+
+    def forget_history(self, room):
+        room.sim.history[room.chat].clear()
 
     def test_an_alert_is_context_for_a_mention_in_its_thread(self, room):
         before = len(room.stage.model.requests)
@@ -28,12 +32,25 @@ class TestSlack(journeys.GatewaySuite):
     def test_a_clarify_question_is_answered_with_a_button(self, room):
         def reply(request):
             options = {"question": "Where to?", "choices": ["staging", "production"]}
-            return request.tool_results[0] if request.tool_results else Call("clarify", options)
+            call = Call("clarify", options | {"questions": [options]})  # Hermes 0.22 takes a list.
+            return request.tool_results[0] if request.tool_results else call
 
         question = room.ask(room.ben, "deploy it", reply=reply)
         [card] = room.stage.eventually(lambda: [post for post in room.posted() if post.buttons])
-        room.sim.click(card, room.ben, "production")
+        room.sim.click(card, room.ben, card.buttons[1])
         assert 'response": "production"' in room.answer(question).text
+
+    def test_status_shows_an_outage_and_the_connection_comes_back(self, room):
+        def connection():
+            return json.loads(room.stage.gateway.troupe("status", "--json").stdout)["connections"][0]
+
+        up = connection()
+        room.sim.set_outage(True)
+        missed = room.ask(room.ben)
+        room.stage.eventually(lambda: connection()["state"] != up["state"])
+        assert connection()["since"] > up["since"]
+        room.sim.set_outage(False)
+        room.answer(missed)
 
     @pytest.mark.slow
     def test_100_mb_pass_through_in_under_10_mb_of_extra_memory(self, room):

@@ -235,20 +235,25 @@ class GatewaySuite:
         room.answer(finished)
         room.settle()
         killed = threading.Event()
-        room.say(room.chen, "The wifi password is now tangerine.")
-        cut_short = room.ask(
-            room.ben, "what is the wifi password?", reply=lambda _: str(killed.wait(PATIENCE))
-        )
+        cut_short = room.ask(room.ben, reply=lambda request: str(killed.wait(PATIENCE)))
         room.request(cut_short)
+        if keeps_chatter := {"ambient", "redelivery"} <= room.sim.features:
+            last_words = room.say(room.chen, "The wifi password is now tangerine.")
+            room.stage.eventually(lambda: last_words in room.sim.acked)
         room.stage.gateway.kill()
         killed.set()
+        self.forget_history(room)
         before = len(room.sim.posted)
         room.stage.start()
 
-        assert [room.answer(cut_short), room.settle()] == room.sim.posted[before:]
+        resumed = room.answer(cut_short)
+        later = room.ask(room.ada, "what is the wifi password?")
+        assert [resumed, room.answer(later)] == room.sim.posted[before:]
         assert len(finished.requests) == 1
-        if "ambient" in room.sim.features:
-            assert "tangerine" in cut_short.requests[-1].text
+        assert not keeps_chatter or "tangerine" in later.requests[0].text
+
+    def forget_history(self, room):
+        """Where back-fill could hide a loss, override this to empty the service's own history."""
 
     def test_a_restart_answers_what_was_missed_and_nothing_twice(self, room):
         answered = room.ask(room.ada)
