@@ -1,0 +1,143 @@
+"""From a message's `content`, of whatever type, to its words and attachments. Pure."""
+
+import json
+import mimetypes
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..port import Attachment, MediaKind, Person
+
+Json = Mapping[str, Any]
+
+FORWARD = "[forwarded messages]"
+
+_PLACEHOLDER = re.compile(r"(@_user_\d+|@_all(?![A-Za-z0-9_]))( ?)")
+_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+# For types that are only named: the label, and the keys that say more.
+_SUMMARIES = {
+    "folder": ("folder", ("file_name",)),
+    "location": ("location", ("name", "latitude", "longitude")),
+    "vote": ("poll", ("topic", "options")),
+    "todo": ("task", ("summary",)),
+    "calendar": ("calendar event", ("summary",)),
+    "general_calendar": ("calendar event", ("summary",)),
+    "share_calendar_event": ("calendar event", ("summary",)),
+    "video_chat": ("video call", ("topic",)),
+    "share_chat": ("shared chat", ()),
+    "share_user": ("shared contact", ()),
+    "hongbao": ("red packet", ()),
+    "sticker": ("sticker", ()),
+    "system": ("system notice", ()),
+}
+_WORDY_KEYS = ("title", "text", "content")
+# What a card's buttons would send back is not shown to people.
+_HIDDEN_KEYS = ("value", "behaviors", "config")
+
+
+class Reader:
+    """Reads one message. What it meets on the way is left in its attributes."""
+
+    def __init__(self, message_id: str, mentioned: Mapping[str, Person]) -> None:
+        self._message_id = message_id
+        self._mentioned = mentioned
+        self.attachments: list[Attachment] = []
+        self.mentions_everyone = False
+
+    def read(self, kind: str, content: str) -> str:
+        if kind == "merge_forward":  # Its content is a fixed phrase, and no JSON.
+            return FORWARD
+        try:
+            return self._read(kind, json.loads(content)).strip()
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            return "[a message that cannot be read]"
+
+    def _read(self, kind: str, body: Json) -> str:
+        match kind:
+            case "text":
+                return self._resolved(body["text"])
+            case "post":
+                return self._post(body)
+            case "image":
+                return self._attach(body["image_key"], "image", source="image")
+            case "audio":
+                return self._attach(body["file_key"], "voice", "voice.ogg")
+            case "media":
+                return self._attach(body["file_key"], "video", body.get("file_name") or "video.mp4")
+            case "file":
+                return self._attach(body["file_key"], "file", body.get("file_name", ""))
+            case "interactive":
+                card = json.loads(body["json_card"]) if "json_card" in body else body
+                return self._resolved("\n".join(["[card]", *dict.fromkeys(_words(card))]))
+        label, keys = _SUMMARIES.get(kind, ("a message of an unknown type", ()))
+        details = ", ".join(word for key in keys for word in _words(body.get(key), wordy=True))
+        return f"[{label}: {details}]" if details else f"[{label}]"
+
+    def _post(self, body: Json) -> str:
+        post = body if "content" in body else next(iter(body.values()), {})  # Under a locale's key.
+        rows = ("".join(map(self._node, row)) for row in post["content"])
+        return "\n".join([post.get("title") or "", *rows])
+
+    def _node(self, node: Json) -> str:
+        text = node.get("text") or ""
+        match node.get("tag"):
+            case "a" if node.get("href", text) != text:
+                return f"[{text}]({node['href']})"
+            case "at":
+                return self._at(node["user_id"], node.get("user_name", ""))
+            case "img":
+                return self._attach(node["image_key"], "image", source="image")
+            case "media":
+                return self._attach(node["file_key"], "video", node.get("file_name") or "video.mp4")
+            case "emotion":
+                return f"[{node.get('emoji_type', 'emoji')}]"
+            case "code_block":
+                return f"```{(node.get('language') or '').lower()}\n{text.rstrip()}\n```"
+            case "hr":
+                return "---"
+            case "md":
+                return self._resolved(text)
+        return f"~~{text}~~" if "lineThrough" in (node.get("style") or ()) else text
+
+    def _at(self, key: str, name: str) -> str:
+        if key in ("all", "@_all"):
+            return self._resolved("@_all")
+        by_id = {person.id: placeholder for placeholder, person in self._mentioned.items()}
+        key = by_id.get(key, key)
+        return self._resolved(key) if key in self._mentioned else f"@{name or key}"
+
+    def _resolved(self, text: str) -> str:
+        return _PLACEHOLDER.sub(self._resolve, text)
+
+    def _resolve(self, found: re.Match[str]) -> str:
+        key, space = found.groups()
+        if key == "@_all":
+            self.mentions_everyone = True
+            return f"@all{space}"
+        if not (person := self._mentioned.get(key)):
+            return found[0]
+        return "" if person.kind == "self" else f"@{person.id}{space}"
+
+    def _attach(self, key: str, kind: MediaKind, name: str = "", source: str = "file") -> str:
+        """An attachment adds no words. Its handle is the message and the kind of resource to ask for."""
+        mime = mimetypes.guess_type(name)[0] or ""
+        if kind == "file":
+            kind = _KINDS.get(mime.partition("/")[0], "file")
+        if all(key != known.id for known in self.attachments):
+            self.attachments.append(
+                Attachment(str(key), kind, name, mime, handle=f"{self._message_id} {source}")
+            )
+        return ""
+
+
+def _words(value: Any, wordy: bool = False) -> Iterator[str]:
+    """The visible strings of a card, in any of its several layouts."""
+    if isinstance(value, dict):
+        for key in sorted(value, key=lambda key: key not in ("header", "title")):
+            if key not in _HIDDEN_KEYS:
+                yield from _words(value[key], key in _WORDY_KEYS)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item, wordy)
+    elif wordy and isinstance(value, str) and value.strip():
+        yield value.strip()
