@@ -18,4 +18,4 @@ CREATE TABLE shared_records (
     body BLOB,
     UNIQUE (conversation, id)
 );
-CREATE INDEX shared_records_open ON shared_records (state) WHERE state != 'saved';
+CREATE INDEX shared_records_by_state ON shared_records (state);

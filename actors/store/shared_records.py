@@ -1,0 +1,145 @@
+"""What shared memory has of each conversation, and the queue of what it is still to get or to lose."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from . import conversations
+from .transaction import Conversation, Tx
+
+# "hidden" is as far as a service without true deletion can go.
+ProjectState = Literal["open", "doomed", "erased", "hidden"]
+
+
+@dataclass(frozen=True, slots=True)
+class Queued:
+    seq: int
+    conversation: Conversation
+    id: str
+    project: str
+    text: str
+    is_note: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    conversation: int
+    project: str
+    # None for the whole project.
+    memories: frozenset[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Body:
+    text: str
+    is_note: bool
+
+
+def open_project(tx: Tx, conversation: Conversation, prefix: str) -> str:
+    """Named from the epoch's key, so the name says nothing of the chat and no other store arrives at it."""
+    name = prefix + tx.digest(conversation, b"shared project")
+    query = "INSERT OR IGNORE INTO shared_projects VALUES (?, ?, ?, 'open')"
+    tx.run(query, conversation.id, conversation.epoch, name)
+    return name
+
+
+def project_state(tx: Tx, conversation: Conversation) -> ProjectState | None:
+    """None if the conversation never used shared memory in that epoch."""
+    query = "SELECT state FROM shared_projects WHERE conversation = ? AND epoch = ?"
+    state: ProjectState | None = tx.value(query, conversation.id, conversation.epoch)
+    return state
+
+
+def users(tx: Tx) -> list[int]:
+    return tx.column("SELECT conversation FROM shared_projects WHERE state = 'open'")
+
+
+def enqueue(
+    tx: Tx, conversation: Conversation, id_: str, at: float, session: str, text: str, is_note: bool
+) -> None:
+    body = tx.seal(conversation, "shared_records", id_, _Body(text, is_note))
+    query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'queued', ?)"
+    tx.run(query, conversation.id, id_, at, session, body)
+    tx.wake("shared_memory")
+
+
+def trim_queue(tx: Tx, conversation: Conversation, most: int) -> int:
+    """Drop the oldest. They are doomed rather than deleted, since one may have arrived unconfirmed."""
+    query = """SELECT id FROM shared_records WHERE conversation = ? AND state = 'queued'
+               ORDER BY seq DESC LIMIT -1 OFFSET ?"""
+    return doom(tx, conversation, tx.column(query, conversation.id, most))
+
+
+def next_queued(tx: Tx, after: int) -> Queued | None:
+    """A damaged row is dropped on the way."""
+    query = """SELECT r.*, p.name FROM shared_records r JOIN shared_projects p USING (conversation)
+               WHERE r.state = 'queued' AND p.state = 'open' AND seq > ? ORDER BY seq LIMIT 1"""
+    while row := tx.one(query, after):
+        conversation = conversations.get(tx, row["conversation"])
+        for _, body in tx.open_all(conversation, "shared_records", [row], _Body):
+            return Queued(row["seq"], conversation, row["id"], row["name"], body.text, body.is_note)
+        doom(tx, conversation, [row["id"]])
+    return None
+
+
+def mark_saved(tx: Tx, queued: Queued) -> None:
+    """One that was forgotten on its way stays doomed."""
+    query = """UPDATE shared_records SET state = 'saved', body = NULL
+               WHERE conversation = ? AND id = ? AND state = 'queued'"""
+    tx.run(query, queued.conversation.id, queued.id)
+
+
+def sessions(tx: Tx, conversation: Conversation) -> dict[str, str]:
+    """For each memory that may be recalled, the session that made it."""
+    query = "SELECT id, session FROM shared_records WHERE conversation = ? AND state != 'doomed'"
+    return {row["id"]: row["session"] for row in tx.all(query, conversation.id)}
+
+
+def doom(tx: Tx, conversation: Conversation, ids: Iterable[str]) -> int:
+    query = """UPDATE shared_records SET state = 'doomed', body = NULL
+               WHERE conversation = ? AND id = ? AND state != 'doomed'"""
+    if count := sum(tx.run(query, conversation.id, id_) for id_ in ids):
+        tx.wake("shared_memory")
+    return count
+
+
+def doom_older(tx: Tx, conversation: Conversation, before: float) -> None:
+    query = "SELECT id FROM shared_records WHERE conversation = ? AND at <= ?"
+    doom(tx, conversation, tx.column(query, conversation.id, before))
+
+
+def doom_project(tx: Tx, conversation: Conversation) -> None:
+    tx.run("DELETE FROM shared_records WHERE conversation = ?", conversation.id)
+    query = "UPDATE shared_projects SET state = 'doomed' WHERE conversation = ? AND state = 'open'"
+    if tx.run(query, conversation.id):
+        tx.wake("shared_memory")
+
+
+def erasures(tx: Tx) -> list[Erasure]:
+    whole = tx.all("SELECT conversation, name FROM shared_projects WHERE state = 'doomed'")
+    partial = tx.all(
+        """SELECT conversation, name, group_concat(id) FROM shared_records r JOIN shared_projects p
+           USING (conversation) WHERE r.state = 'doomed' AND p.state = 'open'
+           GROUP BY conversation"""
+    )
+    return [Erasure(conversation, name, None) for conversation, name in whole] + [
+        Erasure(conversation, name, frozenset(ids.split(","))) for conversation, name, ids in partial
+    ]
+
+
+def finish(tx: Tx, erasure: Erasure, outcome: ProjectState) -> None:
+    if erasure.memories is None:
+        tx.run("UPDATE shared_projects SET state = ? WHERE name = ?", outcome, erasure.project)
+    for id_ in erasure.memories or ():
+        query = "DELETE FROM shared_records WHERE conversation = ? AND id = ? AND state = 'doomed'"
+        tx.run(query, erasure.conversation, id_)
+
+
+def owes_erasure(tx: Tx, conversation: Conversation) -> bool:
+    """For this epoch or an earlier one."""
+    query = "SELECT 1 FROM shared_projects WHERE conversation = ? AND state = 'doomed'"
+    return bool(tx.value(query, conversation.id))
+
+
+def has_work(tx: Tx) -> bool:
+    return bool(erasures(tx) or tx.value("SELECT 1 FROM shared_records WHERE state = 'queued' LIMIT 1"))

@@ -1,0 +1,138 @@
+"""TAM as an ordinary Hermes memory provider, for everything that is not an enabled chat."""
+
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agent.memory_provider import MemoryProvider
+from hermes_constants import get_hermes_home
+
+from ...actors import prompt
+from ...actors.own_tools import failure
+from ...actors.store.lanes import SESSION_PREFIX
+from ...platforms.port import Unavailable
+from ...platforms.tam import text, wire
+from ...platforms.tam.server import PAGE
+from ...platforms.tam.settings import TOKEN_VARIABLE
+from ...platforms.tam.wire import Hit
+from . import tam_setup, tam_tools
+from .live import LIVE
+from .tam_service import Service, service_for
+from .tam_stub import NAME
+
+log = logging.getLogger(__name__)
+
+
+def register(ctx: Any) -> None:
+    """The entry point, for a Hermes that has one for providers."""
+    ctx.register_memory_provider(TamProvider())
+
+
+class TamProvider(MemoryProvider):  # type: ignore[misc]
+    def __init__(self) -> None:
+        # Stays None in an enabled chat, and then every method does nothing.
+        self._service: Service | None = None
+        self._session = ""
+        self._captures = False
+        self._tags: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return NAME
+
+    # Setting up
+
+    def is_available(self) -> bool:
+        """Even if TAM is missing: saves then wait for it, and the tools say what is wrong."""
+        return True
+
+    def get_config_schema(self) -> list[dict[str, Any]]:
+        return [
+            {"key": "mode", "description": "local or remote", "choices": ["local", "remote"]},
+            {"key": "token", "description": "for a team server", "secret": True, "env_var": TOKEN_VARIABLE},
+        ]
+
+    def post_setup(self, hermes_home: str, config: dict[str, Any]) -> None:
+        tam_setup.run(Path(hermes_home), config)
+
+    def get_status_config(self, provider_config: Any) -> dict[str, Any]:
+        return tam_setup.status(get_hermes_home())
+
+    # A session
+
+    def initialize(self, session_id: str, **details: Any) -> None:
+        if LIVE.guard() or str(details.get("thread_id")).startswith(SESSION_PREFIX):
+            return
+        self._service = service_for(Path(details.get("hermes_home") or get_hermes_home()))
+        self._session = session_id
+        self._captures = details.get("agent_context", "primary") == "primary" and (
+            details.get("platform") not in ("cron", "subagent")
+        )
+        self._tags = (f"hermes-profile:{profile}",) if (profile := details.get("agent_identity")) else ()
+
+    def on_session_switch(self, new_session_id: str, **_: Any) -> None:
+        self._session = new_session_id
+
+    def prefetch(self, query: str, **_: Any) -> str:
+        service = self._service
+        if not (service and service.settings.auto_recall and (query := text.query(query))):
+            return ""
+        try:
+            hits = _recall(service, query, service.settings.recall_timeout)
+        except Unavailable as why:
+            log.info("nothing is recalled: %s", why)
+            return ""
+        earlier = text.within_budget((hit for hit in hits if hit.context != self._context), service.settings)
+        lines = (f"{hit.author}: {hit.content}" if hit.author else hit.content for hit in earlier)
+        return "\n".join(map(prompt.item, lines))
+
+    def sync_turn(self, user_content: str, assistant_content: str, **_: Any) -> None:
+        service = self._service
+        if not (service and self._captures and service.settings.auto_capture):
+            return
+        if content := text.turn(user_content, assistant_content, service.settings):
+            self._save(service, content, wire.TURN_TAGS)
+
+    def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None) -> None:
+        if self._service and self._captures and action in ("add", "replace") and content.strip():
+            self._save(self._service, content, (*wire.NOTE_TAGS, f"hermes-{target}"))
+
+    def get_tool_schemas(self) -> list[dict[str, Any]]:
+        return [dict(tool) for tool in tam_tools.TOOLS]
+
+    def handle_tool_call(self, tool_name: str, args: Mapping[str, Any], **_: Any) -> str:
+        if not (service := self._service):
+            return failure("TAM is not in use here")
+        try:
+            if tool_name == "tam_save":
+                return self._save_for_model(service, args.get("content"))
+            query, limit = text.search_terms(args)
+            return text.search_result(_recall(service, query, service.settings.request_timeout)[:limit])
+        except (ValueError, Unavailable, OSError) as why:
+            return failure(str(why))
+
+    def _save_for_model(self, service: Service, content: object) -> str:
+        most = service.settings.max_turn_chars
+        if not isinstance(content, str) or not 0 < len(content.strip()) <= most:
+            raise ValueError(f"content must be text of 1 to {most} characters")
+        self._save(service, content, ("hermes",))
+        if service.problem:
+            return failure(f"TAM is not available: {service.problem}. This is queued; do not save it again.")
+        return json.dumps({"success": True})
+
+    def _save(self, service: Service, content: str, tags: tuple[str, ...]) -> None:
+        service.save(content.strip(), self._context, tags + self._tags)
+
+    @property
+    def _context(self) -> str:
+        return f"hermes session {self._session}"
+
+
+def _recall(service: Service, query: str, deadline: float) -> list[Hit]:
+    """A full page, since this session's own turns and all enabled chats' are dropped from it."""
+    settings = service.settings
+    return service.recall(
+        query, settings.project if settings.recall_scope == "project" else None, PAGE, deadline
+    )
