@@ -103,7 +103,7 @@ class Briefer:
                 [prompt.item(shorten(ask.briefing, MAX_BRIEFING_CHARS))] if ask.briefing else [],
             ),
             ("Remembered from this chat", [prompt.item(tier1.render(memory)) for memory in recalled]),
-            ("From shared memory", await self._shared(seen.session, ask)),
+            ("From shared memory", await self._shared(seen.session, ask, recalled)),
             (
                 "Earlier messages, oldest first",
                 [lines[message.id] for message in seen.history if message.id in lines],
@@ -227,11 +227,12 @@ class Briefer:
                 budget -= len(text)
         return lines, budget
 
-    async def _shared(self, session: str, ask: Message) -> list[str]:
+    async def _shared(self, session: str, ask: Message, recalled: Sequence[Memory]) -> list[str]:
         room = self._room
         if room.shared_memory is None:
             return []
-        caller = Caller(room.conversation, session, self._turn.id, room.settings.shared_project)
+        known = frozenset(memory.id for memory in recalled)
+        caller = Caller(room.conversation, session, self._turn.id, room.settings.shared_project, known)
         found = await room.shared_memory.recall(caller, ask.text)
         return [prompt.item(f"{hit.author}: {hit.text}" if hit.author else hit.text) for hit in found]
 

@@ -110,7 +110,8 @@ class Couriers:
 
 async def _attempt(room: Room, entry: Entry) -> Outcome:
     connector, draft = room.venue.connector, entry.draft
-    post = Post(entry.id, draft.target, draft.text, card=draft.approval or draft.question, turn=entry.turn)
+    card = draft.approval or draft.question
+    post = Post(entry.id, draft.target, draft.text, card=card, turn=entry.turn, settled=draft.settled)
     if draft.replaces:
         post = replace(post, replaces=await room.store.run(outbox.message_id, draft.replaces))
         if not post.replaces:

@@ -14,7 +14,7 @@ from .store.media import Sealed
 from .store.memories import Memory
 from .store.outbox import Draft
 from .store.transaction import Tx
-from .venue import Room
+from .venue import Room, continuing
 from .wording import inline, shorten
 
 MAX_REPLY_CHARS = 100_000
@@ -62,6 +62,8 @@ def _queue(
     for file in outgoing:
         size = (file.sealed and file.sealed.attachment.size) or 0
         if objection := gate.let_file_out(tx, size, file.objection):
+            if file.sealed:
+                tx.remove_media_file(file.sealed.file)
             remarks.append(
                 room.phrase("file_withheld", name=inline(file.name), why=room.phrase(f"file_{objection}"))
             )
@@ -81,6 +83,7 @@ def _queue(
         outbox.add(
             tx, conversation, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id
         )
+        target = continuing(target)
     for sealed in allowed:
         outbox.add(tx, conversation, Draft(target, file=sealed), turn.id)
 

@@ -105,14 +105,14 @@ class Dispatcher:
             self._queue(tx, room, item, replace(_as_message(tx, event), text=words))
         elif (
             name in ("stop", "new", "reset", "steer")
-            or isinstance(event, Command)
+            or (name and isinstance(event, Command))
             or room.services.agent.is_command(name)
         ):
             inbox.finish(tx, item.seq, "command")
             room.notify(tx, room.target_of(event), _control(tx, room, event, name, running))
         else:
-            stored = messages.get(tx, room.conversation, event.id)
-            self._queue(tx, room, item, replace(event, text=stored.text) if stored else event)
+            message, stored = _as_message(tx, event), messages.get(tx, room.conversation, event.id)
+            self._queue(tx, room, item, replace(message, text=stored.text) if stored else message)
         return None
 
     def _queue(self, tx: Tx, room: Room, item: inbox.Item, message: Message) -> None:

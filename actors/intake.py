@@ -143,7 +143,7 @@ class _Sorter:
         if isinstance(event, Echo):
             if known and outbox.in_doubt(tx, known):
                 inbox.add(tx, known, event, "")
-        elif policy.enables(known) if known else policy.lists(event.chat, ""):
+        elif policy.is_enabled(event.chat, known):
             self._sort_enabled(known or self._conversation(event), event)
         elif isinstance(event, Message | Command | Decision | Choice):
             self._sort_other(known, event)
@@ -173,6 +173,8 @@ class _Sorter:
         if message.at <= conversation.cleared_at:
             return
         settings = self._venue.policy.of(message.chat)
+        if message.profile != conversation.profile:
+            conversation = conversations.update(tx, conversation, profile=message.profile)
         if conversation.bot_turns and message.author.kind in ("member", "guest"):
             conversation = conversations.update(tx, conversation, bot_turns=0)
         if settings.triggers.reply and self._follows_us(conversation, message):

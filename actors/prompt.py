@@ -31,7 +31,8 @@ def speaker(person: Person, name_of: NameOf) -> str:
 
 def question(message: Message, name_of: NameOf, occasion: str = "Message to you") -> str:
     # Hermes logs a message's first 80 characters, so the header is longer than that and the words come after.
-    header = f"[{occasion}; everyone in this chat will see your answer. Sent {moment(message.at)} by {speaker(message.author, name_of)}]"
+    sent = f"Sent {moment(message.at)} by {speaker(message.author, name_of)}"
+    header = f"[{occasion}; everyone in this chat will see your answer. {sent}]"
     words = spoken(message, name_of) or "(no words: respond to what was just posted)"
     return _inert(f"{header}\n{words}")
 
@@ -63,8 +64,8 @@ def context(sections: Sequence[tuple[str, Sequence[str]]], workspace: Path | Non
 def approved_call(tool: str, arguments: Mapping[str, Any], result: str) -> str:
     call = item(f"{tool} {json.dumps(arguments, ensure_ascii=False)}\nResult: {result}")
     return (
-        "<troupe-approved-call>\nThis call was approved, and the runtime has dealt with it. Do not repeat it; "
-        f"answer from its result.\n{call}\n</troupe-approved-call>\n"
+        "<troupe-approved-call>\nThis call was approved, and the runtime has dealt with it. "
+        f"Do not repeat it; answer from its result.\n{call}\n</troupe-approved-call>\n"
     )
 
 

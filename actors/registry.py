@@ -41,6 +41,9 @@ class Registry:
     def __len__(self) -> int:
         return len(self._doorbells)
 
+    def __contains__(self, conversation: int) -> bool:
+        return conversation in self._doorbells
+
     def wake(self, conversation: int) -> None:
         if conversation in self._doorbells:
             self._doorbells[conversation].ring()

@@ -1,4 +1,4 @@
-"""Everything that happens because time passes, so that a silent chat still forgets and still runs its jobs."""
+"""What happens because time passes, so that a silent chat still forgets and still runs its jobs."""
 
 import logging
 import time

@@ -102,7 +102,7 @@ class Turn:
             if not await room.store.insist(self._start):
                 return "stopped"
             self._reporter = Reporter(self._nursery, room, self.record.id, self.record.question.target)
-            self._reporter.tell(Started(self.record.question.message.text))
+            self._reporter.tell(Started(self.record.question.message.text, self.record.question.approval))
             try:
                 with self._watchdog:
                     self._keep_alive()

@@ -67,7 +67,10 @@ class Policy:
     def of(self, chat: str) -> ChatSettings:
         return self._by_chat.get(chat, self.settings)
 
-    def lists(self, chat: str, peer: str) -> bool:
+    def is_enabled(self, chat: str, known: Conversation | None) -> bool:
+        return self.enables(known) if known else self._lists(chat, "")
+
+    def _lists(self, chat: str, peer: str) -> bool:
         return (
             self.owns_membership
             or chat in self._listed
@@ -77,7 +80,7 @@ class Policy:
     def enables(self, conversation: Conversation) -> bool:
         if conversation.switch:
             return conversation.switch == "on"
-        return self.lists(conversation.chat, conversation.peer)
+        return self._lists(conversation.chat, conversation.peer)
 
 
 @dataclass(eq=False)
@@ -133,6 +136,10 @@ class Room:
         return self.services.shared_memory if self.settings.memory == "tam" else None
 
     @property
+    def profile(self) -> str | None:
+        return self.conversation.profile or self.settings.profile
+
+    @property
     def workspace(self) -> Path:
         return self.store.folders.workspace(self.conversation.id, self.conversation.epoch)
 
@@ -168,6 +175,7 @@ class Room:
         *parts, last = self.venue.connector.split(text) or [text]
         for part in parts:
             outbox.add(tx, self.conversation, outbox.Draft(target, part), turn)
+            target = continuing(target)
         draft = outbox.Draft(target, last, approval=approval, question=question)
         return outbox.add(tx, self.conversation, draft, turn)
 
@@ -178,3 +186,8 @@ class Room:
 
     def name_of(self, person: Person) -> str:
         return self.venue.directory.name_of(person)
+
+
+def continuing(target: Target) -> Target:
+    """For the later parts of one reply, which must not call on the asker again."""
+    return target if target.private or target.direct or target.notice else replace(target, person=None)

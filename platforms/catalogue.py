@@ -32,7 +32,9 @@ CATALOGUE = {
     "dingtalk": Entry(
         "DingTalk", "dingtalk", ("DINGTALK_CLIENT_ID", "DINGTALK_CLIENT_SECRET"), replaces_builtin=True
     ),
-    "line_user": Entry("LINE", "line", options=("self_id", "chatmux_db"), defaults={"mode": "observe"}),
+    "line_user": Entry(
+        "LINE", "line", options=("self_id", "chatmux_db", "sends_per_minute"), defaults={"mode": "observe"}
+    ),
     "atalk": Entry(
         "aTalk",
         "atalk",

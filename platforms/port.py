@@ -212,6 +212,14 @@ class QuestionCard:
 
 
 @dataclass(frozen=True, slots=True)
+class Settled:
+    """What became of an `ApprovalCard`: approved, denied, expired or cancelled."""
+
+    approval: str
+    state: str
+
+
+@dataclass(frozen=True, slots=True)
 class Post:
     """One message to send: a file, or one part from `Connector.split`, perhaps with a card.
 
@@ -227,6 +235,8 @@ class Post:
     # The service's id of an earlier post of ours that this one overwrites, buttons included.
     replaces: str | None = None
     turn: str | None = None
+    # What its text announces, for services that keep a card's state themselves.
+    settled: Settled | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,6 +315,9 @@ class Link(Protocol):
 
     async def enabled_chats(self) -> Mapping[str, Sequence[str]]:
         """Each enabled chat with its recently active threads, for back-fill."""
+
+    async def speaks_in(self, chat: str) -> bool:
+        """Whether the chat is enabled, and not only observed."""
 
     def now(self) -> float:
         """Unix time."""
@@ -401,6 +414,8 @@ class KeepsBuiltinRules(Protocol):
 @dataclass(frozen=True, slots=True)
 class Started:
     question: str
+    # Set when the turn is there to run a call that was approved.
+    approval: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -425,6 +440,9 @@ class Spent:
     # The share of the window at which the agent compacts.
     compacts_at: float | None = None
     usd: float | None = None
+    # How many messages the prompt held, and whether the agent has compacted since its last call.
+    messages: int = 0
+    compacted: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,6 +121,8 @@ def _platform(
         raise BadConfig(f"{found.path}.enabled_chats is missing: list the chats that the bot should serve")
     platform = blocks.platform_section(raw, name)
     extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
+    if found.legacy:
+        extra |= legacy.BUILTIN_OVERRIDES
     setup = Setup(env, settings.base_url, options, extra, home, plugins)
     return PlatformConfig(
         Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))

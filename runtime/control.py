@@ -1,4 +1,4 @@
-"""The control socket: one JSON request and one JSON answer per connection, for the data folder's owner only."""
+"""The control socket: one JSON request and answer per connection, for the data folder's owner only."""
 
 import json
 import shutil

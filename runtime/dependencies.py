@@ -24,7 +24,8 @@ def missing() -> str | None:
         if util.find_spec("pip")
         else ["uv", "pip", "install", "--python", sys.executable]
     )
-    return f"hermes-troupe lacks some dependencies. Install them, then restart Hermes:\n  {shlex.join([*pip, *absent])}"
+    command = shlex.join([*pip, *absent])
+    return f"hermes-troupe lacks some dependencies. Install them, then restart Hermes:\n  {command}"
 
 
 def _is_installed(name: str) -> bool:

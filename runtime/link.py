@@ -44,6 +44,11 @@ class VenueLink:
                     del chats[conversation.chat]
         return chats
 
+    async def speaks_in(self, chat: str) -> bool:
+        policy = self._venue.policy
+        known = await self._store.run(conversations.find, self._venue.name, chat)
+        return policy.is_enabled(chat, known) and policy.of(chat).mode == "active"
+
     def now(self) -> float:
         return self._store.now()
 

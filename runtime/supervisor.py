@@ -1,4 +1,4 @@
-"""Keeping one child running. An outage only backs off; bugs use up an allowance; some faults need a person."""
+"""Keeping one child running. An outage only backs off, while bugs use up an allowance."""
 
 import logging
 from collections import deque

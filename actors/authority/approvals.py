@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...platforms.port import ApprovalCard, Person
+from ...platforms.port import ApprovalCard, Person, Settled
 from ..store import approvals, ledger, outbox, turns
 from ..store.approvals import Approval, Parked
 from ..store.transaction import Tx
@@ -152,4 +152,4 @@ def _announce(tx: Tx, room: Room, approval: Approval, state: str, person: Person
         draft = outbox.Draft(target, with_call if len(parts) == 1 else text, replaces=approval.card)
         outbox.add(tx, room.conversation, draft)
     else:
-        room.notify(tx, target, text)
+        outbox.add(tx, room.conversation, outbox.Draft(target, text, settled=Settled(approval.id, state)))

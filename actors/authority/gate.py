@@ -38,6 +38,7 @@ class Permit:
     operation: Operation
     call: Parked
     entry: int
+    cost: Mapping[str, int]
     loan: ledger.Grant | None = None
     approval: str | None = None
 
@@ -209,9 +210,10 @@ class Gate:
     def _reserve(
         self, tx: Tx, call: Parked, loan: ledger.Grant | None, approval: Approval | None = None
     ) -> Permit | Deny:
-        if not self.has_room(tx, {"tool_calls": 1}):
+        cost = self._cost(call)
+        if not self.has_room(tx, cost):
             return self._refuse(tx, call, "over_budget", approval)
-        self._charge(tx, loan, 1)
+        self._charge(tx, cost, loan)
         if call.tool not in _HARMLESS:
             turns.count_effect(tx, self._turn.id)
         operation_id = approval.id if approval and call.by_service else secrets.token_hex(16)
@@ -220,14 +222,21 @@ class Gate:
             Operation(operation_id, call.tool, call.arguments),
             call,
             entry,
+            cost,
             loan,
             approval.id if approval else None,
         )
 
-    def _charge(self, tx: Tx, loan: ledger.Grant | None, calls: int) -> None:
-        ledger.spend(tx, self._room.conversation, self._asker.id, {"tool_calls": calls})
+    def _cost(self, call: Parked) -> dict[str, int]:
+        """A file given to a service's own tool is a file sent."""
+        is_services = any(call.tool in venue.tools for venue in self._room.services.venues.values())
+        sizes = paths.sizes(self._confined(call)[1]) if is_services else []
+        return {"tool_calls": 1} | ({"files": len(sizes), "file_bytes": sum(sizes)} if sizes else {})
+
+    def _charge(self, tx: Tx, cost: Mapping[str, int], loan: ledger.Grant | None) -> None:
+        ledger.spend(tx, self._room.conversation, self._asker.id, cost)
         if loan:
-            ledger.use_grant(tx, self._room.conversation, loan, calls)
+            ledger.use_grant(tx, self._room.conversation, loan, cost["tool_calls"])
 
     def _park(self, tx: Tx, call: Parked) -> Waiting | Deny:
         room, digest = self._room, self._digest(tx, call)
@@ -245,7 +254,7 @@ class Gate:
         return Waiting(approving.ask(tx, room, self.rights, self._turn.id, call, digest))
 
     def _take_back(self, tx: Tx, permit: Permit, outcome: str) -> None:
-        self._charge(tx, permit.loan, -1)
+        self._charge(tx, {metric: -amount for metric, amount in permit.cost.items()}, permit.loan)
         ledger.complete(tx, permit.entry, outcome)
 
     def _take_back_and_park(self, tx: Tx, permit: Permit, call: Parked) -> Waiting | Deny:

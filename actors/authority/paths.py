@@ -60,6 +60,10 @@ def confine(
     return visit("", arguments), found
 
 
+def sizes(paths: Iterable[Path]) -> list[int]:
+    return [path.stat().st_size for path in paths if path.is_file()]
+
+
 def digests(paths: Iterable[Path]) -> dict[str, str]:
     """What each regular file holds now."""
     found = {}

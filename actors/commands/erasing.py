@@ -75,8 +75,8 @@ async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
     left = [room.phrase("left_chat"), room.phrase("left_logs")]
     if room.settings.profile_memory:
         left.append(room.phrase("left_profile_memory"))
-    if room.shared_memory:
-        left += await room.shared_memory.left_after_clear(erased.before, room.language)
+    if room.services.shared_memory:
+        left += await room.services.shared_memory.left_after_clear(erased.before, room.language)
 
     def reply(tx: Tx) -> None:
         waits = lanes.unscrubbed(tx, room.conversation)

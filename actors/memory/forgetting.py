@@ -5,7 +5,7 @@ second hand; they go if they use a word that only the withdrawn text had brought
 """
 
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +25,7 @@ from ..store import (
     outbox,
     turns,
 )
-from ..store.derivations import memory_source
+from ..store.derivations import MEMORY_PREFIX, memory_source
 from ..store.memories import Memory
 from ..store.transaction import Tx
 from ..venue import Room
@@ -73,19 +73,13 @@ def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
 
 def forget_memory(tx: Tx, room: Room, memory: Memory) -> None:
     """The question and answer that it came from go too, or the next turn would learn it again."""
-    conversation = room.conversation
-    tier1.discard(tx, room, [memory.id])
+    sources = derivations.sources_of(tx, room.conversation, "memory", memory.id)
+    merged = [source.removeprefix(MEMORY_PREFIX) for source in sources if source.startswith(MEMORY_PREFIX)]
+    tier1.discard(tx, room, [memory.id, *merged])
     if memory.origin:
         delete_message(tx, room, memory.origin)
-    parts = [
-        s
-        for s in derivations.sources_of(tx, conversation, "memory", memory.id)
-        if s.startswith(memory_source(""))
-    ]
-    if room.shared_memory and parts:
-        room.shared_memory.forget(tx, conversation, [part.removeprefix(memory_source("")) for part in parts])
     telltale = _telltale(tx, room, terms(memory.text), memory.at)
-    _retract(tx, room, {memory_source(memory.id), *parts}, telltale, whole=False)
+    _retract(tx, room, set(map(memory_source, [memory.id, *merged])), telltale, whole=False)
 
 
 def _telltale(tx: Tx, room: Room, words: Iterable[str], since: float) -> set[str]:
@@ -103,46 +97,54 @@ def _telltale(tx: Tx, room: Room, words: Iterable[str], since: float) -> set[str
 def _retract(tx: Tx, room: Room, sources: set[str], telltale: set[str], whole: bool) -> None:
     """With `whole`, all that was made from the sources goes. Otherwise only what repeats a telltale word."""
     conversation = room.conversation
-    exposed_turns = derivations.made_from(tx, conversation, "turn", sources)
-    exposed_memories = derivations.made_from(tx, conversation, "memory", sources)
-    if not (exposed_turns or exposed_memories or derivations.made_from(tx, conversation, "session", sources)):
+    shown_to = derivations.made_from(tx, conversation, "turn", sources)
+    derived = derivations.made_from(tx, conversation, "memory", sources)
+    if not (shown_to or derived or derivations.made_from(tx, conversation, "session", sources)):
         return
-    gone = set(sources)
 
-    doomed = [
+    def is_tainted(turn: str | None, words: str) -> bool:
+        return (whole and turn in shown_to) or not telltale.isdisjoint(terms(words))
+
+    doomed = {
         memory.id
         for memory in memories.every(tx, conversation)
-        if (memory.id in exposed_memories and (whole or memory.origin in sources))
-        or not telltale.isdisjoint(terms(memory.agents_words))
-    ]
-    # Merged memories are no longer here, but a shared memory still has them.
-    tier1.discard(tx, room, list({*doomed, *(exposed_memories if whole else ())}))
-    gone.update(map(memory_source, doomed))
+        if memory.origin in sources or is_tainted(None, memory.agents_words)
+    } | (derived if whole else set())
+    tier1.discard(tx, room, sorted(doomed))
+    gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, room, is_tainted)}
+    sessions = _restart_sessions(tx, room, gone)
+    ledger.record(tx, conversation, "forgot", counts={"items": len(gone), "sessions": sessions})
 
-    our_posts = messages.turns_of_our_posts(tx, conversation)
-    for line in messages.recent(tx, conversation, room.settings.tier0_max_count):
-        if line.id in our_posts and (
-            (whole and our_posts[line.id] in exposed_turns) or not telltale.isdisjoint(terms(line.text))
-        ):
-            messages.delete(tx, conversation, line.id)
-            gone.add(line.id)
 
-    tainted = derivations.made_from(tx, conversation, "session", gone) & set(
-        lanes.sessions(tx, conversation).values()
-    )
+def _retract_our_words(tx: Tx, room: Room, is_tainted: Callable[[str | None, str], bool]) -> list[str]:
+    """Delivered answers, answers on their way and parked calls. Returns the ids of the first."""
+    conversation = room.conversation
+    turn_of = messages.turns_of_our_posts(tx, conversation)
+    lines = messages.recent(tx, conversation, room.settings.tier0_max_count)
+    deleted = [line.id for line in lines if line.id in turn_of and is_tainted(turn_of[line.id], line.text)]
+    for message_id in deleted:
+        messages.delete(tx, conversation, message_id)
+    for post in outbox.unsent(tx, conversation):
+        answer = post.draft.memory.answer if post.draft.memory else ""
+        if post.draft.line and is_tainted(post.turn, f"{post.draft.line} {answer}"):
+            outbox.keep_nothing_of(tx, conversation, post)
+    for approval in approvals.unsettled(tx, conversation).values():
+        if is_tainted(None, " ".join(map(str, approval.call.arguments.values()))):
+            approving.close(tx, room, approval, "cancelled")
+    return deleted
+
+
+def _restart_sessions(tx: Tx, room: Room, gone: set[str]) -> int:
+    """A turn that is running in one starts again, unless it has had an effect."""
+    conversation = room.conversation
+    current = set(lanes.sessions(tx, conversation).values())
+    tainted = derivations.made_from(tx, conversation, "session", gone) & current
     lanes.retire(tx, conversation.id, sorted(tainted))
     for turn in turns.unfinished(tx, conversation):
         if turn.started and turns.session_of(tx, turn.id) in tainted and not turns.requeue(tx, turn.id):
             turns.end(tx, turn.id, "interrupted", "a message that it used was withdrawn")
             room.notify(tx, turn.question.target, room.phrase("interrupted_by_withdrawal"))
-    for post in outbox.unsent(tx, conversation):
-        if (
-            post.turn
-            and post.draft.line
-            and ((whole and post.turn in exposed_turns) or not telltale.isdisjoint(terms(post.draft.line)))
-        ):
-            outbox.keep_nothing_of(tx, conversation, post)
-    ledger.record(tx, conversation, "forgot", counts={"items": len(gone), "sessions": len(tainted)})
+    return len(tainted)
 
 
 def _delete_media(tx: Tx, room: Room, message_id: str, keep: Collection[str]) -> bool:
@@ -163,7 +165,7 @@ def _withdraw_approvals(tx: Tx, room: Room, message_id: str) -> None:
 
 
 def clear(tx: Tx, room: Room, seq: int, at: float) -> Room:
-    """Forget everything up to inbox item `seq`, which was said at `at`. What came after it is carried over."""
+    """Forget everything up to inbox item `seq`, said at `at`. What came after it is carried over."""
     old = room.conversation
     later_items = inbox.waiting_after(tx, old, seq)
     later_lines = [

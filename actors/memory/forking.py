@@ -1,4 +1,4 @@
-"""A fork: an explicit, audited copy of one conversation's history and memory. Afterwards the two are apart."""
+"""A fork: an audited copy of one conversation's history and memory. Afterwards the two are apart."""
 
 from dataclasses import replace
 

@@ -36,8 +36,9 @@ def remember(tx: Tx, room: Room, memory: Memory, sources: Iterable[str]) -> None
 
 def discard(tx: Tx, room: Room, memory_ids: Sequence[str]) -> None:
     memories.delete(tx, room.conversation, memory_ids)
-    if room.shared_memory and memory_ids:
-        room.shared_memory.forget(tx, room.conversation, memory_ids)
+    # Also where the chat has since gone back to local memory.
+    if room.services.shared_memory and memory_ids:
+        room.services.shared_memory.forget(tx, room.conversation, memory_ids)
 
 
 def is_overfull(tx: Tx, room: Room) -> bool:
@@ -67,7 +68,7 @@ async def consolidate(room: Room) -> bool:
     if len(everything) <= limit or len(oldest) < 2:
         return False
     records = "\n\n".join(map(render, oldest))
-    summary = await room.services.agent.summarise(_INSTRUCTIONS, records, room.settings.profile)
+    summary = await room.services.agent.summarise(_INSTRUCTIONS, records, room.profile)
     warning = f"memory:{room.conversation.chat}"
     if summary:
         room.venue.warnings.pop(warning, None)

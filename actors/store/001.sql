@@ -12,6 +12,7 @@ CREATE TABLE conversations (
     language TEXT NOT NULL DEFAULT 'en',
     bot_turns INTEGER NOT NULL DEFAULT 0,
     bot_turn_at REAL NOT NULL DEFAULT 0,
+    profile TEXT,                      -- the Hermes profile that the service addresses here
     UNIQUE (platform, chat)
 );
 

@@ -7,11 +7,12 @@ from typing import Literal
 from .transaction import Conversation, Tx
 
 Kind = Literal["session", "turn", "memory"]
+MEMORY_PREFIX = "memory:"
 
 
 def memory_source(memory_id: str) -> str:
     """Memories are sources too. A message goes by its own id."""
-    return f"memory:{memory_id}"
+    return MEMORY_PREFIX + memory_id
 
 
 def add(tx: Tx, conversation: Conversation, kind: Kind, item: str, sources: Iterable[str]) -> None:

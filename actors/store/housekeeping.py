@@ -23,8 +23,8 @@ def expire(tx: Tx) -> int:
 def drop_orphaned_media(tx: Tx) -> None:
     orphans = tx.column(
         """DELETE FROM media
-           WHERE NOT EXISTS (SELECT 1 FROM messages m WHERE m.conversation = media.conversation AND m.id = media.message
-                             AND m.body IS NOT NULL)
+           WHERE NOT EXISTS (SELECT 1 FROM messages m WHERE m.conversation = media.conversation
+                             AND m.id = media.message AND m.body IS NOT NULL)
            AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.conversation = media.conversation
                            AND t.state IN ('queued', 'started') AND t.message = media.message)
            RETURNING file"""
@@ -51,7 +51,9 @@ def drop_old_records(tx: Tx) -> None:
         """DELETE FROM derivations WHERE CASE kind
                WHEN 'session' THEN item NOT IN (SELECT session FROM lanes)
                WHEN 'turn' THEN item NOT IN (SELECT id FROM turns)
-               ELSE (conversation, item) NOT IN (SELECT conversation, id FROM memories) END"""
+               ELSE (conversation, item) NOT IN (
+                   SELECT conversation, id FROM memories
+                   UNION SELECT conversation, id FROM shared_records) END"""
     )
 
 

@@ -96,7 +96,8 @@ def count_crash(tx: Tx, seq: int) -> bool:
 def release(tx: Tx, seq: int) -> bool:
     """Give a quarantined event another chance."""
     conversation = tx.value(
-        "UPDATE inbox SET state = 'waiting', crashes = 0 WHERE seq = ? AND state = 'quarantined' RETURNING conversation",
+        """UPDATE inbox SET state = 'waiting', crashes = 0
+           WHERE seq = ? AND state = 'quarantined' RETURNING conversation""",
         seq,
     )
     if conversation:
@@ -105,14 +106,16 @@ def release(tx: Tx, seq: int) -> bool:
 
 
 def drop(tx: Tx, seq: int) -> bool:
-    query = "UPDATE inbox SET state = 'done', body = NULL, rule = 'dropped' WHERE seq = ? AND state = 'quarantined'"
+    query = """UPDATE inbox SET state = 'done', body = NULL, rule = 'dropped'
+               WHERE seq = ? AND state = 'quarantined'"""
     return bool(tx.run(query, seq))
 
 
 def open_items(tx: Tx) -> list[dict[str, Any]]:
     rows = tx.all(
         """SELECT seq, platform, chat, inbox.id AS event, kind, author, at, state, crashes
-           FROM inbox JOIN conversations ON conversations.id = conversation WHERE state != 'done' ORDER BY seq"""
+           FROM inbox JOIN conversations ON conversations.id = conversation
+           WHERE state != 'done' ORDER BY seq"""
     )
     return [dict(row) for row in rows]
 

@@ -57,7 +57,8 @@ def entries(tx: Tx, conversation: Conversation | None, limit: int) -> list[dict[
 def spend(tx: Tx, conversation: Conversation, person: str, amounts: Mapping[str, int]) -> None:
     for metric, amount in amounts.items():
         tx.run(
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
+            """INSERT INTO usage VALUES (?, ?, ?, ?, ?)
+               ON CONFLICT DO UPDATE SET amount = amount + excluded.amount""",
             int(tx.now // DAY),
             conversation.id,
             person,
@@ -80,7 +81,8 @@ def spent_on_platform(tx: Tx, platform: str, person: str) -> dict[str, int]:
 
 
 def _spent(tx: Tx, where: str, *params: object) -> dict[str, int]:
-    query = f"SELECT metric, sum(amount) FROM usage WHERE day = ? AND {where} AND metric NOT LIKE 'told:%' GROUP BY metric"
+    query = f"""SELECT metric, sum(amount) FROM usage
+                WHERE day = ? AND {where} AND metric NOT LIKE 'told:%' GROUP BY metric"""
     return {row[0]: row[1] for row in tx.all(query, int(tx.now // DAY), *params)}
 
 

@@ -62,7 +62,8 @@ def add(tx: Tx, conversation: Conversation, message_id: str, sealed: Sealed, siz
 
 def every(tx: Tx, conversation: Conversation, state: str | None = None) -> list[Record]:
     rows = tx.all(
-        "SELECT file AS id, * FROM media WHERE conversation = ? AND state = coalesce(?, state) ORDER BY rowid",
+        """SELECT file AS id, * FROM media
+           WHERE conversation = ? AND state = coalesce(?, state) ORDER BY rowid""",
         conversation.id,
         state,
     )
@@ -94,7 +95,8 @@ def delete(tx: Tx, file: str) -> None:
 
 def files_of(tx: Tx, conversation: Conversation) -> list[str]:
     query = """SELECT file FROM media WHERE conversation = ?1
-               UNION SELECT file FROM outbox WHERE conversation = ?1 AND body IS NOT NULL AND file IS NOT NULL"""
+               UNION SELECT file FROM outbox
+               WHERE conversation = ?1 AND body IS NOT NULL AND file IS NOT NULL"""
     return tx.column(query, conversation.id)
 
 

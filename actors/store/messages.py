@@ -63,7 +63,9 @@ def recent(tx: Tx, conversation: Conversation, limit: int) -> list[Message]:
 
 def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> list[Message]:
     rows = tx.all(
-        f"SELECT id, body FROM messages WHERE conversation = ? AND +expires_at > ? AND body IS NOT NULL {rest}",
+        # The plus keeps SQLite off the expiry index, which would visit every conversation.
+        f"""SELECT id, body FROM messages
+            WHERE conversation = ? AND +expires_at > ? AND body IS NOT NULL {rest}""",
         conversation.id,
         tx.now,
         *params,

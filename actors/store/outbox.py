@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...platforms.port import ApprovalCard, QuestionCard, Target
+from ...platforms.port import ApprovalCard, QuestionCard, Settled, Target
 from .media import Sealed
 from .memories import Memory
 from .transaction import Conversation, Tx
@@ -19,6 +19,7 @@ class Draft:
     question: QuestionCard | None = None
     # The outbox id of the post that this one overwrites.
     replaces: str | None = None
+    settled: Settled | None = None
     # Once it is delivered: its line in Tier-0, and the memory that it completes.
     line: str | None = None
     memory: Memory | None = None
@@ -39,7 +40,8 @@ class Entry:
 def add(tx: Tx, conversation: Conversation, draft: Draft, turn: str | None = None) -> str:
     post = secrets.token_hex(16)
     tx.run(
-        "INSERT INTO outbox (id, conversation, turn, at, state, file, body) VALUES (?, ?, ?, ?, 'pending', ?, ?)",
+        """INSERT INTO outbox (id, conversation, turn, at, state, file, body)
+           VALUES (?, ?, ?, ?, 'pending', ?, ?)""",
         post,
         conversation.id,
         turn,
@@ -53,17 +55,8 @@ def add(tx: Tx, conversation: Conversation, draft: Draft, turn: str | None = Non
 
 def head(tx: Tx, conversation: Conversation) -> Entry | None:
     """The next post in order. Held posts are out of the line, and parked ones until they are due."""
-    return next(
-        iter(
-            _select(
-                tx,
-                conversation,
-                """state != 'held' ORDER BY iif(state = 'parked' AND not_before > ?, not_before, 0), seq LIMIT 1""",
-                tx.now,
-            )
-        ),
-        None,
-    )
+    order = "iif(state = 'parked' AND not_before > ?, not_before, 0), seq"
+    return next(iter(_select(tx, conversation, f"state != 'held' ORDER BY {order} LIMIT 1", tx.now)), None)
 
 
 def get(tx: Tx, conversation: Conversation, post: str) -> Entry | None:
@@ -123,7 +116,8 @@ def defer(tx: Tx, post: str, state: str, reason: str, seconds: float, tries: int
 
 
 def end(tx: Tx, post: str, state: str, reason: str = "", message_id: str | None = None) -> None:
-    query = "UPDATE outbox SET state = ?, reason = ?, message = ?, body = NULL WHERE id = ? AND body IS NOT NULL RETURNING file"
+    query = """UPDATE outbox SET state = ?, reason = ?, message = ?, body = NULL
+               WHERE id = ? AND body IS NOT NULL RETURNING file"""
     for file in filter(None, tx.column(query, state, reason, message_id, post)):
         tx.remove_media_file(file)
 

@@ -37,6 +37,7 @@ class Conversation:
     language: str
     bot_turns: int
     bot_turn_at: float
+    profile: str | None
 
     @property
     def key_name(self) -> str:

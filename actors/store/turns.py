@@ -43,7 +43,8 @@ class Given:
 def add(tx: Tx, conversation: Conversation, lane: str, question: Question) -> str:
     turn = secrets.token_hex(16)
     tx.run(
-        "INSERT INTO turns (id, conversation, lane, message, at, state, body) VALUES (?, ?, ?, ?, ?, 'queued', ?)",
+        """INSERT INTO turns (id, conversation, lane, message, at, state, body)
+           VALUES (?, ?, ?, ?, ?, 'queued', ?)""",
         turn,
         conversation.id,
         lane,
@@ -121,7 +122,8 @@ def said_in(tx: Tx, conversation: Conversation, session: str) -> set[str]:
     """The ids of the questions and answers that this session's transcript holds."""
     return set(
         tx.column(
-            """WITH past AS (SELECT id, message FROM turns WHERE conversation = ?1 AND state = 'done' AND session = ?2)
+            """WITH past AS (SELECT id, message FROM turns
+                             WHERE conversation = ?1 AND state = 'done' AND session = ?2)
                SELECT message FROM past
                UNION SELECT id FROM messages WHERE conversation = ?1 AND turn IN (SELECT id FROM past)""",
             conversation.id,

@@ -50,8 +50,8 @@ def run(args: argparse.Namespace) -> int:
             ),
         )
     print(
-        f"\nOutbox: {report['unsent']} waiting, {len(report['held'])} held, {report['undelivered']} undelivered. "
-        f"Inbox: {report['quarantined']} quarantined."
+        f"\nOutbox: {report['unsent']} waiting, {len(report['held'])} held, "
+        f"{report['undelivered']} undelivered. Inbox: {report['quarantined']} quarantined."
     )
     return 0
 

@@ -13,7 +13,7 @@ from hermes_constants import get_hermes_home
 
 from ...actors.store.database import StoreRefused
 from ..config import BadConfig, interpret
-from . import events, seams
+from . import context, events, seams
 from .host import Host
 from .live import LIVE
 from .other_chats import OtherChats
@@ -62,7 +62,8 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
             config = host.bridge.config.platforms.get(
                 self._name, BadConfig("this profile has no troupe block for it")
             )
-            await asyncio.wrap_future(host.bridge.submit(host.tree.add, self._name, config))
+            build = context.builder(self._name, host.tree.services, self.gateway_runner)
+            await asyncio.wrap_future(host.bridge.submit(host.tree.add, self._name, config, build))
         self._mark_connected()
         return True
 
@@ -70,9 +71,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         key = str(self._home)
         if key not in LIVE.hosts:
             if broken := [name for name, exists in seams.check().items() if not exists]:
-                raise BadConfig(
-                    f"this Hermes lacks what hermes-troupe relies on ({', '.join(broken)}); upgrade hermes-troupe"
-                )
+                raise BadConfig(f"upgrade hermes-troupe: this Hermes lacks its {', '.join(broken)}")
             LIVE.hosts[key] = Host(self._ctx, interpret(self._home, self._raw_config), self.gateway_runner)
         host = LIVE.hosts[key]
         try:
@@ -99,7 +98,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         async def keeping_our_responses(event: Any) -> Any:
             response = await handler(event)
             if ticket := events.ticket_of(event):
-                # Given nothing to send, Hermes neither retries, nor keeps a copy, nor opens files named in it.
+                # Given nothing to send, Hermes retries nothing, keeps no copy and attaches no file.
                 ticket.response = str(response or "")
                 return None
             return response

@@ -63,7 +63,7 @@ def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
         thread_id=session,
         role_authorized=True,
     )
-    source.profile = turn.record.question.message.profile or turn.room.settings.profile or source.profile
+    source.profile = turn.room.profile or source.profile
     return source
 
 
@@ -93,7 +93,7 @@ def stop_event(source: Any, ticket: Ticket) -> Any:
 
 
 def reply_from(adapter: Any, response: str) -> Reply:
-    """Files are named in the text, as `MEDIA:<path>` or as a bare path. Whether they may leave is the gate's."""
+    """The text names files as `MEDIA:<path>` or by a bare path. The gate decides if they leave."""
     tagged, text = adapter.extract_media(response)
     bare, text = adapter.extract_local_files(text)
     paths = [path for path, _ in tagged] + bare

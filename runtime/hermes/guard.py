@@ -118,8 +118,7 @@ class Guard:
         request = requests.rewrite_system(request, api_mode, self._seal)
         if not in_subagent:
             self._run_approved_call(ctx, turn)
-            if self._context:
-                request = requests.add_context(request, api_mode, self._marker, self._context)
+            request = requests.add_context(request, api_mode, self._marker, self._context)
         offered = self._wait(turn.before_model_call)
         return request if offered is None else requests.keep_tools(request, offered.__contains__)
 
@@ -157,7 +156,7 @@ class Guard:
         return result
 
     def _run_approved_call(self, ctx: Any, turn: Turn) -> None:
-        """Here, on the turn's own thread, the stored call runs with the profile and session that it was asked in."""
+        """On the turn's own thread, the stored call has the profile and session that it was asked in."""
         if (resumed := self._wait(turn.resume_approved)) is None:
             return
         tool, arguments, result = resumed

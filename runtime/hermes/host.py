@@ -85,6 +85,8 @@ class Host:
         finally:
             guard.close()
             del self._guards[turn.record.id]
+            if turn.open_question:  # Else its thread would go on waiting, and hold one of Hermes's slots.
+                self.clarify(turn.open_question.id, "")
             if not over.is_set() and not self.closing:
                 self.spawn(lambda: adapter.stop_turn(source, ticket))
                 with trio.move_on_after(_STOP_SECONDS, shield=True):

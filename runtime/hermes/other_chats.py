@@ -1,4 +1,4 @@
-"""Chats that are not enabled: they go to Hermes under its own allowlists, as with the adapter that we replace."""
+"""Chats that are not enabled go to Hermes under its own allowlists, as with the built-in adapter."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The seal seen from outside: sessions that are no turn of ours must not reach into an enabled conversation."""
+"""The seal from outside: no other session may reach into an enabled conversation."""
 
 import json
 import secrets
@@ -22,7 +22,7 @@ def is_enabled(platform: str, chat: str) -> bool:
             known = host.bridge.submit(
                 host.tree.services.store.run, conversations.find, platform, chat
             ).result(_DEADLINE)
-            if venue.policy.enables(known) if known else venue.policy.lists(chat, ""):
+            if venue.policy.is_enabled(chat, known):
                 return True
     return False
 
@@ -70,7 +70,7 @@ def _reports_to_enabled_chat(job_id: str) -> bool:
 
 
 def call_tool(name: str, arguments: Mapping[str, Any]) -> str:
-    """In a turn of ours the gate answers these tools, so whoever gets here is an operator, or past the gate."""
+    """In our turns the gate answers these tools, so only an operator's session may get here."""
     if LIVE.guard() is None:
         for host in LIVE.hosts.values():
             for venue in host.tree.services.venues.values():

@@ -1,7 +1,8 @@
-"""What `register()` does. It runs on every start of Hermes, so it imports nothing heavy and starts nothing."""
+"""What `register()` does. It runs on every start of Hermes, so it imports little and starts nothing."""
 
 import argparse
 import logging
+import os
 import sys
 from functools import partial
 from importlib import import_module
@@ -42,9 +43,19 @@ def _claim(ctx: Any, name: str) -> None:
         _has_dependencies,
         is_connected=lambda config: True,
         env_enablement_fn=lambda: {"served_by": "troupe"},
+        apply_yaml_config_fn=partial(_export_allowlist, name),
         standalone_sender_fn=partial(_send_standalone, name),
         cron_deliver_env_var=f"{name.upper()}_HOME_CHANNEL",
     )
+
+
+def _export_allowlist(name: str, config: Any, section: Any) -> None:
+    """The gateway reads only the variable. The adapters that we replace filled it from the config."""
+    platform = blocks.platform_section(config, name)
+    for place in (section, platform, blocks.section(platform, "extra")):
+        if allowed := blocks.section(place).get("allowed_users"):
+            listed = allowed if isinstance(allowed, list) else [allowed]
+            os.environ.setdefault(f"{name.upper()}_ALLOWED_USERS", ",".join(map(str, listed)))
 
 
 def _late(module: str) -> Any:

@@ -1,4 +1,4 @@
-"""Hermes profiles. Hermes runs an unknown one as the default, memory and all, so routing fails closed here."""
+"""Hermes runs an unknown profile as the default one, memory and all, so routing fails closed here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,7 +48,7 @@ def obstacle(runner: Any, profile: str | None, own_home: Path) -> str | None:
         if not runner.config.multiplex_profiles:
             return f"routing to the profile {profile!r} needs gateway.multiplex_profiles: true"
         if loads_plugins_per_profile() and "troupe" not in blocks.enabled_plugins(config):
-            return f"the profile {profile!r} does not list troupe in plugins.enabled, so its turns would be unguarded"
+            return f"the profile {profile!r} lacks troupe in plugins.enabled, so it would run unguarded"
     model = blocks.section(config, "model")
     for key, value in _BYPASSING_MODES.items():
         if str(model.get(key)).strip().lower() == value:

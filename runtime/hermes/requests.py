@@ -12,6 +12,8 @@ _CONVERSATION_KEYS = {
 }
 _RULE = "═" * 46
 _MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]\n{_RULE}\n")
+# Hermes would greet whoever speaks first as its new owner, and offer to build their profile.
+_FIRST_CONTACT = re.compile(r"\n\n\[System note: This is the user's very first message ever\.[^\]]*\]")
 
 
 class Unsealable(Exception):
@@ -82,13 +84,17 @@ def add_context(request: Request, api_mode: str, marker: str, context: str) -> R
     index = ([index for index in spoken if marker in _text_of(items[index])] or spoken)[-1]
     content = items[index]["content"]
     if isinstance(content, str):
-        content = f"{context}\n{content}"
+        content = _with_context(context, content)
     else:
         first = next(position for position, part in enumerate(content) if "text" in part)
-        part = {**content[first], "text": f"{context}\n{content[first]['text']}"}
+        part = {**content[first], "text": _with_context(context, content[first]["text"])}
         content = [*content[:first], part, *content[first + 1 :]]
     items[index] = {**items[index], "content": content}
     return {**request, key: items}
+
+
+def _with_context(context: str, text: str) -> str:
+    return f"{context}\n{_FIRST_CONTACT.sub('', text)}".lstrip("\n")
 
 
 def _text_of(item: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 OPEN_ATTACHMENT = {
     "name": "open_attachment",
-    "description": "Open a file that was posted in this chat, by the id given for it. A document gives its text.",
+    "description": "Open a file that was posted in this chat, by its id. A document gives its text.",
     "parameters": {
         "type": "object",
         "properties": {
