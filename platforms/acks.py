@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import trio
 
@@ -53,13 +53,13 @@ class Acks(Generic[Ack]):
 
 
 @asynccontextmanager
-async def acknowledging(send: Callable[..., Awaitable[None]]) -> AsyncIterator[Acks[Ack]]:
+async def acknowledging(send: Callable[..., Awaitable[None]]) -> AsyncIterator[Acks[Any]]:
     """`send(*acks)` writes a batch, as `Socket.send` does. A block that ends well waits for its last ack.
 
     If the store fails, the block ends in an `Outage`: nothing later is acknowledged either, so no
     cursor moves past the loss, and the service delivers it all again to the next connection.
     """
-    acks = Acks[Ack](send)
+    acks = Acks[Any](send)
     async with open_helpers() as helpers:
         helpers.start_soon(acks._run)
         yield acks

@@ -49,7 +49,6 @@ class Intake:
     async def _serve_socket(self, task_status: trio.TaskStatus[trio.Event]) -> None:
         """Started at Slack's hello, with an event that is set when the socket needs a successor."""
         retiring = trio.Event()
-        acks: Acks[str]
         try:
             async with sockets.connect(await self._address(), self._env) as socket:
                 await self._hello(socket)

@@ -42,7 +42,9 @@ class TestSlack(journeys.GatewaySuite):
 
     def test_status_shows_an_outage_and_the_connection_comes_back(self, room):
         def connection():
-            return json.loads(room.stage.gateway.troupe("status", "--json").stdout)["connections"][0]
+            status = room.stage.gateway.troupe("status", "--json")
+            assert status.stdout, status.stderr
+            return json.loads(status.stdout)["connections"][0]
 
         up = connection()
         room.sim.set_outage(True)

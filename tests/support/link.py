@@ -83,6 +83,10 @@ class RecordingLink:
         await trio.lowlevel.checkpoint()
         return self.chats
 
+    async def speaks_in(self, chat):
+        await trio.lowlevel.checkpoint()
+        return chat in self.chats
+
     def now(self):
         return self.clock()
 
