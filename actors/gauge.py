@@ -1,27 +1,42 @@
 """Reading how full the context window is from each model call. Pure."""
 
-from ..platforms.port import Spent
-from .store.gauges import Gauge
+from dataclasses import replace
 
-# Within one session a prompt only grows, unless it was compacted.
-_COMPACTED_BELOW = 0.7
+from ..platforms.port import Spent
+from .store.gauges import Compaction, Gauge
+
+_SHRUNK_BELOW = 0.7
 
 
 def advance(last: Gauge | None, spent: Spent, session: str, turn: str, now: float) -> Gauge:
+    """A new session starts a new gauge."""
     used, window = spent.input_tokens, spent.window
-    same = last if last and (last.session, last.model) == (session, spent.model) else None
-    compacted = same is not None and used < _COMPACTED_BELOW * same.used
-    peak = same.peak if same else None
-    if window and used > window / 2:
-        peak = max(used, peak or 0) if same and same.turn == turn else used
-    return Gauge(
-        spent.model,
-        session,
-        now,
-        used,
-        window,
-        (same.compactions if same else 0) + compacted,
-        peak,
-        turn,
-        spent.compacts_at,
+    if last is None or last.session != session:
+        last = Gauge(spent.model, session, now, used, window)
+    compacted = spent.compacted or _compacted_between_turns(last, spent)
+    gauge = replace(
+        last,
+        model=spent.model,
+        at=now,
+        used=used,
+        window=window,
+        compacts_at=spent.compacts_at,
+        messages=spent.messages,
+        compactions=last.compactions + compacted,
+        last_compaction=Compaction(now, last.used, used) if compacted else last.last_compaction,
+        turn=turn,
+        turn_compactions=(last.turn_compactions if last.turn == turn else 0) + compacted,
     )
+    peak = max(used, last.peak or 0) if last.peak_turn == turn else used
+    if window and peak > window / 2:
+        return replace(gauge, peak=peak, peak_turn=turn, peak_at=now, peak_compactions=gauge.turn_compactions)
+    return gauge
+
+
+def _compacted_between_turns(last: Gauge, spent: Spent) -> bool:
+    """The gateway does that without telling the agent.
+
+    Fewer tokens alone prove nothing, since evidence and tools differ from turn to turn. But neither
+    changes the number of messages, which otherwise only grows.
+    """
+    return spent.messages < last.messages and spent.input_tokens < _SHRUNK_BELOW * last.used

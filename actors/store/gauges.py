@@ -6,6 +6,14 @@ from .transaction import Conversation, Tx, codec, encode
 
 
 @dataclass(frozen=True, slots=True)
+class Compaction:
+    at: float
+    # Tokens in the model calls on either side of it.
+    before: int
+    after: int
+
+
+@dataclass(frozen=True, slots=True)
 class Gauge:
     model: str
     session: str
@@ -13,12 +21,19 @@ class Gauge:
     used: int
     # None where Hermes does not know it. It is never guessed.
     window: int | None
-    compactions: int = 0
-    # The fullest moment of the latest turn that passed half the window.
-    peak: int | None = None
-    turn: str = ""
     # The share of the window at which Hermes compacts.
     compacts_at: float | None = None
+    messages: int = 0
+    compactions: int = 0
+    last_compaction: Compaction | None = None
+    # The latest turn, and how often it has compacted.
+    turn: str = ""
+    turn_compactions: int = 0
+    # The latest turn that passed half the window: its fullest moment, its last call and its compactions.
+    peak: int | None = None
+    peak_turn: str = ""
+    peak_at: float = 0
+    peak_compactions: int = 0
 
 
 def get(tx: Tx, conversation: Conversation) -> Gauge | None:

@@ -37,14 +37,14 @@ class Contents:
     hash: str
 
 
-def of(profile: Profile) -> list[ContextFile]:
+def of(profile: Profile, with_memory: bool = True) -> list[ContextFile]:
     raw, _ = profiles.settings(profile.home)
     memory, folder, limit = section(raw, "memory"), profile.home / "memories", _instructions_limit(raw)
     files = [ContextFile("SOUL.md", "Identity", "identity", profile.home / "SOUL.md", limit)]
-    if memory.get("user_profile_enabled", True):
+    if with_memory and memory.get("user_profile_enabled", True):
         most = _count(memory, "user_char_limit") or 1375
         files.append(ContextFile("USER.md", "About its user", "about_you", folder / "USER.md", most))
-    if memory.get("memory_enabled", True):
+    if with_memory and memory.get("memory_enabled", True):
         most = _count(memory, "memory_char_limit") or 2200
         files.append(ContextFile("MEMORY.md", "Its own notes", "memory", folder / "MEMORY.md", most))
     return files + _project_files(profile, limit)

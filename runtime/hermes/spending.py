@@ -1,52 +1,62 @@
-"""What a model call used, as numbers."""
+"""What a model call used, as numbers. It asks nothing of the network: Hermes has worked it all out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-
-from agent.usage_pricing import CanonicalUsage, estimate_usage_cost
+from weakref import WeakKeyDictionary
 
 from ...platforms.port import Spent
+
+# An agent's running totals at its previous call: dollars and compactions.
+_totals: WeakKeyDictionary[Any, tuple[float, int]] = WeakKeyDictionary()
 
 
 def read(agent: Any, details: Mapping[str, Any]) -> Spent | None:
     usage = details.get("usage")
     if not usage:
         return None
-    counts = {
-        key: usage.get(key) or 0
-        for key in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    }
-    model = str(details.get("response_model") or details.get("model"))
-    cost = estimate_usage_cost(
-        str(details.get("model")),
-        CanonicalUsage(**counts),
-        provider=details.get("provider"),
-        base_url=details.get("base_url"),
+    fresh, output, cache_read, cache_write = (
+        usage.get(f"{kind}_tokens") or 0 for kind in ("input", "output", "cache_read", "cache_write")
     )
-    window, compacts_at = _window(agent)
-    return Spent(
-        model,
-        usage.get("prompt_tokens") or counts["input_tokens"],
-        counts["output_tokens"],
-        counts["cache_read_tokens"],
-        counts["cache_write_tokens"],
-        window,
-        compacts_at,
-        None if cost.amount_usd is None else float(cost.amount_usd),
+    spent = Spent(
+        str(details.get("response_model") or details.get("model")),
+        usage.get("prompt_tokens") or fresh + cache_read + cache_write,
+        output,
+        cache_read,
+        cache_write,
+        messages=details.get("message_count") or 0,
     )
+    # Budgets depend on the tokens, so a field that Hermes has renamed must cost only its own figure.
+    for add in (_with_totals, _with_window):
+        with suppress(AttributeError, ImportError, TypeError):
+            spent = add(spent, agent)
+    return spent
 
 
-def _window(agent: Any) -> tuple[int | None, float | None]:
-    """Hermes falls back to a default for a model that it does not know. That would be a guess."""
-    from agent.model_metadata import DEFAULT_FALLBACK_CONTEXT
-    from hermes_cli.config import load_config_readonly
+def _with_totals(spent: Spent, agent: Any) -> Spent:
+    dollars_before, compactions_before = _totals.get(agent, (0.0, 0))
+    dollars, compactions = agent.session_estimated_cost_usd, agent.context_compressor.compression_count
+    _totals[agent] = dollars, compactions
+    usd = None if agent.session_cost_status == "unknown" else max(dollars - dollars_before, 0.0)
+    return replace(spent, usd=usd, compacted=compactions > compactions_before)
 
+
+def _with_window(spent: Spent, agent: Any) -> Spent:
     compressor = agent.context_compressor
-    model = load_config_readonly().get("model")
-    configured = isinstance(model, Mapping) and model.get("context_length")
-    if not configured and compressor.context_length == DEFAULT_FALLBACK_CONTEXT:
-        return None, None
-    compacts_at = (
-        compressor.threshold_tokens / compressor.context_length if agent.compression_enabled else None
-    )
-    return compressor.context_length, compacts_at
+    window = compressor.context_length
+    if not window or (not agent._config_context_length and window in _guesses(agent)):
+        return spent
+    compacts_at = compressor.threshold_tokens / window if agent.compression_enabled else None
+    return replace(spent, window=window, compacts_at=compacts_at)
+
+
+def _guesses(agent: Any) -> set[int]:
+    """What Hermes assumes when nobody tells it: a default, or for your own server the family's usual size."""
+    from agent.model_metadata import DEFAULT_CONTEXT_LENGTHS, DEFAULT_FALLBACK_CONTEXT
+
+    families = DEFAULT_CONTEXT_LENGTHS if str(agent.provider).startswith(("custom", "local")) else {}
+    return {
+        DEFAULT_FALLBACK_CONTEXT,
+        *(size for name, size in families.items() if name in agent.model.lower()),
+    }

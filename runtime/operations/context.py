@@ -82,9 +82,8 @@ async def _view(site: Site, name: str | None, written: str | None) -> _View:
         raise Refusal("name a profile or a chat, not both: a chat has its own profile")
     chat = await site.store.run(_chat, site, written) if written else None
     profile = await _blocking(lambda: profiles.find(site.config.home, chat.profile if chat else name))
-    sealed = chat is not None and not chat.settings.profile_memory
-    found = await _blocking(lambda: files.of(profile))
-    return _View(profile.name, [file for file in found if not (sealed and file.holds_entries)], chat)
+    found = await _blocking(lambda: files.of(profile, with_memory=not chat or chat.settings.profile_memory))
+    return _View(profile.name, found, chat)
 
 
 def _chat(tx: Tx, site: Site, written: str) -> _Chat:
@@ -93,7 +92,7 @@ def _chat(tx: Tx, site: Site, written: str) -> _Chat:
     if not (known and policy and policy.enables(known)):
         raise Refusal(f"{written} is not an enabled chat that has spoken; `troupe status` lists those")
     settings = policy.of(known.chat)
-    return _Chat(settings.profile, settings, memories.every(tx, known))
+    return _Chat(known.profile or settings.profile, settings, memories.every(tx, known))
 
 
 async def _blocking(work: Callable[[], T]) -> T:

@@ -1,0 +1,197 @@
+"""What we send to Chips, within its limits. Pure."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from ..port import ApprovalCard, QuestionCard, Spent, Step
+from .host import Document, Window
+
+Body = dict[str, Any]
+MAX_POST_UNITS = 64_000
+MAX_FILES = 8
+MAX_FILE_BYTES = 65_536
+_MAX_APPROVAL_SECONDS = 604_800
+_CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+# Chips finds mentions in code too, but not after a letter or a digit.
+_MENTION = re.compile(r"(?<![a-z0-9])@([a-z0-9_-][a-z0-9_.-]{0,58}[a-z0-9-])", re.I | re.A)
+_PERSON = re.compile(rf"usr_[{_CROCKFORD}]{{26}}")
+# Each kind of step, with what the agent is said to be doing, and its tools.
+_KINDS = {
+    ("shell", "Running a command"): ("terminal", "process", "process_manage", "execute_code"),
+    ("search", "Searching"): ("web_search", "search_files", "session_search", "tam_recall"),
+    ("web", "Reading a page"): ("web_extract",),
+    ("file", "Reading a file"): ("read_file", "open_attachment"),
+    ("edit", "Changing a file"): ("write_file", "patch"),
+    ("image", "Working on an image"): ("vision_analyze", "image_generate"),
+    ("memory", "Updating its memory"): ("memory",),
+    ("handoff", "Handing work on"): ("delegate_task",),
+    ("other", "Asking a question"): ("clarify",),
+}
+
+
+def mint(prefix: str, seed: str) -> str:
+    number = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:16])
+    return f"{prefix}_{''.join(_CROCKFORD[number >> shift & 31] for shift in range(125, -1, -5))}"
+
+
+def units(text: str) -> int:
+    """Chips measures text in UTF-16."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def cut(text: str, limit: int) -> str:
+    if units(text) <= limit:
+        return text
+    return text.encode("utf-16-le", "replace")[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
+
+
+def handles_of(name: str) -> set[str]:
+    words = name.lower().split()
+    return {"".join(words), *words[:1]}
+
+
+def defuse(text: str, names: Iterable[str] | None, allowed: str = "") -> str:
+    """Break each mention of someone in `names` but `allowed`; with None, of anyone at all.
+
+    The rest stay whole, since most are code, such as a decorator.
+    """
+    live = None if names is None else {"all"}.union(*map(handles_of, names))
+    spared = "".join(allowed.lower().split())
+
+    def broken(match: re.Match[str]) -> str:
+        handle = match[1].lower()
+        pings = handle == "all" or (handle != spared and (live is None or handle in live))
+        return f"@\u2060{match[1]}" if pings else match[0]
+
+    return _MENTION.sub(broken, text)
+
+
+def _kind_of(tool: str) -> tuple[str, str]:
+    return next((kind for kind, tools in _KINDS.items() if tool in tools), ("other", f"Using {tool}"))
+
+
+def started(goal: str) -> Body:
+    return {"type": "run.started", "goal": cut(goal.strip() or "(no text)", 4000), "goal_from": "chips"}
+
+
+def status(tool: str | None) -> Body:
+    phase, doing = _kind_of(tool) if tool else ("thinking", "Thinking")
+    return {"type": "run.status", "phase": phase, "verb_phrase": cut(f"{doing}…", 200)}
+
+
+def step(progress: Step, seconds: float | None = None, title: str = "") -> Body:
+    kind, doing = _kind_of(progress.tool)
+    return {
+        "type": "step.log",
+        "step_id": progress.id,
+        "status": progress.status,
+        "title": cut(title or doing, 300),
+        "tool": cut(progress.tool, 120),
+        "kind": kind,
+        **({} if seconds is None else {"duration_ms": max(round(seconds * 1000), 0)}),
+    }
+
+
+def usage(spent: Spent) -> list[Body]:
+    model = cut(spent.model, 120)
+    tokens = {
+        "type": "usage",
+        "scope": "step",
+        "model": model,
+        "input_tokens": spent.input_tokens,
+        "output_tokens": spent.output_tokens,
+        "cache_read_tokens": spent.cache_read_tokens,
+        "cache_write_tokens": spent.cache_write_tokens,
+        **({} if spent.usd is None else {"cost": {"usd": spent.usd, "estimated": True}}),
+    }
+    fill = {
+        "type": "context.usage",
+        "used_tokens": spent.input_tokens,
+        "limit_tokens": spent.window,
+        "model": model,
+        "compacted": spent.compacted,
+    }
+    return [tokens, fill] if spent.window else [tokens]
+
+
+def ending(outcome: str) -> Body:
+    if outcome in ("done", "stopped"):
+        # The reply is in the room already, and this summary draws no line there.
+        return {"type": "run.completed", "summary": "NO_REPLY" if outcome == "done" else "Stopped."}
+    error = "The gateway stopped during this run." if outcome == "interrupted" else "The agent failed."
+    return {"type": "run.failed", "error": error, "retryable": True}
+
+
+def approval(approval_id: str, card: ApprovalCard, text: str, owner: str | None, now: float) -> Body:
+    kind, _ = _kind_of(card.tool)
+    action = "shell.exec" if kind == "shell" else f"tool.call_{re.sub('[^a-z0-9]', '_', card.tool.lower())}"
+    approvers = dict.fromkeys([owner or "owner", *filter(_PERSON.fullmatch, card.approvers)])
+    return {
+        "type": "approval.request",
+        "approval_id": approval_id,
+        "action": {"kind": action[:120], "input": {"tool": card.tool, "arguments": card.arguments}},
+        "risk": ["irreversible"] if kind in ("shell", "edit") else [],
+        "question": cut(f"Run {card.tool}?", 200),
+        "preview": {"format": "markdown", "body": text},
+        "expires_in": min(max(round(card.expires_at - now), 1), _MAX_APPROVAL_SECONDS),
+        "approvers": list(approvers)[:16],
+        "lasts": "once",
+    }
+
+
+def question(ask_id: str, card: QuestionCard) -> Body:
+    options = [{"value": str(n), "label": cut(text or "…", 200)} for n, text in enumerate(card.options, 1)]
+    prompt = cut(card.question or "?", 2000)
+    asked = {"question_id": "1", "prompt": prompt, "options": options, "allow_free_text": True}
+    return {"type": "question.ask", "ask_id": ask_id, "questions": [asked]}
+
+
+def context(documents: Sequence[Document]) -> Body:
+    fitting = [each for each in documents if len(each.text.encode()) <= MAX_FILE_BYTES]
+    shown = fitting[:MAX_FILES]
+    files = [
+        {
+            "name": each.name,
+            "title": cut(each.title, 80),
+            "role": each.role,
+            "about": cut(each.about, 200),
+            "text": each.text,
+            "hash": each.hash,
+            "editable": True,
+        }
+        for each in shown
+    ]
+    not_shown = [
+        {"name": each.name, "reason": "count" if each in fitting else "too_large"}
+        for each in documents
+        if each not in shown
+    ]
+    return {"files": files, **({"not_shown": not_shown} if not_shown else {})}
+
+
+def window(reading: Window) -> Body:
+    body: Body = {
+        "used": reading.used,
+        "window": reading.size,
+        "model": cut(reading.model, 120),
+        "as_of": _iso(reading.at),
+        "compacts": False,
+        "why_not": "Hermes compacts by itself. Send /new to start afresh.",
+        "editable": False,
+        "why_read_only": "It is compression.threshold in the profile's config.yaml.",
+    }
+    if reading.compacts_at:
+        percent = min(max(round(100 * reading.compacts_at), 1), 99)
+        body["limit"] = {"at": percent, "choices": [percent], "may_turn_off": False}
+    if last := reading.last_compaction:
+        body["last"] = {"at": _iso(last.at), "from": last.before, "to": last.after, "by": "itself"}
+    if turn := reading.long_turn:
+        body["long_turn"] = {"at": _iso(turn.at), "peak": turn.peak, "folds": turn.compactions}
+    return body
+
+
+def _iso(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,236 @@
+"""What each of Chips's events means for the conversations."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ..port import (
+    Attachment,
+    Choice,
+    Command,
+    Decision,
+    Deleted,
+    Edited,
+    Event,
+    Link,
+    MediaKind,
+    Message,
+    Person,
+)
+from . import asks, bodies, wire
+from .roster import Roster, Seat
+from .runs import Runs
+from .sender import SHOWN_BY_CHIPS, Sender
+
+# Who answered a card when Chips's own rules did. It approves only where `approvers` lists it.
+POLICY = Person("chips-policy", "Chips's policy")
+_SAID = "said:"
+_SAID_SECONDS = 7 * 86400
+_MAX_WITH_FILES = 1000
+_MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
+
+
+class Listener:
+    def __init__(self, roster: Roster, runs: Runs, sender: Sender, link: Link) -> None:
+        self._roster = roster
+        self._runs = runs
+        self._sender = sender
+        self._link = link
+        # By message. An edit names no files, and would otherwise seem to remove them.
+        self._files: dict[str, tuple[Attachment, ...]] = {}
+
+    async def hear(self, event: wire.Event | wire.Transferred) -> Sequence[Event]:
+        roster = self._roster
+        match event:
+            case wire.Addressed():
+                return await self._addressed(event)
+            case wire.Overheard():
+                return [await self._message(seat, event) for seat in roster.seats(event.space_id)]
+            case wire.MessageEdited():
+                return [self._edited(seat, event) for seat in roster.seats(event.space_id)]
+            case wire.MessageDeleted():
+                return [await self._deleted(seat, event) for seat in roster.seats(event.space_id)]
+            case wire.OwnPost():
+                await self._note_own_post(event)
+            case wire.Steer():
+                return self._steer(event)
+            case wire.Cancel():
+                return self._cancel(event)
+            case wire.Resolved():
+                return await self._resolved(event)
+            case wire.Answered():
+                return self._answered(event)
+            case wire.Feedback():
+                return await self._feedback(event)
+            case wire.Attached() if await roster.find(event.agent_id):
+                roster.move(event.agent_id, event.space_id)
+                return self._lines(Seat(event.space_id, event.agent_id), event.catch_up.lines)
+            case wire.Released():
+                roster.move(event.agent_id, None)
+            case wire.ForkAsked():
+                return await roster.fork(event)
+            case wire.AgentAsked():
+                await roster.make(event)
+            case wire.Transferred():
+                roster.transfer(event)
+        return []
+
+    async def _addressed(self, event: wire.Addressed) -> list[Event]:
+        roster, names = self._roster, [member.name for member in event.room.members]
+        if names and all(names):
+            roster.members[event.space_id] = names
+        takers = (roster.harness_id,) if event.takers is None else event.takers
+        asked = {await roster.taker(event.space_id, taker): taker for taker in takers}
+        heard: list[Event] = []
+        for seat, taker in asked.items():
+            # Whose profile it is must be known, or it would run as the gateway's own.
+            if seat.agent and await roster.find(seat.agent) is None:
+                continue
+            message = await self._message(seat, event)
+            text = _without_mention(message.text, self._name_of(seat))
+            briefing = "\n".join(filter(None, [event.exchange.note, event.room.notes.get(taker)]))
+            heard += self._lines(seat, event.context.lines)
+            heard.append(replace(message, text=text, mentions_us=True, briefing=briefing))
+        others = [seat for seat in roster.seats(event.space_id) if seat not in asked]
+        return heard + [await self._message(seat, event) for seat in others]
+
+    async def _message(self, seat: Seat, event: wire.Overheard) -> Message:
+        own = event.reply_to and await self._own_post(event.reply_to)
+        quoted = self._lines(seat, [event.replying_to] if event.replying_to else [])
+        attachments = tuple(map(_attachment, event.attachments))
+        if attachments:
+            self._files[event.message_id] = attachments
+            if len(self._files) > _MAX_WITH_FILES:
+                del self._files[next(iter(self._files))]
+        return replace(
+            self._said(seat, event.message_id, event.sender, event.text, event),
+            quotes=own[1] if own and own[0] == seat else event.reply_to,
+            quoted=quoted[0] if quoted else None,
+            attachments=attachments,
+        )
+
+    def _edited(self, seat: Seat, event: wire.MessageEdited) -> Edited:
+        text = _without_mention(event.text, self._name_of(seat))
+        message = self._said(seat, event.message_id, event.sender, text, event)
+        return Edited(seat.chat, replace(message, attachments=self._files.get(message.id, ())), message.at)
+
+    def _said(self, seat: Seat, id_: str, sender: wire.Speaker, text: str, event: wire.Event) -> Message:
+        author = self._person(seat, sender)
+        return Message(seat.chat, id_, author, text, event.ts.timestamp(), profile=self._profile(seat))
+
+    def _lines(self, seat: Seat, lines: Iterable[wire.Line]) -> list[Message]:
+        """They repeat, and the store keeps each once."""
+        return [
+            Message(
+                seat.chat,
+                line.message_id,
+                self._person(seat, line.speaker),
+                line.text,
+                line.at.timestamp(),
+                attachments=tuple(map(_attachment, line.attachments)),
+                profile=self._profile(seat),
+            )
+            for line in lines
+            if line.message_id and line.speaker and line.at
+        ]
+
+    def _person(self, seat: Seat, speaker: wire.Speaker) -> Person:
+        """Owning the room or the workspace gives no rights over the harness."""
+        if speaker.kind != "person":
+            us = seat.agent or self._roster.harness_id
+            return Person(speaker.id, speaker.name, "self" if speaker.id == us else "bot")
+        owner, guest = self._roster.is_owner(speaker.id), "guest" in (speaker.role, speaker.workspace_role)
+        return Person(speaker.id, speaker.name, "guest" if guest and not owner else "member", owner=owner)
+
+    def _name_of(self, seat: Seat) -> str:
+        agent, harness = self._roster.agents.get(seat.agent or ""), self._roster.harness
+        return agent.name if agent else harness.display_name if harness else ""
+
+    def _profile(self, seat: Seat) -> str | None:
+        agent = self._roster.agents.get(seat.agent or "")
+        return agent.profile if agent else None
+
+    async def _note_own_post(self, event: wire.OwnPost) -> None:
+        """An ack does not say what id a post got. Its echo does."""
+        if event.actor and event.idempotency_key:
+            seat = Seat(event.space_id, event.actor.id if event.actor.kind == "agent" else None)
+            key = f"{_SAID}msg_{event.id.partition('_')[2]}"
+            await self._link.save({key: [seat.chat, event.idempotency_key]}, keep_for=_SAID_SECONDS)
+
+    async def _own_post(self, message_id: str) -> tuple[Seat, str] | None:
+        """Who said it, and the id that the conversation knows it by."""
+        stored = (await self._link.load(_SAID + message_id)).get(_SAID + message_id)
+        return (Seat.of(stored[0]), stored[1]) if stored else None
+
+    async def _deleted(self, seat: Seat, event: wire.MessageDeleted) -> Deleted:
+        own = await self._own_post(event.message_id)
+        return Deleted(seat.chat, own[1] if own and own[0] == seat else event.message_id)
+
+    def _steer(self, event: wire.Steer) -> list[Event]:
+        run = self._runs.going(event.run_id)
+        seats = [run.seat] if run else self._roster.seats(event.space_id)
+        if len(seats) != 1:
+            return []
+        message = replace(self._said(seats[0], event.id, event.sender, event.text, event), mentions_us=True)
+        if run and event.mode == "interrupt":
+            return [Command(message.chat, f"{event.id}-stop", message.author, "/stop"), message]
+        # While the agent waits for an answer, this is the answer.
+        if run and event.mode == "steer" and all(step.tool != "clarify" for step, _ in run.steps.values()):
+            return [replace(message, text=f"/steer {event.text}")]
+        return [message]
+
+    def _cancel(self, event: wire.Cancel) -> list[Event]:
+        """Chips has ended the run, whoever asked. The turn must not go on unseen."""
+        if (run := self._runs.going(event.run_id)) is None:
+            return []
+        self._runs.cancelled(run)
+        return [Command(run.seat.chat, event.id, Person(event.by, admin=True), "/stop", route=SHOWN_BY_CHIPS)]
+
+    async def _resolved(self, event: wire.Resolved) -> list[Event]:
+        ask = await asks.load(self._link, event.approval_id)
+        by_us = event.resolved_by in (self._roster.harness_id, *self._roster.agents)
+        if ask is None or by_us or event.decision == "expired":
+            return []
+        # The gate runs only the very call that it showed, so an edited one is a no.
+        verdict = "approved" if event.decision == "approved" else "denied"
+        shown = verdict if event.decision == verdict else event.decision
+        await asks.save(self._link, replace(ask, run=event.run_id or ask.run, verdict=shown))
+        person = Person(event.resolved_by) if event.resolved_by.startswith("usr_") else POLICY
+        # A no closes the card for everyone, so it stands whoever gave it.
+        person = replace(person, owner=verdict == "denied" or self._roster.is_owner(person.id))
+        return [Decision(ask.chat, event.id, person, ask.approval, verdict == "approved")]
+
+    def _answered(self, event: wire.Answered) -> list[Event]:
+        question = self._sender.questions.pop(event.ask_id, None)
+        if question is None or event.timed_out:
+            return []
+        options = {str(number): option for number, option in enumerate(question.card.options, 1)}
+        chosen = [options.get(value, value) for each in event.answers for value in each.values]
+        answer = ", ".join(chosen + [each.free_text for each in event.answers if each.free_text])
+        return [Choice(question.chat, event.id, Person(event.answered_by), question.card.id, answer)]
+
+    async def _feedback(self, event: wire.Feedback) -> list[Event]:
+        own = await self._own_post(event.message_id)
+        if event.kind == "correction":
+            text = f"Please try that again, with this correction: {event.text}"
+        elif event.reaction.startswith("👎"):
+            text = "👎 That answer did not help. Please try again, in another way."
+        else:
+            return []
+        if own is None:
+            return []
+        # One person's thumb on one answer is one request, however often it is toggled.
+        id_ = event.id if event.kind == "correction" else f"down-{event.message_id}-{event.sender.id}"
+        return [replace(self._said(own[0], id_, event.sender, text, event), mentions_us=True, quotes=own[1])]
+
+
+def _without_mention(text: str, name: str) -> str:
+    match = re.match(r"\s*@([\w.-]*[\w-])[\s,:，：]*", text)
+    return text[match.end() :] if match and match[1].lower() in bodies.handles_of(name) else text
+
+
+def _attachment(file: wire.File) -> Attachment:
+    kind = "voice" if file.transcript else _MEDIA.get(file.mime_type.partition("/")[0], "file")
+    return Attachment(
+        file.attachment_id, kind, file.filename, file.mime_type, file.byte_size, file.sha256, file.transcript
+    )

@@ -1,0 +1,81 @@
+"""Writing events: on the socket while there is one, else over HTTP. A key makes each safe to repeat."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import trio
+
+from .. import http
+from ..port import NETWORK_DEADLINE, NotSent, Outage, Outcome, Refused, Sent, Unknown
+from ..sockets import Socket
+from .api import Api, Refusal, checked, code_in
+from .bodies import Body
+
+
+@dataclass
+class _Waiting:
+    outcome: Outcome = field(default_factory=lambda: Unknown("Chips did not acknowledge it"))
+    answered: trio.Event = field(default_factory=trio.Event)
+
+
+class Outlet:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._socket: Socket | None = None
+        self._waiting: dict[str, _Waiting] = {}
+
+    @contextmanager
+    def through(self, socket: Socket) -> Iterator[None]:
+        self._socket = socket
+        try:
+            yield
+        finally:
+            self._socket = None
+            for waiting in self._waiting.values():
+                waiting.answered.set()
+
+    def answer(self, frame: Mapping[str, Any]) -> None:
+        """Take an `ack` or an `error` frame."""
+        key = str(frame.get("idempotency_key"))
+        if waiting := self._waiting.get(key):
+            waiting.outcome = Sent(key) if frame["frame"] == "ack" else _failure(code_in(frame))
+            waiting.answered.set()
+
+    async def write(self, event: Body) -> Outcome:
+        if self._socket is None:
+            return await self._post(event)
+        key = event["idempotency_key"]
+        waiting = self._waiting[key] = _Waiting()
+        try:
+            with trio.move_on_after(NETWORK_DEADLINE / 2):
+                await self._socket.send(json.dumps({"frame": "event", "event": event}))
+                await waiting.answered.wait()
+        except Outage as outage:
+            return Unknown(str(outage))
+        finally:
+            self._waiting.pop(key, None)
+        return waiting.outcome
+
+    async def _post(self, event: Body) -> Outcome:
+        in_run = "run_id" in event and event["type"] != "run.started"
+        path = f"runs/{event['run_id']}" if in_run else self._api.harness_path
+        request = self._api.request(
+            "POST", f"{path}/events", content=json.dumps(event), headers={"content-type": "application/json"}
+        )
+        response = await http.attempt(self._api.client, request)
+        if isinstance(response, NotSent | Unknown):
+            return response
+        try:
+            checked(response)
+        except Refusal as refusal:
+            return _failure(refusal.code)
+        return Sent(event["idempotency_key"])
+
+
+def _failure(code: str) -> Outcome:
+    if code == "internal":
+        return Unknown(code)
+    return NotSent(code) if code in ("rate_limited", "unauthorized") else Refused(code)

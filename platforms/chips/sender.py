@@ -1,0 +1,142 @@
+"""Posts, files and cards. A post's id is its idempotency key, so sending it again never shows it twice."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from ..port import (
+    ApprovalCard,
+    Link,
+    NeedsOperator,
+    NotSent,
+    NotStored,
+    Outage,
+    Outcome,
+    Post,
+    QuestionCard,
+    Refused,
+    Sent,
+    Settled,
+    Step,
+)
+from . import asks, bodies
+from .api import Api, Refusal
+from .bodies import Body
+from .outlet import Outlet
+from .roster import Roster, Seat
+from .runs import Run, Runs
+
+# The route of something that Chips shows the result of itself, so that we need not say it too.
+SHOWN_BY_CHIPS = "shown"
+_MAX_QUESTIONS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    chat: str
+    card: QuestionCard
+
+
+class Sender:
+    def __init__(self, api: Api, outlet: Outlet, roster: Roster, runs: Runs, link: Link) -> None:
+        # By Chips's id. A question ends with its turn, so it need not survive a restart.
+        self.questions: dict[str, Question] = {}
+        self._api = api
+        self._outlet = outlet
+        self._roster = roster
+        self._runs = runs
+        self._link = link
+
+    async def send(self, post: Post) -> Outcome:
+        if not post.target.chat:
+            return Refused("an agent cannot open a direct chat in Chips")
+        if post.target.notice and post.target.route == SHOWN_BY_CHIPS:
+            return Sent(post.id)
+        try:
+            return await self._send(post, Seat.of(post.target.chat))
+        except Outage as outage:
+            return NotSent(str(outage), outage.retry_after)
+        except (NeedsOperator, NotStored) as problem:
+            return NotSent(str(problem))
+        except Refusal as refusal:
+            return Refused(str(refusal))
+
+    async def _send(self, post: Post, seat: Seat) -> Outcome:
+        agent = seat.agent and await self._roster.find(seat.agent)
+        if seat.agent and not (agent and agent.room == seat.space):
+            # Chips would hold these words, and post them in whichever room the agent joins next.
+            return Refused("the agent has left the room")
+        if isinstance(post.card, ApprovalCard):
+            return await self._ask_approval(post, seat, post.card)
+        if isinstance(post.card, QuestionCard) and 2 <= len(post.card.options) <= 4:
+            return await self._ask_question(post, seat, post.card)
+        if post.settled and await self._card_shows(seat, post.settled):
+            return Sent(post.id)
+        return await self._say(post, seat)
+
+    async def _say(self, post: Post, seat: Seat) -> Outcome:
+        asker, reply_to = post.target.person, post.target.reply_to or ""
+        text = bodies.defuse(post.text, self._roster.members.get(seat.space), asker.name if asker else "")
+        body: Body = {"type": "message.post", "idempotency_key": post.id, "text": text}
+        if post.file:
+            body["upload_ids"] = [await self._api.upload(post.file)]
+        # A reply gives an agent a turn, and two of them would thank each other for ever.
+        replies = asker is not None and asker.kind != "bot" and reply_to.startswith("msg_")
+        run = self._runs.of_turn(post.turn)
+        if run and (stalled := await self._runs.flush(run)):
+            return stalled
+        attached = ({"reply_to": reply_to} if replies else {}) | (run.envelope if run else {})
+        outcome = await self._outlet.write(seat.envelope | attached | body)
+        if isinstance(outcome, Refused) and attached:  # The run has just ended, or the question is gone.
+            return await self._outlet.write(seat.envelope | body)
+        return outcome
+
+    async def _ask_approval(self, post: Post, seat: Seat, card: ApprovalCard) -> Outcome:
+        ask_id, harness = asks.id_of(seat.chat, card.id), self._roster.harness
+        body = bodies.approval(
+            ask_id, card, post.text, harness.owner_id if harness else None, self._link.now()
+        )
+        async with self._run_for(post, seat) as run:
+            if await asks.load(self._link, ask_id) is None:
+                await asks.save(self._link, asks.Ask(ask_id, card.id, seat.chat, run.id))
+                run.add(bodies.step(Step(card.id, card.tool, "done"), title=f"Asked to run {card.tool}"))
+            outcome = await self._write_in(run, post, body)
+        # In words, it can still be answered with `/tag approve`.
+        return await self._say(post, seat) if isinstance(outcome, Refused) else outcome
+
+    async def _ask_question(self, post: Post, seat: Seat, card: QuestionCard) -> Outcome:
+        ask_id = bodies.mint("qst", post.id)
+        self.questions[ask_id] = Question(seat.chat, card)
+        if len(self.questions) > _MAX_QUESTIONS:
+            del self.questions[next(iter(self.questions))]
+        async with self._run_for(post, seat) as run:
+            outcome = await self._write_in(run, post, bodies.question(ask_id, card))
+        return await self._say(post, seat) if isinstance(outcome, Refused) else outcome
+
+    async def _card_shows(self, seat: Seat, settled: Settled) -> bool:
+        """Close the card if it was answered outside Chips. True if Chips's own answer says it all."""
+        ask = await asks.load(self._link, asks.id_of(seat.chat, settled.approval))
+        if ask is None or settled.state == "expired":
+            return False
+        if ask.verdict is None:
+            decision = "approved" if settled.state == "approved" else "denied"
+            body = {"type": "approval.resolved", "approval_id": ask.id, "decision": decision}
+            await self._outlet.write(seat.envelope | body | {"run_id": ask.run, "idempotency_key": ask.id})
+        return ask.verdict == settled.state
+
+    @asynccontextmanager
+    async def _run_for(self, post: Post, seat: Seat) -> AsyncIterator[Run]:
+        """A card needs a run. Where its turn's has ended, it gets one of its own."""
+        if run := self._runs.of_turn(post.turn):
+            yield run
+            return
+        run = await self._runs.open(seat, "Asking")
+        try:
+            yield run
+        finally:
+            run.end("done")
+        await self._runs.flush(run)
+
+    async def _write_in(self, run: Run, post: Post, body: Body) -> Outcome:
+        stalled = await self._runs.flush(run)
+        return stalled or await self._outlet.write(run.envelope | body | {"idempotency_key": post.id})

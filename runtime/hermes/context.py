@@ -1,0 +1,125 @@
+"""Profiles, context files and window readings, for a service that shows agents as such."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import trio
+
+from ...actors.settings import ChatSettings
+from ...actors.store import conversations, gauges
+from ...actors.store.transaction import Tx
+from ...actors.venue import Services
+from ...platforms.catalogue import CATALOGUE
+from ...platforms.chips import host as chips
+from ..context import cloning, files, profiles, saving
+from ..context.profiles import Unusable
+from ..tree import Build
+from .profiles import obstacle
+
+T = TypeVar("T")
+PLATFORM = "chips"
+
+
+def builder(platform: str, services: Services, runner: Any) -> Build | None:
+    """None for a platform that needs nothing from its host."""
+    if platform != PLATFORM:
+        return None
+    build = CATALOGUE[platform].load("connector").build
+    return lambda setup, link: build(setup, link, ProfileHost(setup.hermes_home, services, runner))
+
+
+@dataclass(frozen=True)
+class ProfileHost:
+    home: Path
+    services: Services
+    runner: Any
+
+    async def trouble(self) -> str | None:
+        def find() -> str | None:
+            raw, _ = profiles.settings(self.home)
+            unset = None if raw.get("model") else "Hermes has no model yet: run `hermes model`"
+            return unset or obstacle(self.runner, None, self.home)
+
+        try:
+            return await _blocking(find)
+        except chips.Declined:
+            return "Hermes's config.yaml or .env cannot be read; run `troupe doctor`"
+
+    async def others(self) -> Mapping[str, str | None]:
+        return await _blocking(
+            lambda: {p.name: obstacle(self.runner, p.name, self.home) for p in profiles.every(self.home)[1:]}
+        )
+
+    async def create(self, name: str, like: str | None, with_memory: bool) -> None:
+        from gateway.config import Platform
+
+        if not self.runner.config.multiplex_profiles:
+            raise chips.Declined("each agent is a profile, which needs gateway.multiplex_profiles: true")
+        platforms = {*CATALOGUE, *(platform.value for platform in Platform)}
+        await _blocking(lambda: cloning.clone(self._profile(like, ""), name, with_memory, platforms))
+
+    async def documents(self, profile: str | None, chat: str) -> list[chips.Document]:
+        def read() -> list[chips.Document]:
+            found = []
+            with suppress(Unusable):
+                for file in self._files(profile, chat):
+                    with suppress(Unusable):
+                        found.append(_document(file))
+            return found
+
+        return await _blocking(read)
+
+    async def save(self, profile: str | None, chat: str, name: str, text: str, opened_hash: str) -> None:
+        def write() -> None:
+            saving.save(files.named(self._files(profile, chat), name), text, opened_hash)
+
+        await _blocking(write)
+
+    async def window(self, chat: str) -> chips.Window | None:
+        def read(tx: Tx) -> gauges.Gauge | None:
+            known = conversations.find(tx, PLATFORM, chat)
+            return gauges.get(tx, known) if known else None
+
+        gauge = await self.services.store.run(read)
+        if gauge is None or gauge.window is None:
+            return None
+        last = gauge.last_compaction
+        return chips.Window(
+            gauge.model,
+            gauge.at,
+            gauge.used,
+            gauge.window,
+            gauge.compacts_at,
+            chips.Compaction(last.at, last.before, last.after) if last else None,
+            chips.LongTurn(gauge.peak_at, gauge.peak, gauge.peak_compactions) if gauge.peak else None,
+        )
+
+    def is_admin(self, chat: str, person_id: str) -> bool:
+        return person_id in self._settings(chat).admins
+
+    def _settings(self, chat: str) -> ChatSettings:
+        return self.services.venues[PLATFORM].policy.of(chat)
+
+    def _profile(self, name: str | None, chat: str) -> profiles.Profile:
+        return profiles.find(self.home, name or self._settings(chat).profile)
+
+    def _files(self, profile: str | None, chat: str) -> list[files.ContextFile]:
+        return files.of(self._profile(profile, chat), with_memory=self._settings(chat).profile_memory)
+
+
+def _document(file: files.ContextFile) -> chips.Document:
+    contents = files.read(file)
+    about = f"At most {file.limit:,} characters. {files.TAKES_EFFECT}"
+    return chips.Document(file.name, file.title, file.role, contents.text, contents.hash, about)
+
+
+async def _blocking(work: Callable[[], T]) -> T:
+    try:
+        return await trio.to_thread.run_sync(work)
+    except saving.Changed as problem:
+        raise chips.Outdated(str(problem)) from None
+    except Unusable as problem:
+        raise chips.Declined(str(problem)) from None
