@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -245,13 +244,18 @@ class OpenApi(Chats):
         return await self._upload(request, "file", 30 * _MIB)
 
     async def _upload(self, request: Request, field: str, most: int) -> Json:
-        async with request.form() as form:
-            part = form[field]
-            data = await part.read() if isinstance(part, UploadFile) else b""
-        if not 0 < len(data) <= most:
+        form = await _form(request)
+        if not 0 < len(data := form[field]) <= most:
             raise Refusal(234006 if data else 234010)
-        file = Upload(str(form.get("file_name", "image")), "application/octet-stream", data)
-        return {f"{field}_key": self.store_file(file, str(form[f"{field}_type"]))}
+        file = Upload(form.get("file_name", b"image").decode(), "application/octet-stream", data)
+        return {f"{field}_key": self.store_file(file, form[f"{field}_type"].decode())}
+
+
+async def _form(request: Request) -> dict[str, bytes]:
+    """lark-oapi gives its file no filename, and Starlette would then take the bytes for text."""
+    boundary = request.headers["content-type"].partition("boundary=")[2].encode()
+    parts = (part.partition(b"\r\n\r\n") for part in (await request.body()).split(b"--" + boundary)[1:-1])
+    return {head.split(b'"')[1].decode(): data.removesuffix(b"\r\n") for head, _, data in parts}
 
 
 def _ok(**fields: Any) -> Response:
