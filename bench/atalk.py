@@ -75,13 +75,11 @@ class StateLink:
 
 @asynccontextmanager
 async def our_client(job):
-    with tempfile.TemporaryDirectory() as home:
-        store = Store(Folders(Path(home)))
+    with tempfile.TemporaryDirectory() as home, Store(Folders(Path(home))) as store:
         connector = build(Setup({"ATALK_CREDENTIAL_PATH": job["credential"]}, job["url"]), StateLink(store))
         assert (await connector.check())[-1].level == "ok"
         yield connector
         await connector.aclose()
-        store.close()
 
 
 async def ours(job):

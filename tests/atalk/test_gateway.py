@@ -138,6 +138,16 @@ def test_a_revoked_mandate_starts_no_turn(stage, room):
     assert not refused.requests
 
 
+@pytest.mark.slow
+def test_an_exchange_with_another_agent_stops_after_ten_turns(stage, room):
+    scout = stage.sim.actors["Scout"].id
+    room.task.set_role(scout, "contributor")
+    room.task.grant(stage.sim.bot)
+    questions = [room.ask(scout) for _ in range(12)]
+    room.settle()
+    assert [len(question.requests) for question in questions] == [1] * 10 + [0] * 2
+
+
 def test_a_task_tool_reaches_no_other_task(stage, room):
     other = stage.sim.task(stage.chat)
     question = room.ask(room.ada, reply=using("atalk_task_open", workroomId=other.id))
