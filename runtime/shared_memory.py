@@ -128,7 +128,7 @@ class TamMemory:
         return text.search_result(await self._store.run(self._show, caller, hits[:limit]))
 
     def _prepare(self, tx: Tx, caller: Caller) -> dict[str, str]:
-        self._expire(tx, caller.conversation.id)
+        self._expire(tx, [caller.conversation.id])
         return shared_records.sessions(tx, caller.conversation)
 
     async def _find(self, caller: Caller, query: str, wanted: Collection[str], deadline: float) -> list[Hit]:
@@ -171,10 +171,8 @@ class TamMemory:
 
     async def _keep_time(self) -> None:
         while True:
-            await trio.sleep(1)  # Platforms are added after us.
-            self._show_health()
-            await self._store.insist(lambda tx: [self._expire(tx, id_) for id_ in shared_records.users(tx)])
             await trio.sleep(ROUND_SECONDS)
+            await self._store.insist(self._expire)
 
     async def _work(self, server: Server) -> None:
         position = 0
@@ -201,10 +199,11 @@ class TamMemory:
         self._erased.set()
         self._erased = trio.Event()
 
-    def _expire(self, tx: Tx, conversation_id: int) -> None:
-        room = self._services.room(tx, conversation_id)
-        if room and (ttl := room.settings.tier1_ttl_seconds):
-            shared_records.doom_older(tx, room.conversation, tx.now - ttl)
+    def _expire(self, tx: Tx, only: list[int] | None = None) -> None:
+        for conversation_id in only or shared_records.users(tx):
+            room = self._services.room(tx, conversation_id)
+            if room and (ttl := room.settings.tier1_ttl_seconds):
+                shared_records.doom_older(tx, room.conversation, tx.now - ttl)
 
     def _show_health(self) -> None:
         self._announce()

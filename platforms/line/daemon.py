@@ -23,7 +23,7 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         # A transport of our own takes no proxy from the environment.
-        pool = httpx.AsyncHTTPTransport(verify=tls_context(), uds=settings.socket and str(settings.socket))
+        pool = httpx.AsyncHTTPTransport(verify=tls_context(), uds=settings.socket)
         self.transport = Streamable(httpx.AsyncClient(transport=pool), settings.url)
         self.client = Client(self.transport)
 

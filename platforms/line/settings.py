@@ -20,14 +20,14 @@ _USER_ID = re.compile(r"u[0-9a-f]{32}")
 @dataclass(frozen=True, slots=True)
 class Settings:
     url: str
-    socket: Path | None
+    socket: str | None
     database: Path
     self_id: str | None
     sends_per_minute: int
 
     @property
     def address(self) -> str:
-        return str(self.socket or self.url)
+        return self.socket or self.url
 
 
 def read(setup: Setup) -> Settings:
@@ -38,7 +38,7 @@ def read(setup: Setup) -> Settings:
     database = setup.options.get("chatmux_db") or f"{socket.parent if socket else folder}/chatmux.db"
     return Settings(
         "http://localhost/mcp" if socket else _loopback_url(written),
-        socket,
+        str(socket) if socket else None,
         _path(database, home),
         _self_id(setup.options.get("self_id")),
         _rate(setup.options.get("sends_per_minute")),

@@ -8,7 +8,8 @@ from typing import Any
 from ..port import Outage
 
 PROTOCOL = "2025-06-18"
-MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+# TAM lists a whole project in one message.
+MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _METHOD_NOT_FOUND = -32601
 
 Json = dict[str, Any]

@@ -29,6 +29,7 @@ _RANGES = {
     "recall_timeout": (0.5, 7.5),
     "shutdown_timeout": (0.5, 30),
 }
+_KINDS: Mapping[type, str] = {str: "text", tuple: "a list", dict: "keys and values"}
 _CHOICES = {"mode": ("local", "remote"), "recall_scope": ("all", "project")}
 _TRUTHS = {
     "true": True,
@@ -127,7 +128,7 @@ def _value(key: str, value: Any, default: Any) -> Any:
             return tuple(map(str, value))
         case dict(), dict():
             return {name: each if isinstance(each, str) else json.dumps(each) for name, each in value.items()}
-    raise ValueError({str: "text", tuple: "a list", dict: "keys and values"}[type(default)])
+    raise ValueError(_KINDS[type(default)])
 
 
 def _one_of(word: str, meanings: Mapping[str, Any], expected: str) -> Any:

@@ -9,8 +9,7 @@ from ..mcp.wire import Json
 CHAT_PROJECT_PREFIX = "troupe-chat-"
 TURN_TAGS = ("hermes", "conversation-turn")
 NOTE_TAGS = ("hermes", "builtin-memory")
-# TAM has no floor of its own, and fills its answer with whatever its embeddings put nearest.
-MIN_SEMANTIC_SCORE = 0.25
+MIN_SIMILARITY = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +63,11 @@ def hits(answer: Json, project: str | None) -> list[Hit]:
             str((row.get("created_by") or {}).get("display_name") or ""),
         )
         for row in rows
-        if row.get("via") != ["semantic"] or row["score"] >= MIN_SEMANTIC_SCORE
+        if not _is_filler(row)
     ]
     return [hit for hit in found if (hit.project == project if project else not is_chat_project(hit.project))]
+
+
+def _is_filler(row: Json) -> bool:
+    """TAM has no floor, and returns what its embeddings put nearest. Such a score is cosine times decay."""
+    return row.get("via") == ["semantic"] and row["score"] < MIN_SIMILARITY * row.get("decay", 1)

@@ -54,7 +54,6 @@ def run(home: Path, config: dict[str, Any]) -> None:
 
 
 def status(home: Path) -> dict[str, Any]:
-    env = environment(home)
     try:
         settings, warnings = tam_json.interpret(tam_json.read(home))
     except NeedsOperator as why:
@@ -62,14 +61,13 @@ def status(home: Path) -> dict[str, Any]:
     # The values under `env` may be keys.
     shown = asdict(settings) | {"args": " ".join(settings.args), "env": ", ".join(settings.env)}
     unused = ("url",) if settings.mode == "local" else ("command", "args", "memory_dir", "env")
-    shown |= {"problem": obstacle(home, env), "warnings": "; ".join(warnings)}
+    shown |= {"problem": _obstacle(settings, environment(home)), "warnings": "; ".join(warnings)}
     return {key: value for key, value in shown.items() if key not in unused and value not in ("", None)}
 
 
-def obstacle(home: Path, env: Mapping[str, str]) -> str | None:
+def _obstacle(settings: Settings, env: Mapping[str, str]) -> str | None:
     """What is wrong, as far as can be told without connecting."""
     try:
-        settings, _ = tam_json.interpret(tam_json.read(home))
         if settings.mode == "local":
             tam_json.command(settings, env)
         else:
