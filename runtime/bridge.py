@@ -11,7 +11,7 @@ import trio
 from ..actors.agent import Agent
 from ..actors.faults import report
 from ..actors.store.database import Store, StoreInUse
-from . import control
+from . import control, shared_memory
 from .config import Config
 from .operations.site import Site
 from .tree import Tree
@@ -87,6 +87,7 @@ class Bridge:
             tree = Tree(store, self._agent)
             async with tree.running(), trio.open_nursery() as self._calls:
                 tree.keep_running("control socket", partial(control.serve, Site(store, self.config, tree)))
+                shared_memory.attach(tree, self.config)
                 self.started.set_result(tree)
                 await self._stopping.wait()
                 self._calls.cancel_scope.cancel()

@@ -104,7 +104,7 @@ def _platform(
     if not isinstance(found.block, Mapping | None):
         raise BadConfig(f"{found.path} must hold keys and values, such as enabled_chats and admins")
     block = _expanded(found.block or {}, env)
-    notes = legacy.notes(name, block) if found.legacy else {}
+    notes = legacy.notes(name, block, home) if found.legacy else {}
     block = legacy.translate(block) if found.legacy else block
     options = {
         key: str(value).strip() for key in entry.options if (value := block.pop(key, None)) is not None

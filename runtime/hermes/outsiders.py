@@ -9,7 +9,7 @@ from ...actors.own_tools import failure
 from ...actors.store import conversations
 from ...actors.store.lanes import SESSION_PREFIX
 from ...platforms.port import OffersTools, Operation
-from . import requests, seams, transcripts
+from . import requests, seams, tam_tools, transcripts
 from .live import LIVE
 from .schemas import CONVERSATION_TOOLS
 
@@ -51,7 +51,8 @@ def prepare(request: requests.Request, session_id: str, details: Mapping[str, An
         request = requests.rewrite_system(request, details["api_mode"], seams.without_profile_memory)
     if not request.get("tools"):
         return request
-    return requests.keep_tools(request, lambda name: name not in CONVERSATION_TOOLS)
+    hidden = CONVERSATION_TOOLS | tam_tools.unanswered()
+    return requests.keep_tools(request, lambda name: name not in hidden)
 
 
 def _reports_to_enabled_chat(job_id: str) -> bool:

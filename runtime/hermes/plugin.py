@@ -10,7 +10,7 @@ from typing import Any
 
 from ...platforms.catalogue import CATALOGUE
 from .. import blocks
-from . import hooks
+from . import hooks, tam_stub, tam_tools
 from .schemas import OPEN_ATTACHMENT
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,13 @@ def install(ctx: Any) -> None:
         _claim(ctx, name)
     hooks.install(ctx)
     ctx.register_cli_command("troupe", "Hermes in shared chats and tasks", _configure_cli, _run_cli)
-    hooks.add_tool(ctx, "troupe", OPEN_ATTACHMENT)
+    for schema in (OPEN_ATTACHMENT, *tam_tools.TOOLS):
+        hooks.add_tool(ctx, "troupe", schema)
     for name in claimed:
         if CATALOGUE[name].has_tools:
             for schema in CATALOGUE[name].load("schemas").TOOLS:
                 hooks.add_tool(ctx, name, schema)
+    tam_stub.install(get_hermes_home())
 
 
 def _claim(ctx: Any, name: str) -> None:
