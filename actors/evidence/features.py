@@ -44,7 +44,9 @@ class Survey:
         self._count = len(strands.remarks)
         self._shared = {back: ask.words & old.words for back, old in self.remarks.items()}
         self._uses = Counter(word for shared in self._shared.values() for word in shared)
-        self._overlap = {back: self._rarity(shared) for back, shared in self._shared.items()}
+        self._overlap = {
+            back: self._rarity(shared) if shared else 0.0 for back, shared in self._shared.items()
+        }
         self._people: dict[str, _Person] = defaultdict(_Person)
         self._strands: dict[int, _Strand] = defaultdict(_Strand)
         self._later: dict[int, float] = {}  # how many newer lines are in the same strand

@@ -35,8 +35,8 @@ _GLUE = Pattern(
 
 def keywords(text: str) -> frozenset[str]:
     """Stems of all but the commonest words of English, Spanish, Chinese and Japanese."""
-    found = terms(text if text.isascii() else _GLUE.erase(fold(text)))
-    return frozenset([_stem(word) if len(word) > 3 else word for word in found if word not in _COMMON])
+    found = set(terms(text if text.isascii() else _GLUE.erase(fold(text)))) - _COMMON
+    return frozenset([_stem(word) if len(word) > 3 else word for word in found])
 
 
 def _stem(word: str) -> str:

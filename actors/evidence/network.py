@@ -2,16 +2,18 @@
 
 import json
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import exp
 from operator import getitem
 from pathlib import Path
-from struct import Struct
 from typing import Any, NamedTuple
 
 Features = Sequence[float]
-_LANE_BITS = 16
+
+STEPS = 512  # weights are whole numbers, and this many make one unit of log-odds
+LANE_BITS = 20
+_FULL_LANE = (1 << LANE_BITS) - 1
 
 
 class Options(NamedTuple):
@@ -22,18 +24,19 @@ class Options(NamedTuple):
 
 
 class Network:
-    """One hidden layer. Each feature falls into a bin, and each bin adds a row of integers to that layer.
+    """One hidden layer. Each feature falls into a bin, and each bin adds a row of weights to that layer.
 
-    A row is packed into one long integer, a lane for each unit, so that one addition adds the whole row.
+    Units that end up above zero count: the first `favouring` of them for an option, the others against it.
+    A row is packed into one long integer, with a lane for each unit, so that Python adds it in one step.
     """
 
-    def __init__(self, weights: dict[str, Any]) -> None:
+    def __init__(self, weights: Mapping[str, Any]) -> None:
         self._edges: list[list[float]] = weights["edges"]
         self._rows = [[_pack(row) for row in rows] for rows in weights["rows"]]
-        self._output: list[float] = weights["output"]
         self._bias: float = weights["bias"]
-        self._lanes = Struct(f"<{len(self._output)}h")
-        self._signs = _pack([1 << (_LANE_BITS - 1)] * len(self._output))
+        self._split: int = weights["favouring"] * LANE_BITS
+        # Each lane starts half full, so its top bit says whether the unit is at or above zero.
+        self._tops = _pack([1 << (LANE_BITS - 1)] * len(weights["rows"][0][0]))
 
     def chances(self, options: Options) -> list[float]:
         """The chance of each option, judged by itself."""
@@ -46,23 +49,21 @@ class Network:
         return [one / total for one in odds]
 
     def _odds(self, options: Options) -> list[float]:
-        # Starting from the sign bits keeps a negative lane from borrowing from its neighbour.
-        start = sum(map(getitem, self._rows, map(bisect, self._edges, options.common)), self._signs)
+        start = sum(map(getitem, self._rows, map(bisect, self._edges, options.common)), self._tops)
         rows, edges = self._rows[len(options.common) :], self._edges[len(options.common) :]
         odds = []
         for features in options.each.values():
-            packed = sum(map(getitem, rows, map(bisect, edges, features)), start) ^ self._signs
-            hidden = self._lanes.unpack(packed.to_bytes(self._lanes.size, "little"))
-            score = self._bias
-            for unit, weight in zip(hidden, self._output, strict=True):
-                if unit > 0:
-                    score += unit * weight
-            odds.append(exp(score))
+            lanes = sum(map(getitem, rows, map(bisect, edges, features)), start)
+            tops = lanes & self._tops
+            active = lanes & (tops - (tops >> (LANE_BITS - 1)))
+            # The remainder sums the lanes, as casting out nines sums digits.
+            score = active % _FULL_LANE - 2 * ((active >> self._split) % _FULL_LANE)
+            odds.append(exp(score / STEPS + self._bias))
         return odds
 
 
 def _pack(row: Sequence[int]) -> int:
-    return sum(value << (_LANE_BITS * lane) for lane, value in enumerate(row))
+    return sum(value << (LANE_BITS * lane) for lane, value in enumerate(row))
 
 
 @cache

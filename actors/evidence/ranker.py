@@ -16,7 +16,7 @@ from .strands import REACH, Membership, Strands, together
 
 _FINALISTS = 18
 _PARENT_BONUS = 2.0  # missing the very line that is answered costs more than missing another
-_GREED = 1.4  # above 1, a doubtful line is taken rather than left
+_GREED = 2.0  # above 1, a doubtful line is taken rather than left
 
 
 def rank(history: Sequence[Line], ask: Line, networks: Mapping[str, Network]) -> list[int]:

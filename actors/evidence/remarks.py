@@ -66,7 +66,7 @@ def remark(line: Line, quoted: Line | None = None) -> Remark:
     text = opening(line.text)
     for name in line.mentions:
         text = text.replace(f"@{name}", " ")
-    words = keywords(" ".join([text, *[item.name for item in line.media]]))
+    words = keywords(" ".join([text, *[item.name for item in line.media]]) if line.media else text)
     to = frozenset([*line.mentions, quoted.author] if quoted else line.mentions)
     return Remark(line, to - {line.author}, words, _manner(text.strip(), len(words)))
 

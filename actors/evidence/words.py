@@ -15,6 +15,8 @@ _ASCII_RUN = re.compile("[a-z0-9]+")  # the same words, three times as fast
 
 def fold(text: str) -> str:
     """`text` without differences of case or of width."""
+    if text.isascii():
+        return text.lower()
     # The same as NFKC, which is many times slower on Chinese.
     return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text)).casefold()
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from hermes_troupe.actors.evidence.network import Options
+from hermes_troupe.actors.evidence.network import LANE_BITS, STEPS, Options
 from scipy.sparse import csr_matrix
 
 BINS = 12
-STEPS_PER_UNIT = 64  # weights are stored as whole numbers of these
 BATCH = 128  # groups
 
 
@@ -90,16 +89,17 @@ def fit(examples: Examples, gradient, *, units: int, epochs: int, decay: float =
         rate = 0.006 * (1 - done / len(batches))
         adam.step([spread.T @ (inputs.T @ back), slope @ hidden, slope.sum(keepdims=True)], rate)
 
-    table = np.rint(spread @ steps * STEPS_PER_UNIT).astype(int)
-    tables = np.split(table, offsets[1:-1])
-    if sum(np.abs(rows).max(axis=0) for rows in tables).max() >= 2**15:
-        raise OverflowError("a hidden unit could overflow its 16 bits")
-    return {
-        "edges": edges,
-        "rows": [rows.tolist() for rows in tables],
-        "output": [round(float(weight) / STEPS_PER_UNIT, 6) for weight in output],
-        "bias": round(float(bias[0]), 4),
-    }
+    return {"edges": edges, **_export(spread @ steps, offsets, output), "bias": round(float(bias[0]), 4)}
+
+
+def _export(table: np.ndarray, offsets: np.ndarray, output: np.ndarray) -> dict:
+    """Moves the size of each output weight into its unit, which leaves only the sign."""
+    whole = np.rint(table * np.abs(output) * STEPS).astype(int)[:, np.argsort(-output, kind="stable")]
+    tables = np.split(whole[:, whole.any(axis=0)], offsets[1:-1])
+    if sum(np.abs(rows).max(axis=0).sum() for rows in tables) >= 1 << (LANE_BITS - 1):
+        raise OverflowError("some input could overflow a lane")
+    favouring = int((whole.any(axis=0) & (np.sort(-output) < 0)).sum())
+    return {"rows": [rows.tolist() for rows in tables], "favouring": favouring}
 
 
 def _spread(offsets: np.ndarray, bins: np.ndarray) -> csr_matrix:

@@ -57,3 +57,12 @@ def quieter(log: Log, dice: random.Random) -> Log:
         if line.id in log.parents and log.conversation[line.id] in kept
     ]
     return replace(log, lines=lines)
+
+
+def thinner(log: Log, dice: random.Random) -> Log:
+    """The log with some of its conversations left out, which puts the others in new surroundings."""
+    kept = {name for name in sorted(set(log.conversation.values())) if dice.random() < 0.65}
+    lines = [
+        line for line in log.lines if line.id not in log.conversation or log.conversation[line.id] in kept
+    ]
+    return replace(log, lines=lines)

@@ -24,7 +24,7 @@ from hermes_troupe.actors.evidence.network import Network, Options
 from hermes_troupe.actors.evidence.ranker import finalists
 from hermes_troupe.actors.evidence.remarks import remark
 from hermes_troupe.actors.evidence.strands import REACH, Strands
-from logs import Log, quieter, read_logs, unaddressed
+from logs import Log, quieter, read_logs, thinner, unaddressed
 
 CREDIT = (
     "Fitted to data adapted from Kummerfeld, Gouravajhala, Peper, Athreya, Gunasekara, Ganhotra, Patel, "
@@ -92,14 +92,14 @@ def even_shares(options: Options) -> list[float]:
 
 def train(logs: Sequence[Log]) -> dict[str, dict]:
     dice = random.Random(0)
-    logs = [*logs, *[quieter(log, dice) for log in logs]]
+    logs = [*logs, *[quieter(log, dice) for log in logs], *[thinner(log, dice) for log in logs]]
     # One feature of a link comes from the links before it, so a rough network has to go first.
     rough = fit(link_examples(logs[::3], even_shares), choice_gradient, units=16, epochs=3)
-    link = fit(link_examples(logs, Network(rough).shares), choice_gradient, units=16, epochs=12)
+    link = fit(link_examples(logs, Network(rough).shares), choice_gradient, units=24, epochs=10)
     print("fitted link", file=sys.stderr)
-    parent = fit(parent_examples(logs, Network(link)), choice_gradient, units=48, epochs=8)
+    parent = fit(parent_examples(logs, Network(link)), choice_gradient, units=64, epochs=6)
     print("fitted parent", file=sys.stderr)
-    member = fit(member_examples(logs, Network(link), Network(parent)), chance_gradient, units=32, epochs=6)
+    member = fit(member_examples(logs, Network(link), Network(parent)), chance_gradient, units=48, epochs=4)
     return {"link": link, "parent": parent, "member": member}
 
 

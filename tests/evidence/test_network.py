@@ -22,9 +22,8 @@ def test_packed_arithmetic_agrees_with_plain_arithmetic(name):
             for table, edges, value in zip(weights["rows"], weights["edges"], features, strict=True)
         ]
         hidden = [max(0, sum(column)) for column in zip(*rows, strict=True)]
-        score = weights["bias"] + sum(
-            unit * weight for unit, weight in zip(hidden, weights["output"], strict=True)
-        )
+        split = weights["favouring"]
+        score = weights["bias"] + (sum(hidden[:split]) - sum(hidden[split:])) / network.STEPS
         (chance,) = Network(weights).chances(Options(features[:5], {0: features[5:]}))
         assert chance == pytest.approx(1 / (1 + math.exp(-score)))
 
