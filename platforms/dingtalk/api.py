@@ -165,7 +165,7 @@ def _read(response: httpx.Response) -> Answer:
         answer = {}
     code = str(answer.get("errcode") or answer.get("code") or "")[:80]
     if response.is_success and not code:
-        return answer
+        return dict(answer)
     if code in _TOO_FAST:
         return NotSent(f"rate limited ({code})", RATE_LIMIT_SECONDS)
     if code in _PERHAPS_DONE:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 
 import trio
 
@@ -44,23 +44,26 @@ class Intake:
     async def _serve_socket(self, task_status: trio.TaskStatus[trio.Event]) -> None:
         """Started once open, with an event that is set when the socket needs a successor."""
         retiring = trio.Event()
-        acks: Acks[str]
         async with sockets.connect(await self._api.socket_address(), self._env) as socket:
             if not self._listening:
                 await gaps.record(self._link)
             self._listening += 1
             task_status.started(retiring)
             try:
-                async with acknowledging(socket.send) as acks:
-                    await self._read(socket, acks)
-                    retiring.set()
-                    with trio.move_on_after(DRAIN_SECONDS):
-                        while True:
-                            await self._read(socket, acks)
+                await self._listen(socket, retiring)
             except sockets.Closed:
                 if not retiring.is_set():
                     raise
             self._listening -= 1
+
+    async def _listen(self, socket: sockets.Socket, retiring: trio.Event) -> None:
+        acknowledged: AbstractAsyncContextManager[Acks[str]] = acknowledging(socket.send)
+        async with acknowledged as acks:
+            await self._read(socket, acks)
+            retiring.set()
+            with trio.move_on_after(DRAIN_SECONDS):
+                while True:
+                    await self._read(socket, acks)
 
     async def _read(self, socket: sockets.Socket, acks: Acks[str]) -> None:
         """Until DingTalk announces the socket's end."""

@@ -1,6 +1,7 @@
 """The model's Markdown, made fit for DingTalk's renderer. Pure."""
 
 import json
+import math
 import re
 import textwrap
 
@@ -25,13 +26,14 @@ def split(text: str) -> list[str]:
 
 def render(text: str) -> str:
     lines = re.split(r"\r\n?|\n", text)
+    code: set[int] = set()
     for token in markdown.PARSER.parse(text):
         first, last = token.map or (0, 0)
         if token.type == "fence":
+            code.update(range(first, last))
             lines[first:last] = textwrap.dedent("\n".join(lines[first:last])).split("\n")
         elif token.type == "ordered_list_open" and not token.level and first and lines[first - 1].strip():
             lines[first - 1] += "\n"
-    code = _code_lines(text)
     for number, line in enumerate(lines):
         if number not in code:
             # DingTalk joins lines unless they end in two spaces.
@@ -50,16 +52,12 @@ def plain(text: str) -> str:
     return " ".join(re.sub(r"[][<>*_`#|~\\@]", " ", text).split())
 
 
-def _code_lines(text: str) -> set[int]:
-    blocks = (token.map for token in markdown.PARSER.parse(text) if token.type == "fence" and token.map)
-    return {number for first, last in blocks for number in range(first, last)}
-
-
 def _defused(found: re.Match[str]) -> str:
     return found[0] + _GAP if found["mark"] else found[0]
 
 
 def _size(text: str) -> int:
-    rendered = render(text)
-    in_bytes = len(json.dumps(rendered, ensure_ascii=False).encode(errors="replace"))
-    return max(len(rendered), -(-in_bytes * MAX_CHARS // MAX_BYTES))
+    """At least its rendered size, with bytes scaled to characters. It is asked too often to render."""
+    breaks, gaps = 2 * text.count("\n"), sum(map(text.count, "<!]"))
+    in_bytes = len(json.dumps(text, ensure_ascii=False).encode(errors="replace")) + breaks + 3 * gaps
+    return max(len(text) + breaks + gaps, math.ceil(in_bytes * MAX_CHARS / MAX_BYTES))

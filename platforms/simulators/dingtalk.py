@@ -78,7 +78,7 @@ class DingTalkSimulator(OpenApi):
     def publish(self, chat: str, person: str, fields: Json, mentioned: Sequence[str] = ()) -> str:
         """Post a message whose content is given in DingTalk's own shape."""
         now, direct = time.time(), chat == self.dm(person)
-        body = {
+        body: Json = {
             "msgId": self.new_id("msg"),
             "conversationId": chat,
             "conversationType": "1" if direct else "2",

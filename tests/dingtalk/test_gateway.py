@@ -44,17 +44,15 @@ class TestDingTalk(journeys.GatewaySuite):
         room.stage.eventually(lambda: "qyapi_robot_sendmsg" in room.stage.gateway.troupe("outbox").stdout)
         assert not room.answers(question)
 
-    def test_f16_a_job_in_a_direct_chat_is_delivered_after_a_restart(self, room):
+    def test_f16_a_job_reaches_a_direct_chat_whose_webhook_is_gone(self, room):
         room.chat = room.sim.dm(room.ada)
-        job = journeys.Question(9999, room.ada, lambda request: "")
-        room.questions[job.number] = job
-        room.say(room.ada, "/tag standing add 3s UTC remind me Q9999")
-        room.stage.eventually(room.posted)
+        room.questions[9999] = job = journeys.Question(
+            9999, room.ada, lambda r: room.sim.sessions.clear() or ""
+        )
+        room.say(room.ada, "/tag standing add 1s UTC remind me Q9999")
         room.say(room.ada, "/tag standing confirm")
-        room.stage.eventually(lambda: len(room.posted()) > 1)
-        room.sim.sessions.clear()
-        room.stage.restart()
         assert room.answer(job).chat == room.chat
+        assert "A9999" in room.sim.calls_to("batchSend")[-1]["msgParam"]
 
     def test_an_unknown_send_is_held_and_status_tells_what_cannot_be_heard(self, room):
         room.answer(room.ask(room.ben, reply=lambda request: room.sim.lose_next_send_reply() or ""))
