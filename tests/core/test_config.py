@@ -61,7 +61,9 @@ def test_a_file_that_is_not_yaml_is_named_with_its_line(tmp_path):
 
 
 def test_a_chat_overrides_key_by_key_and_lists_replace(tmp_path):
-    block = f"{CLEAN}, triggers: {{reply: true, prefixes: a}}, chats: {{C1: {{admins: U9, triggers: {{prefixes: b}}}}}}"
+    block = (
+        CLEAN + ", triggers: {reply: true, prefixes: a}, chats: {C1: {admins: U9, triggers: {prefixes: b}}}"
+    )
     chat = load(tmp_path, block).policy.of("C1")
     assert (chat.admins, chat.triggers.reply, chat.triggers.prefixes) == (("U9",), True, ("b",))
 

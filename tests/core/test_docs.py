@@ -1,0 +1,51 @@
+"""The references keep in step with the code."""
+
+import re
+from pathlib import Path
+
+from hermes_troupe.actors.commands.tag import COMMANDS
+from hermes_troupe.actors.settings import Limits, Mandate, PlatformSettings, Triggers
+from hermes_troupe.runtime.cli import main
+from ruamel.yaml import YAML
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "llms.txt"]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def test_every_setting_is_documented_with_its_default():
+    rows = dict(re.findall(r"^\| `([a-z0-9_]+)` \|([^|]*)\|", page("configuration.md"), re.M))
+    models = (PlatformSettings, Triggers, Mandate)
+    assert rows.keys() == {key for model in models for key in model.model_fields}
+    defaults = {key: value for model in models for key, value in model().model_dump(mode="json").items()}
+    for key, cell in rows.items():
+        if written := re.fullmatch(r" `(.*)` ", cell):
+            assert YAML(typ="safe").load(written[1]) == defaults[key], key
+    assert all(f"`{key}`" in page("configuration.md") for key in Limits.model_fields)
+
+
+def test_every_command_is_documented():
+    in_chat = re.findall(r"^\| `/tag (.*?)` \| (\w+) \|", page("commands.md"), re.M)
+    assert in_chat == [(f"{name} {entry.arguments}".strip(), entry.who) for name, entry in COMMANDS.items()]
+    assert re.findall(r"^\| `troupe (\w+)`", page("commands.md"), re.M) == list(main.COMMANDS)
+
+
+def test_the_mandate_examples_are_valid():
+    examples = re.findall(r"```yaml\n(.*?)```", page("mandates.md"), re.S)
+    assert [
+        PlatformSettings.model_validate(YAML(typ="safe").load(text)["troupe"]).admins != ()
+        for text in examples
+    ] == [True] * 3
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [
+        (source, target)
+        for source in PAGES
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", source.read_text())
+    ]
+    assert len(links) > 30
+    assert [(source.name, target) for source, target in links if not (source.parent / target).exists()] == []
