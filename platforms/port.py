@@ -345,6 +345,8 @@ class Setup:
     hermes_home: Path = Path()
     # The Hermes plugins that are enabled.
     plugins: frozenset[str] = frozenset()
+    # Some chat uses what was said before a mention.
+    uses_context: bool = True
 
 
 # What a connector offers

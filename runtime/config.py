@@ -85,7 +85,7 @@ def interpret(home: Path, raw: Mapping[str, Any]) -> Config:
         saved = dotenv_values(home / ".env", encoding="utf-8-sig")
     except (UnicodeDecodeError, OSError) as error:
         raise BadConfig(f"{home / '.env'} cannot be read as UTF-8 text: {error}") from None
-    env = {**os.environ, **{name: value for name, value in saved.items() if value is not None}}
+    env = {**_inherited(home), **{name: value for name, value in saved.items() if value is not None}}
     platforms: dict[str, PlatformConfig | BadConfig] = {}
     for name, found in blocks.claims(raw, env.get, home).items():
         try:
@@ -93,6 +93,14 @@ def interpret(home: Path, raw: Mapping[str, Any]) -> Config:
         except BadConfig as problem:
             platforms[name] = problem
     return Config(home, raw, env, platforms)
+
+
+def _inherited(home: Path) -> Mapping[str, str]:
+    """A multiplexed profile must not connect as the gateway's own bot, whose variables the process has."""
+    if home.parent.name != "profiles" or home.resolve() == default_home().resolve():
+        return os.environ
+    credentials = {variable for entry in CATALOGUE.values() for variable in entry.credentials}
+    return {name: value for name, value in os.environ.items() if name not in credentials}
 
 
 def _platform(
@@ -105,7 +113,7 @@ def _platform(
         raise BadConfig(f"{found.path} must hold keys and values, such as enabled_chats and admins")
     block = _expanded(found.block or {}, env)
     notes = legacy.notes(name, block, home) if found.legacy else {}
-    block = legacy.translate(block) if found.legacy else block
+    block = legacy.translate(name, block) if found.legacy else block
     options = {
         key: str(value).strip() for key in entry.options if (value := block.pop(key, None)) is not None
     }
@@ -123,7 +131,8 @@ def _platform(
     extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
     if found.legacy:
         extra |= legacy.BUILTIN_OVERRIDES
-    setup = Setup(env, settings.base_url, options, extra, home, plugins)
+    uses_context = any(chat.tier0_context_enabled for chat in (settings, *settings.chats.values()))
+    setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context)
     return PlatformConfig(
         Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
     )

@@ -27,7 +27,8 @@ class Whole:
 async def complete(venue: Venue, message: Message, folder: Path) -> Whole:
     if message.partial:
         message = await _fetch(venue, message.chat, message.id) or message
-    anchor = message.quotes or message.thread
+    # A topic's first message is its own thread, and quotes nothing.
+    anchor = message.quotes or (message.thread if message.thread != message.id else None)
     quoted = message.quoted or (await _fetch(venue, message.chat, anchor) if anchor else None)
     await venue.directory.learn([message.author, *message.mentions])
     name_of = venue.directory.name_of

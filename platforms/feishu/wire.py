@@ -63,7 +63,7 @@ def forwarded(wrapper: Json, items: Sequence[Json], us: Identity) -> Message:
     children: defaultdict[str, list[Json]] = defaultdict(list)
     for item in sorted(items, key=seconds):
         if item is not wrapper and not item.get("deleted"):
-            upper = item.get("upper_message_id")
+            upper = item.get("upper_message_id", "")
             children[upper if upper in ids else wrapper["message_id"]].append(item)
     people: dict[str, Person] = {}
 

@@ -27,8 +27,9 @@ class ChipsSimulator(ChipsServer):
         }
     )
 
-    def __init__(self, chats: int = 16) -> None:
+    def __init__(self, chats: int = 16, by_link: bool = False) -> None:
         super().__init__()
+        self.by_link = by_link
         workspace = self.workspace
         self.people = workspace.people
         rooms = {workspace.harness: self.home} | {f"room-{n}": new_id("spc") for n in range(1, chats)}
@@ -37,6 +38,8 @@ class ChipsSimulator(ChipsServer):
 
     @property
     def env(self) -> dict[str, str]:
+        if self.by_link:
+            return {"CHIPS_JOIN_LINK": self.join_link}
         return {
             "CHIPS_URL": self.url,
             "CHIPS_HARNESS_ID": self.workspace.harness,

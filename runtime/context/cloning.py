@@ -6,11 +6,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dotenv import dotenv_values, set_key
+from ruamel.yaml import YAML
 
 from . import profiles
 from .profiles import Profile, Unusable
 
 MAX_PROFILES = 50
+_CONNECTING = ("gateway", "platforms", "extra", "multiplex_profiles", "profile_routes")
 _MEMORY = ("SOUL.md", "memories/USER.md", "memories/MEMORY.md")
 
 
@@ -36,14 +38,14 @@ def clone(source: Profile, name: str, with_memory: bool, platforms: Collection[s
 
 
 def _copy_settings(source: Path, home: Path, platforms: Collection[str]) -> None:
-    from ruamel.yaml import YAML
-
-    raw, _ = profiles.settings(source)
-    connecting = {"gateway", "platforms", "extra", "multiplex_profiles", "profile_routes", *platforms}
-    yaml = YAML(typ="safe")
-    yaml.default_flow_style = False
-    yaml.version = (1, 1)  # As Hermes reads it.
-    yaml.dump({key: value for key, value in raw.items() if key not in connecting}, home / "config.yaml")
+    if profiles.settings(source)[0]:
+        # Each value stays as it was written, since to Hermes `off` and `"off"` differ.
+        yaml = YAML()
+        yaml.preserve_quotes = True
+        config = yaml.load((source / "config.yaml").read_text("utf-8-sig"))
+        for key in (*_CONNECTING, *platforms):
+            config.pop(key, None)
+        yaml.dump(config, home / "config.yaml")
     (home / ".env").touch(mode=0o600)
     prefixes = ("TROUPE_", "GATEWAY_", *(f"{platform.upper()}_" for platform in platforms))
     for variable, value in dotenv_values(source / ".env", encoding="utf-8-sig", interpolate=False).items():

@@ -58,10 +58,9 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
             return False
         self.other_chats = OtherChats(self, host, self._name)
         host.adapters[self._name] = self
-        if self._name not in host.tree.branches:
-            config = host.bridge.config.platforms.get(
-                self._name, BadConfig("this profile has no troupe block for it")
-            )
+        # A multiplexed profile gets an adapter even with no block of its own. It then connects nothing.
+        config = host.bridge.config.platforms.get(self._name)
+        if config and self._name not in host.tree.branches:
             build = context.builder(self._name, host.tree.services, self.gateway_runner)
             await asyncio.wrap_future(host.bridge.submit(host.tree.add, self._name, config, build))
         self._mark_connected()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
+from gateway.config import Platform
 
 from ...actors.settings import ChatSettings
 from ...actors.store import conversations, gauges
@@ -14,7 +15,7 @@ from ...actors.store.transaction import Tx
 from ...actors.venue import Services
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.chips import host as chips
-from ..context import cloning, files, profiles, saving
+from ..context import files, profiles, saving
 from ..context.profiles import Unusable
 from ..tree import Build
 from .profiles import obstacle
@@ -54,7 +55,7 @@ class ProfileHost:
         )
 
     async def create(self, name: str, like: str | None, with_memory: bool) -> None:
-        from gateway.config import Platform
+        from ..context import cloning
 
         if not self.runner.config.multiplex_profiles:
             raise chips.Declined("each agent is a profile, which needs gateway.multiplex_profiles: true")

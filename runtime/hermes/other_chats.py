@@ -5,7 +5,9 @@ import logging
 import secrets
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -70,6 +72,7 @@ class OtherChats:
         self._targets: OrderedDict[tuple[str, str | None], Target] = OrderedDict()
         self._drafts: OrderedDict[str, _Draft] = OrderedDict()
         self._prompts: OrderedDict[str, _Prompt] = OrderedDict()
+        self._starts: OrderedDict[str, Future[None]] = OrderedDict()
         self._in_order = asyncio.Lock()
 
     @property
@@ -138,7 +141,13 @@ class OtherChats:
             and isinstance(venue.connector, ShowsProgress)
             and self._adapter.is_operator(source.user_id, target.direct, target.chat)
         ):
-            self._host.bridge.submit(venue.connector.show, str(event.message_id), target, progress)
+            turn = str(event.message_id)
+            show = partial(self._host.bridge.submit, venue.connector.show, turn, target, progress)
+            # In order: a quick turn would otherwise end before its start is shown, which then stays.
+            if isinstance(progress, Started):
+                _remember(self._starts, turn, show())
+            elif start := self._starts.pop(turn, None):
+                start.add_done_callback(lambda _: show())
 
     # Out
 

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from dotenv import dotenv_values
 
 from ...crypto.keys import write_private
 from ...platforms.port import NeedsOperator, Outage
 from ...platforms.tam import settings as tam_json
 from ...platforms.tam.server import connect
 from ...platforms.tam.settings import TOKEN_VARIABLE, Settings
+from ..config import interpret
 from .tam_stub import NAME
 
 _QUESTIONS = {
@@ -27,8 +27,7 @@ _QUESTIONS = {
 
 def environment(home: Path) -> dict[str, str]:
     """One process may serve several profiles, so the token is read from this home's own file."""
-    saved = dotenv_values(home / ".env", encoding="utf-8-sig")
-    return {**os.environ, **{name: value for name, value in saved.items() if value is not None}}
+    return dict(interpret(home, {}).env)
 
 
 def run(home: Path, config: dict[str, Any]) -> None:

@@ -23,10 +23,13 @@ _OBSOLETE = frozenset(
 _OURS = [key for model in (PlatformSettings, Mandate, Triggers, Limits) for key in model.model_fields]
 
 
-def translate(block: Mapping[str, Any]) -> dict[str, Any]:
+def translate(platform: str, block: Mapping[str, Any]) -> dict[str, Any]:
     dropped = {*_OBSOLETE, *_foreign(block)}
+    defaults = {}
+    if platform == "feishu":  # There, chatter was context only if the block listed the scope to hear it.
+        defaults["tier0_context_enabled"] = "im:message.group_msg" in str(block.get("granted_scopes"))
     # There, a limit of 0 or nothing meant its default.
-    return {
+    return defaults | {
         key: value
         for key, value in block.items()
         if key not in dropped and (value is False or value not in (None, 0, "0", ""))

@@ -80,5 +80,5 @@ def _conversation(tx: Tx, site: Site, conversation: Conversation) -> dict[str, A
         "used_today": ledger.spent_in_chat(tx, conversation),
         "limits": {key.removesuffix("_per_day"): most for key, most in limits if most is not None},
         "context": gauge
-        and {key: value for key, value in asdict(gauge).items() if key not in ("session", "turn")},
+        and {key: value for key, value in asdict(gauge).items() if key not in ("session", "turn", "peak_turn")},
     }

@@ -11,17 +11,11 @@ from support.stage import PATIENCE, Stage, tool_call
 pytestmark = pytest.mark.gateway
 
 
-class LinkOnly(ChipsSimulator):
-    @property
-    def env(self):
-        return {"CHIPS_JOIN_LINK": self.join_link}
-
-
 @pytest.fixture(scope="module")
 def stage():
     block = {"enabled_chats": None, "admins": None, "mandate": {"ask_first": ["terminal"]}}
     config = {"gateway": {"multiplex_profiles": True}}
-    with Stage(LinkOnly(chats=24), block=block, config=config, start=False) as stage:
+    with Stage(ChipsSimulator(chats=24, by_link=True), block=block, config=config, start=False) as stage:
         home = stage.gateway.home
         (home / "SOUL.md").write_text("You are SOUL-MAIN.")
         (work := home / "profiles" / "work").mkdir(parents=True)
@@ -49,7 +43,7 @@ def calling(tool, **arguments):
     """The model calls the tool once, then repeats its result."""
 
     def reply(request):
-        if request.tool_results or "OUTPUT" in request.user_text:
+        if request.tool_results or "<troupe-approved-call>" in request.user_text:
             return " ".join(request.tool_results) or request.user_text
         return tool_call(request, tool, **arguments)
 

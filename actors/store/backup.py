@@ -1,0 +1,111 @@
+"""A copy of the store at one moment, and making an old copy safe to run again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...platforms.port import Deleted, Edited, Message
+from . import conversations, inbox, lanes, media, memories, messages, shared_records, turns
+from .transaction import Conversation, Tx
+
+_WHY = "it was under way when the backup was made"
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    at: float
+    database: bytes
+    # By file name, still wrapped by the master key.
+    keys: Mapping[str, bytes]
+    # These files never change, so they can be copied later.
+    media: frozenset[str]
+
+
+def snapshot(tx: Tx, keys: Path) -> Snapshot:
+    """Needs `run_between_commits`, so that no clear comes between the rows and their keys."""
+    wrapped = {path.name: path.read_bytes() for path in keys.glob("*.key")}
+    return Snapshot(tx.now, tx.db.serialize(), wrapped, frozenset(media.files_in_use(tx)))
+
+
+def is_intact(tx: Tx) -> bool:
+    return bool(tx.value("PRAGMA quick_check") == "ok")
+
+
+@dataclass(frozen=True, slots=True)
+class Erasures:
+    """What one conversation has taken back, which a restore must not undo."""
+
+    conversation: Conversation
+    deleted: list[str]
+    edited: list[tuple[Message, float]]
+    forgotten: list[str]
+    sessions: list[str]
+
+
+def erasures(tx: Tx) -> list[Erasures]:
+    return [_erasures_in(tx, conversation) for conversation in conversations.every(tx)]
+
+
+def _erasures_in(tx: Tx, known: Conversation) -> Erasures:
+    edits = tx.all("SELECT id, edited_at FROM messages WHERE conversation = ? AND edited_at > 0", known.id)
+    sessions = """SELECT session FROM lanes WHERE conversation = ?1
+                  UNION SELECT session FROM purges WHERE conversation = ?1"""
+    return Erasures(
+        known,
+        tx.column("SELECT id FROM messages WHERE conversation = ? AND body IS NULL", known.id),
+        [(message, at) for id_, at in edits if (message := messages.get(tx, known, id_))],
+        tx.column("SELECT action FROM audit WHERE conversation = ? AND event = 'memory_forget'", known.id),
+        tx.column(sessions, known.id),
+    )
+
+
+def erase_again(tx: Tx, since: Erasures) -> Conversation:
+    """Deletions and edits go through the inbox, so that the actor follows them before any turn starts."""
+    later = since.conversation
+    known = conversations.ensure(tx, later.platform, later.chat)
+    while known.epoch < later.epoch:
+        for file in media.files_of(tx, known):
+            tx.remove_media_file(file)
+        shared_records.doom_project(tx, known)
+        known = conversations.start_epoch(tx, known, later.cleared_at)
+    known = conversations.update(tx, known, switch=later.switch)
+    lanes.retire(tx, known.id, since.sessions)
+    forgotten = [memory for memory in memories.every(tx, known) if memory.id in since.forgotten]
+    memories.delete(tx, known, [memory.id for memory in forgotten])
+    shared_records.doom(tx, known, since.forgotten)
+    for message_id in [*since.deleted, *(memory.origin for memory in forgotten if memory.origin)]:
+        inbox.add(tx, known, Deleted(known.chat, message_id), "")
+    for message, at in since.edited:
+        inbox.add(tx, known, Edited(known.chat, message, at), "")
+    return known
+
+
+def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
+    """Whatever was under way may have finished since, so none of it goes on by itself. Returns counts."""
+    for known in conversations.every(tx):
+        # The agent's transcripts went on after the copy, with nothing here to say what they hold.
+        lanes.retire(tx, known.id, lanes.sessions(tx, known).values())
+        # A service will offer again what was said since, and that was answered then.
+        conversations.update(tx, known, cleared_at=tx.now)
+    tx.run("DELETE FROM state WHERE instr(key, ?) = 1", cursor_prefix)
+    unfinished = tx.column("SELECT id FROM turns WHERE state IN ('queued', 'started')")
+    return {
+        "posts held": tx.run("UPDATE outbox SET state = 'held', reason = ? WHERE body IS NOT NULL", _WHY),
+        "events quarantined": tx.run(
+            """UPDATE inbox SET state = 'quarantined'
+               WHERE state = 'waiting' AND kind NOT IN ('deleted', 'edited')"""
+        ),
+        "turns ended": sum(turns.end(tx, turn, "interrupted", _WHY) for turn in unfinished),
+        "approvals cancelled": tx.run(
+            "UPDATE approvals SET state = 'cancelled', body = NULL WHERE body IS NOT NULL"
+        ),
+        "lent tools taken back": tx.run("DELETE FROM grants"),
+        "standing jobs paused": tx.run("UPDATE jobs SET state = 'paused' WHERE state = 'active'"),
+    }
+
+
+def drop_missing_media(tx: Tx, folder: Path) -> None:
+    """A file that was deleted while the copy was being written is not in it."""
+    for file in tx.column("SELECT file FROM media WHERE state = 'stored'"):
+        if not (folder / file).exists():
+            media.delete(tx, file)

@@ -1,0 +1,84 @@
+"""What `troupe doctor` must ask of Hermes itself. Importing this fails where Hermes is not installed."""
+
+import re
+from collections.abc import Iterator
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import SimpleNamespace
+
+import hermes_cli
+from gateway.config import GatewayConfig
+
+from ...platforms.port import Finding
+from .. import blocks, dependencies
+from ..config import Config, PlatformConfig
+from . import profiles, seams
+
+OLDEST = (0, 19)
+NEWEST_TESTED = (0, 22)
+
+
+def examine(config: Config) -> Iterator[Finding]:
+    yield _version(hermes_cli.__version__)
+    yield from _seams()
+    yield from _installation(config.home)
+    yield from _profiles(config)
+
+
+def _version(written: str) -> Finding:
+    version = tuple(map(int, re.findall(r"\d+", written)[:2]))
+    if version < OLDEST:
+        return Finding(
+            "error", f"Hermes {written} is too old", "Run `hermes update`: 0.19 is the oldest that works."
+        )
+    if version > NEWEST_TESTED:
+        return Finding(
+            "warning",
+            f"Hermes {written} is newer than any that this hermes-troupe was tested on",
+            "Upgrade hermes-troupe, and run `troupe demo` to try the two together.",
+        )
+    return Finding("ok", f"Hermes {written}")
+
+
+def _seams() -> Iterator[Finding]:
+    found = seams.check()
+    if all(found.values()):
+        yield Finding("ok", f"It has all {len(found)} private parts that troupe relies on")
+    for name in (name for name, exists in found.items() if not exists):
+        yield Finding(
+            "error",
+            f"This Hermes lacks a private part that troupe relies on: {name}",
+            "Upgrade hermes-troupe, or go back to the Hermes that it last worked with.",
+        )
+
+
+def _installation(home: Path) -> Iterator[Finding]:
+    if not (entry_points(group="hermes_agent.plugins", name="troupe") or (home / "plugins/troupe").is_dir()):
+        yield Finding(
+            "error",
+            "Hermes cannot find the plugin",
+            f"Install hermes-troupe into Hermes's environment, or put it in {home / 'plugins/troupe'}.",
+        )
+    if missing := dependencies.missing():
+        what, _, fix = missing.partition(". ")
+        yield Finding("error", what, fix)
+
+
+def _profiles(config: Config) -> Iterator[Finding]:
+    written = blocks.section(config.raw, "gateway").get("multiplex_profiles")
+    multiplex = GatewayConfig.from_dict({"multiplex_profiles": config.raw.get("multiplex_profiles", written)})
+    # Newer versions leave it None when it is unset, and then switch it on.
+    runner = SimpleNamespace(
+        config=SimpleNamespace(multiplex_profiles=multiplex.multiplex_profiles is not False)
+    )
+    used = {
+        chat.profile: None
+        for platform in config.platforms.values()
+        if isinstance(platform, PlatformConfig)
+        for chat in (platform.policy.settings, *platform.policy.settings.chats.values())
+    }
+    for obstacle in {profiles.obstacle(runner, profile, config.home): None for profile in used}:
+        if obstacle:
+            yield Finding(
+                "error", f"No turn can run: {obstacle}", "Change that setting, and restart the gateway."
+            )

@@ -1,0 +1,51 @@
+"""Everything that `troupe doctor` looks at, section by section."""
+
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from ...platforms.catalogue import CATALOGUE
+from ...platforms.port import Finding
+from ..config import BadConfig, Config, PlatformConfig, read
+from . import files, gateway, mistakes, probe
+
+Section = tuple[str, list[Finding]]
+
+
+async def examine(home: Path, online: bool) -> AsyncIterator[Section]:
+    try:
+        config = read(home)
+    except BadConfig as problem:
+        yield (
+            "Config",
+            [Finding("error", str(problem), "Correct the file, or run `troupe setup` to make one.")],
+        )
+        return
+    yield "Config", list(mistakes.in_config(config))
+    yield "Files", list(files.examine(config))
+    for name, platform in config.platforms.items():
+        yield CATALOGUE[name].label, await _platform(name, platform, config, online)
+    yield "Gateway", await gateway.examine(config)
+    yield "Hermes", list(_hermes(config))
+
+
+async def _platform(
+    name: str, platform: PlatformConfig | BadConfig, config: Config, online: bool
+) -> list[Finding]:
+    if isinstance(platform, BadConfig):
+        return [Finding("error", str(platform), "Correct that in config.yaml. Until then it stays stopped.")]
+    settings = platform.policy.settings
+    tried = await probe.check(name, platform.setup, settings.enabled_chats, settings.admins) if online else []
+    return [*tried, *mistakes.in_block(platform), *mistakes.second_consumers(name, config)]
+
+
+def _hermes(config: Config) -> Iterator[Finding]:
+    try:
+        from ..hermes import diagnosis
+    except ImportError as error:
+        yield Finding(
+            "warning",
+            f"Hermes was not checked, since it cannot be imported here ({error})",
+            "Run `hermes troupe doctor`, which uses Hermes's own Python.",
+        )
+    else:
+        yield from diagnosis.examine(config)

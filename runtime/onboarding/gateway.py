@@ -1,0 +1,78 @@
+"""What the gateway, or the store that it left, says of itself."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...actors.store.folders import Folders
+from ...platforms.port import Finding
+from .. import control
+from ..config import Config, PlatformConfig
+from ..operations import status
+from ..operations.site import Refusal
+
+_NOT_RUNNING = Finding(
+    "warning",
+    "No gateway is running troupe in this profile",
+    "Run `hermes gateway run`, or `hermes gateway restart` if one was started before setup.",
+)
+
+
+async def examine(config: Config) -> list[Finding]:
+    folders = Folders(config.home)
+    if not folders.database.exists():
+        return [_NOT_RUNNING]
+    try:
+        report = await control.call(config.home, status.report)
+    except Refusal as refusal:
+        return [Finding("error", str(refusal), "The gateway cannot serve any chat until that is put right.")]
+    running = [*_connections(report, config), *_freshness(folders)] if report["gateway"] == "running" else []
+    return [*(running or [_NOT_RUNNING]), *_queues(report)]
+
+
+async def is_connected(config: Config, platform: str) -> bool:
+    try:
+        report = await control.ask_gateway(config.home, status.report)
+    except control.NotRunning:
+        return False
+    return any(each["platform"] == platform and each["state"] != "stopped" for each in report["connections"])
+
+
+def _connections(report: Mapping[str, Any], config: Config) -> Iterator[Finding]:
+    yield Finding("ok", "The gateway is running")
+    for connection in report["connections"]:
+        name, state = connection["platform"], connection["state"]
+        if state == "stopped":
+            yield Finding(
+                "error", f"{name} is stopped: {connection['reason']}", "Fix that, and restart the gateway."
+            )
+        elif state != "up":
+            what = f"{name} is {state}: {connection['reason']}".removesuffix(": ")
+            yield Finding("warning", what, "It keeps trying. If this lasts, check the network.")
+        platform = config.platforms.get(name)
+        for code, warning in connection["warnings"].items():
+            if not (isinstance(platform, PlatformConfig) and code in platform.notes):
+                yield Finding(
+                    "warning", f"{name}: {warning}", "Fix that; `troupe status` shows it while it lasts."
+                )
+
+
+def _freshness(folders: Folders) -> Iterator[Finding]:
+    started = folders.control_socket.lstat().st_mtime
+    for path in (folders.home / "config.yaml", folders.home / ".env"):
+        if path.exists() and path.stat().st_mtime > started:
+            what = f"{path.name} changed after the gateway read it"
+            yield Finding("warning", what, "If troupe's settings changed, run `hermes gateway restart`.")
+
+
+def _queues(report: Mapping[str, Any]) -> Iterator[Finding]:
+    if report["store_trouble"]:
+        yield Finding(
+            "error", f"Nothing is acknowledged: {report['store_trouble']}", "Free space on that disk."
+        )
+    for count, what, command in (
+        (len(report["held"]), "Posts held, since they may have arrived", "outbox"),
+        (report["undelivered"], "Posts that could not be delivered", "outbox"),
+        (report["quarantined"], "Events in quarantine", "inbox"),
+    ):
+        if count:
+            yield Finding("warning", f"{what}: {count}", f"See `troupe {command} list`.")

@@ -1,0 +1,102 @@
+"""`troupe demo --web` in Chromium."""
+
+import os
+
+import pytest
+from hermes_troupe.runtime.demo.late_mention import CLUE
+from hermes_troupe.runtime.demo.pictures import bar_chart
+from playwright.sync_api import expect
+from support.serving import serving
+
+pytestmark = pytest.mark.browser
+MARKUP = "<b>zebra</b><img src=x onerror=alert(1)>"
+DROP = """([name, type, bytes]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([new Uint8Array(bytes)], name, {type}));
+  document.getElementById("chat").dispatchEvent(new DragEvent("drop", {dataTransfer}));
+}"""
+
+
+@pytest.fixture(scope="module")
+def link():
+    with serving("demo", "--web", env={"PATH": os.defpath}) as link:
+        yield link
+
+
+class Demo:
+    def __init__(self, page):
+        self.page = page
+        self.console = page.frame_locator("#console")
+        self.messages = page.get_by_role("list", name="Messages")
+
+    def press(self, label):
+        self.page.locator("#chat").get_by_role("button", name=label).click()
+
+    def say(self, name, text):
+        self.page.get_by_label("Speaking as").select_option(name)
+        box = self.page.get_by_label("Message", exact=True)
+        box.fill(text)
+        box.press("Enter")
+        expect(box).to_have_value("")
+
+
+@pytest.fixture
+def demo(page, link):
+    page.set_viewport_size({"width": 1440, "height": 860})
+    page.goto(link)
+    expect(page.locator("#link")).to_have_text("connected")
+    return Demo(page)
+
+
+def test_a_late_mention_shows_its_evidence_beside_the_chat(demo, look):
+    demo.press("Let them talk")
+    expect(demo.messages).to_contain_text("Stairs it is")
+    demo.press("Ask late")
+    demo.press("Send")
+    expect(demo.messages).to_contain_text("Images: 3")
+    evidence = demo.console.get_by_role("region", name="Evidence for the last answer")
+    expect(evidence).to_contain_text(CLUE)
+    expect(evidence).to_contain_text("latency.png")
+    look("demo")
+
+
+def test_only_the_admin_can_approve(demo, look):
+    demo.press("Need approval")
+    demo.press("Send")
+    expect(demo.console.get_by_role("region", name="Approvals")).to_contain_text("df -h .")
+    expect(demo.messages).to_contain_text("Approval needed")
+    look("demo-approval")
+    demo.press("Approve")
+    expect(demo.messages).to_contain_text("cannot approve your own request")
+    demo.page.get_by_label("Speaking as").select_option("Ada")
+    demo.press("Approve")
+    expect(demo.messages).to_contain_text("Filesystem")
+
+
+def test_a_dropped_image_reaches_the_model_and_markup_stays_text(demo):
+    demo.page.evaluate(DROP, ["notes.txt", "text/plain", [65]])
+    demo.press("Send")
+    expect(demo.page.locator("#toast")).to_contain_text("notes.txt is not a PNG")
+    demo.press("notes.txt")
+    demo.page.evaluate(DROP, ["<i>.png", "image/png", list(bar_chart([5, 50], "00aa00"))])
+    demo.say("Ben", MARKUP)
+    demo.say("Chen", "@Hermes what is in Ben's zebra image?")
+    expect(demo.messages).to_contain_text("Images: 1")
+    expect(demo.messages).to_contain_text(MARKUP)
+    demo.console.get_by_role("region", name="Conversations").get_by_role("link").click()
+    evidence = demo.console.get_by_role("region", name="Evidence for the last answer")
+    expect(evidence).to_contain_text(MARKUP)
+    expect(evidence).to_contain_text("<i>.png")
+    assert not demo.messages.locator("b, i, img:not([src^='data:'])").count()
+    assert not evidence.locator("b, i, img").count()
+
+
+def test_a_question_asked_while_cut_off_is_answered_on_recovery(demo):
+    answers = demo.messages.get_by_text("I am scripted")
+    before = answers.count()
+    demo.press("Cut the connection")
+    expect(demo.console.get_by_role("region", name="Supervision tree")).to_contain_text("slackdown")
+    demo.say("Ada", "@Hermes are you there?")
+    demo.press("Restore the connection")
+    expect(answers).to_have_count(before + 1)
+    expect(demo.console.get_by_role("region", name="Supervision tree")).to_contain_text("slackup")
