@@ -47,7 +47,6 @@ class Chats(ChatServer):
         self.uuids: dict[str, tuple[float, str]] = {}
         self._edits: dict[str, int] = {}
         self._numbers = itertools.count(1)
-        self._latest = 0
 
     def dm(self, person: str) -> str:
         return f"oc_dm_{person.removeprefix('ou_')}"
@@ -63,8 +62,11 @@ class Chats(ChatServer):
         return f"{prefix}_{next(self._numbers):08x}"
 
     def now(self) -> str:
-        self._latest = max(self._latest + 1, int(time.time() * 1000) + 1)
-        return str(self._latest)
+        """A millisecond of its own, which is waited for: a burst must not be dated in the future."""
+        moment = int(time.time() * 1000) + 1
+        while time.time() * 1000 <= moment:
+            time.sleep(0.0002)
+        return str(moment)
 
     def store_file(self, file: Upload, file_type: str) -> str:
         key = self.new_id("img" if file_type == "message" else "file")

@@ -162,7 +162,6 @@ async def test_an_active_topic_is_read_although_its_root_is_long_past(rig):
     root = rig.sim.say(rig.chat, rig.ada, "last month")
     for n in range(60):
         rig.sim.say(rig.chat, rig.ada, f"old {n}")
-    await trio.sleep(0.1)
     async with rig.connected():
         rig.link.chats[rig.chat] = [root]
     missed = [rig.sim.say(rig.chat, rig.ben, f"missed {n}", thread=root) for n in range(70)]
