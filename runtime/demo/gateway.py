@@ -119,10 +119,10 @@ class Gateway:
         yaml.version = (1, 1)  # As Hermes reads it, where a bare `off` is false.
         yaml.dump(self.config, self.home / "config.yaml", transform=lambda text: text.partition("---\n")[2])
 
-    def start(self) -> None:
-        """Return once Hermes says that it is running."""
+    def launch(self) -> subprocess.Popen[bytes]:
+        """Return at once."""
         with (self.root / "gateway.out").open("ab") as output:
-            self.process = process = subprocess.Popen(
+            self.process = subprocess.Popen(
                 [self.hermes, "gateway", "run"],
                 env=self.env,
                 cwd=self.root,
@@ -130,6 +130,11 @@ class Gateway:
                 stdout=output,
                 stderr=output,
             )
+        return self.process
+
+    def start(self) -> None:
+        """Return once Hermes says that it is running."""
+        process = self.launch()
         deadline = time.monotonic() + START_DEADLINE
         while not self._is_ready(process.pid):
             if process.poll() is not None or time.monotonic() > deadline:
