@@ -51,13 +51,17 @@ class Timekeeper:
             if venue := self._services.venues.get(conversation.platform):
                 memories.limit_age(tx, conversation, venue.policy.of(conversation.chat).tier1_ttl_seconds)
 
+    async def tidy(self) -> None:
+        store = self._services.store
+        await store.insist(self._trim)
+        await store.run_between_commits(housekeeping.empty_log)
+
     async def _tidy(self) -> None:
         store = self._services.store
         await store.insist(housekeeping.drop_orphaned_media)
         if not 0 < self._tidy_at - store.now() <= TIDY_SECONDS:
             self._tidy_at = store.now() + TIDY_SECONDS
-            await store.insist(self._trim)
-            await store.run_between_commits(housekeeping.empty_log)
+            await self.tidy()
         if not 0 < self._deep_tidy_at - store.now() <= DEEP_TIDY_SECONDS:
             self._deep_tidy_at = store.now() + DEEP_TIDY_SECONDS
             await store.insist(housekeeping.drop_old_records)

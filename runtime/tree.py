@@ -53,7 +53,7 @@ class Tree:
         self.branches: dict[str, Branch] = {}
         self.actors = Registry("actor", partial(conversation.serve, self.services))
         self.couriers = Registry("courier", Couriers(self.services).serve)
-        self._timekeeper = Timekeeper(self.services, self._trim)
+        self.timekeeper = Timekeeper(self.services, self._trim)
         store.on_wake = self._wake
         self._core: trio.Nursery
         self._connections: trio.Nursery
@@ -69,7 +69,7 @@ class Tree:
             self._keep(await layers.enter_async_context(_layer()), "couriers", self.couriers.run)
             layers.push_async_callback(self._drain)
             if not send_only:
-                self._keep(self._core, "timekeeper", self._timekeeper.run)
+                self._keep(self._core, "timekeeper", self.timekeeper.run)
                 self._keep(await layers.enter_async_context(_layer()), "actors", self.actors.run)
             yield
 
@@ -101,7 +101,7 @@ class Tree:
         for waiting in await self.services.store.insist(conversations.with_work, name):
             self.actors.wake(waiting)
             self.couriers.wake(waiting)
-        self._timekeeper.doorbell.ring()
+        self.timekeeper.doorbell.ring()
         if connect:
             self.reconnect(name)
 
@@ -133,7 +133,7 @@ class Tree:
             case "courier":
                 self.couriers.wake(conversation_id)
             case "timekeeper":
-                self._timekeeper.doorbell.ring()
+                self.timekeeper.doorbell.ring()
             case "shared_memory" if self.services.shared_memory:
                 self.services.shared_memory.wake()
 
