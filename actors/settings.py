@@ -1,7 +1,7 @@
 """A platform's `troupe` block, and which setting wins where."""
 
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime, time
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -42,7 +42,11 @@ def _as_word(value: object) -> object:
 
 
 def _as_moment(value: object) -> object:
-    return datetime.combine(value, time()) if type(value) is date else value
+    """Pydantic would take 20300131 for seconds since 1970."""
+    try:
+        return datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f"write {value!r} year first, as 2030-01-31 or 2030-01-31T18:00+08:00") from None
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -26,8 +26,9 @@ def platform_section(config: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 
 
 def enabled_plugins(config: Mapping[str, Any]) -> frozenset[str]:
-    listed, refused = (section(config, "plugins").get(key) or () for key in ("enabled", "disabled"))
-    return frozenset(map(str, listed)) - frozenset(map(str, refused))
+    written = (section(config, "plugins").get(key) for key in ("enabled", "disabled"))
+    listed, refused = (frozenset(map(str, each if isinstance(each, list) else ())) for each in written)
+    return listed - refused
 
 
 def find(config: Mapping[str, Any], name: str) -> Found | None:

@@ -1,7 +1,9 @@
 """From a Hermes home to each platform's settings, or to a message that names the bad key."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,6 +12,8 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from ..actors.authority.mandate import OPENS_THE_SEAL
 from ..actors.settings import Block, ChatSettings, Limits, Mandate, PlatformSettings, Triggers, overlay
@@ -23,6 +27,7 @@ from .legacy import settings as legacy
 _MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits}
 _OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
 _LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
+_OCTAL = re.compile(r"\b0[0-7]+\b")
 
 
 class BadConfig(Exception):
@@ -62,37 +67,73 @@ def default_home() -> Path:
 
 def read(home: Path) -> Config:
     """Raises `BadConfig` if config.yaml is missing or is not YAML."""
-    # Imported here, since the gateway passes its own reading to `interpret`.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
     path = home / "config.yaml"
-    yaml = YAML(typ="safe")
-    yaml.version = (1, 1)  # As Hermes reads it.
     try:
-        raw = yaml.load(path.read_text("utf-8-sig")) or {}
+        return parse(home, path.read_text("utf-8-sig"))
     except FileNotFoundError:
         raise BadConfig(f"{path} does not exist. Set HERMES_HOME, or run `troupe setup`") from None
-    except (YAMLError, UnicodeDecodeError, OSError) as error:
-        raise BadConfig(f"{path} cannot be read as UTF-8 YAML: {error}") from None
+    except (UnicodeDecodeError, OSError) as error:
+        raise BadConfig(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
+def parse(home: Path, text: str) -> Config:
+    """As if config.yaml held `text`."""
+    path = home / "config.yaml"
+    try:
+        raw = _load(text, "safe") or {}
+    except (YAMLError, ValueError) as error:  # A date such as 2030-31-01 is a ValueError.
+        why = str(error).replace('in "<unicode string>", ', "at ").partition("\nTo suppress")[0].strip()
+        raise BadConfig(f"{path} cannot be read as YAML: {why}") from None
     if not isinstance(raw, Mapping):
         raise BadConfig(f"{path} must hold keys and values")
-    return interpret(home, raw)
+    return interpret(home, raw, text)
 
 
-def interpret(home: Path, raw: Mapping[str, Any]) -> Config:
+def _load(text: str, kind: str) -> Any:
+    # Pure, since the C parser refuses `[line:c1]`, which Hermes takes.
+    yaml = YAML(typ=kind, pure=True)
+    yaml.version = (1, 1)  # As Hermes reads it.
+    return yaml.load(text)
+
+
+def interpret(home: Path, raw: Mapping[str, Any], text: str | None = None) -> Config:
+    """`raw` is anyone's reading of `text`, which by default is what config.yaml holds."""
     try:
         saved = dotenv_values(home / ".env", encoding="utf-8-sig")
     except (UnicodeDecodeError, OSError) as error:
         raise BadConfig(f"{home / '.env'} cannot be read as UTF-8 text: {error}") from None
     env = {**_inherited(home), **{name: value for name, value in saved.items() if value is not None}}
     platforms: dict[str, PlatformConfig | BadConfig] = {}
-    for name, found in blocks.claims(raw, env.get, home).items():
+    claims = blocks.claims(raw, env.get, home)
+    spelling = _spelling(home, text) if claims else {}
+    for name, found in claims.items():
+        if spelt := blocks.find(spelling, name):
+            found = found._replace(block=_with_zeros(found.block, spelt.block))
         try:
             platforms[name] = _platform(name, found, raw, env, home)
         except BadConfig as problem:
             platforms[name] = problem
     return Config(home, raw, env, platforms)
+
+
+def _spelling(home: Path, text: str | None) -> Any:
+    """The config with every value as it was typed, if any looks like an octal number."""
+    with suppress(YAMLError, ValueError, OSError):
+        text = (home / "config.yaml").read_text("utf-8-sig") if text is None else text
+        if _OCTAL.search(text):
+            return _load(text, "base")
+    return {}
+
+
+def _with_zeros(value: Any, spelt: Any) -> Any:
+    """YAML 1.1 reads the id 0123, as DingTalk has them, as 83, which may be someone else's."""
+    if isinstance(value, Mapping) and isinstance(spelt, Mapping):
+        keys = {int(key, 8): key for key in map(str, spelt) if _OCTAL.fullmatch(key)}
+        named = {keys.get(key, key): item for key, item in value.items()}
+        return {key: _with_zeros(item, spelt.get(str(key))) for key, item in named.items()}
+    if isinstance(value, list) and isinstance(spelt, list) and len(value) == len(spelt):
+        return list(map(_with_zeros, value, spelt))
+    return spelt if _OCTAL.fullmatch(str(spelt)) and int(spelt, 8) == value else value
 
 
 def _inherited(home: Path) -> Mapping[str, str]:

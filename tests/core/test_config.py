@@ -1,7 +1,7 @@
 """Config as people really write it."""
 
 import pytest
-from hermes_troupe.runtime.config import BadConfig, read
+from hermes_troupe.runtime.config import BadConfig, interpret, read
 
 CLEAN = "enabled_chats: [C1], admins: ['123']"
 
@@ -44,6 +44,7 @@ def test_untidy_files_mean_the_same_as_a_clean_one(tmp_path, block, options):
             "U1.askfirst is not a setting; did you mean ask_first?",
         ),
         (f"{CLEAN}, chats: {{C1: {{moed: observe}}}}", "chats.C1.moed is not a setting; did you mean mode?"),
+        (f"{CLEAN}, mandate: {{expires: 01/02/2030}}", "expires: write '01/02/2030' year first"),
         (f"{CLEAN}, mode: off", "mode: Input should be 'active' or 'observe'"),
         (f"{CLEAN}, tier0_ttl_seconds: -1", "tier0_ttl_seconds: Input should be greater than 0"),
         (f"{CLEAN}, base_url: slack.example", "base_url: String should match"),
@@ -53,6 +54,31 @@ def test_a_mistake_keeps_the_platform_claimed_and_names_the_key(tmp_path, block,
     problem = load(tmp_path, block)
     assert isinstance(problem, BadConfig)
     assert message in str(problem)
+
+
+def test_ids_with_a_colon_or_a_leading_zero_need_no_quotes(tmp_path):
+    settings = load(
+        tmp_path, "enabled_chats: [line:c1], admins: [0123, 83, 089], people: {017: }"
+    ).policy.settings
+    assert (settings.enabled_chats, settings.admins) == (("line:c1",), ("0123", "83", "089"))
+    assert list(settings.people) == ["017"]
+    as_hermes_reads_it = {
+        "platforms": {"slack": {"extra": {"troupe": {"dms": [], "admins": [83, 83, "089"]}}}}
+    }
+    assert (
+        interpret(tmp_path, as_hermes_reads_it).platforms["slack"].policy.settings.admins == settings.admins
+    )
+
+
+@pytest.mark.parametrize("written", ["2030-01-31", "20300131", "'2030-01-31 '", "2030-01-31T08:00+08:00"])
+def test_a_date_means_that_day(tmp_path, written):
+    mandate = load(tmp_path, f"{CLEAN}, mandate: {{expires: {written}}}").policy.settings.mandate
+    assert mandate.expires.timestamp() == 1896048000
+
+
+def test_a_day_that_does_not_exist_is_no_crash(tmp_path):
+    with pytest.raises(BadConfig, match="month must be in"):
+        load(tmp_path, "mandate: {expires: 2030-31-01}")
 
 
 def test_a_file_that_is_not_yaml_is_named_with_its_line(tmp_path):
