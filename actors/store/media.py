@@ -101,4 +101,5 @@ def files_of(tx: Tx, conversation: Conversation) -> list[str]:
 
 
 def files_in_use(tx: Tx) -> set[str]:
-    return set(tx.column("SELECT file FROM media UNION SELECT file FROM outbox WHERE body IS NOT NULL"))
+    files = tx.column("SELECT file FROM media UNION SELECT file FROM outbox WHERE body IS NOT NULL")
+    return set(files) - {None}
