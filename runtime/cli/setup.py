@@ -12,11 +12,12 @@ from ..onboarding.interview import Interview
 from .failure import Failure
 
 _SETTINGS = ("base_url", "mode", "self_id", "chatmux_db")
+_ALIASES = {"line": "line_user", "lark": "feishu"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Credentials are asked for, or taken from the environment or .env; never from flags."
-    parser.add_argument("platform", nargs="?", choices=CATALOGUE, type=_platform)
+    parser.add_argument("platform", nargs="?", choices=[*CATALOGUE, *_ALIASES], type=str.lower)
     parser.add_argument(
         "--chat", action="append", default=[], help="a chat to enable, by name or id; repeatable"
     )
@@ -32,18 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-input", action="store_true", help="never ask, as when input is not a terminal")
 
 
-def _platform(written: str) -> str:
-    return {"line": "line_user", "lark": "feishu"}.get(written.lower(), written.lower())
-
-
 def run(args: argparse.Namespace) -> int:
     interactive = sys.stdin.isatty() and not args.no_input
-    platform = args.platform or _ask_platform(interactive)
+    platform = _ALIASES.get(args.platform, args.platform) or _ask_platform(interactive)
     if args.guide:
         print(GUIDES[platform].steps())
         return 0
     try:
         draft = Draft(default_home(), platform)
+        if args.platform == "lark":
+            draft.credentials["FEISHU_DOMAIN"] = "lark"
         _fill(Interview(platform, draft, interactive, online=not args.offline), args)
         draft.save()
     except BadConfig as problem:
@@ -76,6 +75,8 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
     interview.settle_credentials()
     if not entry.owns_membership:
         interview.settle_admins(admins, interview.settle_chats(chats))
+        if interview.online:
+            interview.check_chats()
     elif admins:
         draft.add("admins", admins)
 

@@ -1,6 +1,7 @@
 """config.yaml and .env while setup edits them. Nothing reaches the disk before `save`."""
 
 import io
+import re
 from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from ruamel.yaml.util import load_yaml_guess_indent
 
 from ...crypto.keys import write_private
 from .. import blocks
-from ..config import BadConfig, Config, PlatformConfig, interpret, read
+from ..config import BadConfig, Config, PlatformConfig, interpret, parse, read
 
 Node = MutableMapping[str, Any]
+_NOT_WORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
 class Draft:
@@ -37,20 +39,19 @@ class Draft:
         document = self._yaml.load(text)
         # A file of comments alone loads as nothing.
         self._preamble = f"{text.rstrip()}\n" if document is None and text.strip() else ""
-        self._document: Node = CommentedMap() if document is None else document
+        self._document: Node = document or CommentedMap()
         self._block = self._claim()
 
     def set(self, key: str, value: str) -> None:
         self._block[key] = _scalar(value)
 
     def add(self, key: str, ids: Iterable[str]) -> None:
-        _extend(self._block, key, ids)
+        present = getattr(self.config().policy.settings, key) if key in self._block else ()
+        _extend(self._block, key, (id_ for id_ in dict.fromkeys(ids) if id_ not in present))
 
     def config(self) -> PlatformConfig:
         """As the gateway would read it."""
-        reader = YAML(typ="safe")
-        reader.version = (1, 1)
-        found = interpret(self.before.home, reader.load(self._text())).platforms[self._platform]
+        found = parse(self.before.home, self._text()).platforms[self._platform]
         if isinstance(found, BadConfig):
             raise found
         return replace(found, setup=replace(found.setup, env={**found.setup.env, **self.credentials}))
@@ -68,7 +69,9 @@ class Draft:
     def _claim(self) -> Node:
         """Enable the plugin and the platform, and return its block, which may be hermes-tag's."""
         plugins = _child(self._document, "plugins")
-        _extend(plugins, "enabled", ["troupe"])
+        enabled = _extend(plugins, "enabled", ())
+        if "troupe" not in enabled:
+            enabled.append("troupe")
         if isinstance(disabled := plugins.get("disabled"), list) and "troupe" in disabled:
             disabled.remove("troupe")
         nested = blocks.section(self._document, "gateway", "platforms", self._platform)
@@ -95,21 +98,24 @@ def _child(parent: Node, key: str) -> Node:
     child = parent[key]
     if not isinstance(child, MutableMapping):
         raise BadConfig(f"in config.yaml, {key} must hold keys and values")
+    if isinstance(child, CommentedMap) and not child:
+        child.fa.set_block_style()  # Or all that goes into a `{}` would be on its line.
     return child
 
 
-def _extend(parent: Node, key: str, items: Iterable[str]) -> None:
+def _extend(parent: Node, key: str, items: Iterable[str]) -> list[Any]:
     if not isinstance(parent.get(key), list):
         parent[key] = CommentedSeq([] if parent.get(key) is None else [parent[key]])
         parent[key].fa.set_flow_style()
-    for item in items:
-        if item not in (str(present).strip() for present in parent[key]):
-            parent[key].append(_scalar(item))
+    listed: list[Any] = parent[key]
+    listed.extend(map(_scalar, items))
+    return listed
 
 
 def _scalar(text: str) -> str:
-    """Quoted if YAML might read it as a number."""
-    return text if text[:1].isalpha() else DoubleQuotedScalarString(text)
+    """Quoted unless every reader of YAML 1.1, as Hermes is, takes it for a word."""
+    is_word = re.fullmatch(r"[A-Za-z][\w-]*", text) and text.lower() not in _NOT_WORDS
+    return text if is_word else DoubleQuotedScalarString(text)
 
 
 def _save_variables(path: Path, variables: Mapping[str, str]) -> None:

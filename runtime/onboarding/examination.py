@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.port import Finding
+from .. import shared_memory
 from ..config import BadConfig, Config, PlatformConfig, read
 from . import files, gateway, mistakes, probe
 
@@ -24,6 +25,8 @@ async def examine(home: Path, online: bool) -> AsyncIterator[Section]:
     yield "Files", list(files.examine(config))
     for name, platform in config.platforms.items():
         yield CATALOGUE[name].label, await _platform(name, platform, config, online)
+    if online:
+        yield "TAM", await shared_memory.check(home, config.env)
     yield "Gateway", await gateway.examine(config)
     yield "Hermes", list(_hermes(config))
 

@@ -22,6 +22,8 @@ class Guide:
     variables: tuple[Variable, ...] = ()
     # How the bot gets into a chat.
     invitation: str = ""
+    # Never asked for, but saved if the environment has them, since the gateway may not inherit it.
+    rarer: tuple[str, ...] = ()
 
 
 def _slack() -> str:
@@ -86,6 +88,7 @@ GUIDES = {
             Variable("FEISHU_DOMAIN", "feishu or lark (Enter for feishu)", secret=False, required=False),
         ),
         "Add the bot in a group's settings",
+        ("FEISHU_ENCRYPT_KEY", "FEISHU_VERIFICATION_TOKEN"),
     ),
     "dingtalk": Guide(
         _dingtalk,
@@ -99,7 +102,9 @@ GUIDES = {
     "atalk": Guide(
         _atalk,
         (
-            Variable("ATALK_AGENT_TOKEN", "Activation token (Enter if it is paired already)", required=False),
+            Variable(
+                "ATALK_AGENT_TOKEN", "Activation token (Enter if it is paired, or saved)", required=False
+            ),
             Variable(
                 "ATALK_CREDENTIAL_PATH",
                 "Credential file (Enter for the default)",
@@ -107,8 +112,11 @@ GUIDES = {
                 required=False,
             ),
         ),
+        rarer=("ATALK_BASE_URL",),
     ),
     "chips": Guide(
-        _chips, (Variable("CHIPS_JOIN_LINK", "Join link (Enter if it has joined)", required=False),)
+        _chips,
+        (Variable("CHIPS_JOIN_LINK", "Join link (Enter if it has joined, or is saved)", required=False),),
+        rarer=("CHIPS_URL", "CHIPS_HARNESS_ID", "CHIPS_HARNESS_TOKEN"),
     ),
 }

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import trio
@@ -24,6 +24,7 @@ class Interview:
     draft: Draft
     interactive: bool
     online: bool
+    _shown: set[Finding] = field(default_factory=set)
 
     def settle_own_id(self) -> None:
         known = self.draft.config().setup.options.get("self_id")
@@ -33,26 +34,23 @@ class Interview:
 
     def settle_credentials(self) -> None:
         guide = GUIDES[self.platform]
-        known = {
-            variable.name: value
-            for variable in guide.variables
+        known = self.draft.credentials
+        for name in (*(variable.name for variable in guide.variables), *guide.rarer):
             # The environment first, so that a script can replace what .env holds.
-            if (
-                value := (
-                    os.environ.get(variable.name) or self.draft.before.env.get(variable.name, "")
-                ).strip()
-            )
-        }
-        self.draft.credentials.update(known)
+            if value := (os.environ.get(name) or self.draft.before.env.get(name, "")).strip():
+                known.setdefault(name, value)
         missing = [each for each in guide.variables if each.required and each.name not in known]
         if missing and not self.interactive:
             names = " and ".join(variable.name for variable in missing)
             raise Failure(
                 f"set {names} in the environment. To get them: troupe setup {self.platform} --guide"
             )
-        if self.interactive and (missing or not (known or self.platform in self.draft.before.platforms)):
+        # A one-time token cannot be tried, so the saved one may be spent or stale.
+        one_time = CATALOGUE[self.platform].owns_membership
+        is_new = not (known or self.platform in self.draft.before.platforms)
+        if self.interactive and (missing or one_time or is_new):
             print(f"\n{guide.steps()}\n")
-            self._ask_for([variable for variable in guide.variables if variable.name not in known])
+            self._ask_for([each for each in guide.variables if one_time or each.name not in known])
         while self.online and not self._credentials_work():
             if not self.interactive:
                 raise Failure("nothing was written. Fix that, or pass --offline to go on unchecked")
@@ -76,7 +74,16 @@ class Interview:
         terminal.heading(f"Checking with {CATALOGUE[self.platform].label}")
         findings = trio.run(probe.check, self.platform, self.draft.config().setup)
         terminal.show(findings)
+        self._shown.update(findings)
         return all(finding.level != "error" for finding in findings)
+
+    def check_chats(self) -> None:
+        """Some scopes are needed only once a chat is enabled, and without them the bot stays silent."""
+        config = self.draft.config()
+        findings = trio.run(probe.check, self.platform, config.setup, config.policy.settings.enabled_chats)
+        if new := [each for each in findings if each.level != "ok" and each not in self._shown]:
+            terminal.heading("Still to do")
+            terminal.show(new)
 
     def settle_chats(self, given: Sequence[str]) -> Mapping[str, str]:
         """Returns the names, by id, of anyone who was overheard while finding a chat."""
@@ -95,8 +102,8 @@ class Interview:
                 break
             listed = listed if chats else self._list_chats()
         if not (chats or enabled or self.draft.config().policy.settings.dms):
-            known = ", ".join(f"{terminal.printable(name)} ({id_})" for id_, name in (listed or {}).items())
-            raise Failure(f"name a chat with --chat{f': the bot is in {known}' if known else ''}")
+            hint = f": the bot is in {terminal.some_of(listed)}" if listed else ""
+            raise Failure(f"name a chat with --chat{hint}")
         self.draft.add("enabled_chats", chats)
         return overheard
 
@@ -143,7 +150,8 @@ class Interview:
             if settings.admins:
                 break
         if not (admins or settings.admins):
-            raise Failure("name an admin with --admin, by name or id")
+            among = self._list_members(settings.enabled_chats)
+            raise Failure(f"name an admin with --admin{f': {terminal.some_of(among)}' if among else ''}")
         self.draft.add("admins", admins)
 
     def _list_members(self, chats: Sequence[str]) -> dict[str, str]:

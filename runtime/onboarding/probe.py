@@ -1,12 +1,17 @@
-"""A connector outside the gateway, to try credentials and look up names. It stores nothing."""
+"""A connector outside the gateway, to try credentials and look up names. It stores nothing.
+
+Only `overhear` runs one. On aTalk and Chips, running would spend a one-time token and lose what it gave.
+"""
 
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import trio
 
+from ...actors.store.folders import Folders
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.nursery import open_helpers
 from ...platforms.port import (
@@ -23,6 +28,9 @@ from ...platforms.port import (
     Setup,
     Unavailable,
 )
+from .. import control
+from ..operations import queues
+from ..operations.site import Refusal
 
 CHECK_SECONDS = 90
 
@@ -33,7 +41,9 @@ class _Nothing:
 
 
 class _Link:
-    def __init__(self, chats: Sequence[str]) -> None:
+    def __init__(self, platform: str, home: Path, chats: Sequence[str] = ()) -> None:
+        self._platform = platform
+        self._home = home
         self.mention: Message | None = None
         self.mentioned = trio.Event()
         self._chats = chats
@@ -46,6 +56,10 @@ class _Link:
         return _Nothing()
 
     async def load(self, prefix: str) -> dict[str, Any]:
+        """Chips's token is kept here once a link is spent. Doctor reports a bad store by itself."""
+        if CATALOGUE[self._platform].owns_membership and Folders(self._home).database.exists():
+            with suppress(Refusal):
+                return await control.call(self._home, queues.saved, self._platform, prefix)
         return {}
 
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:
@@ -82,10 +96,10 @@ async def check(
     label = CATALOGUE[platform].label
     try:
         with trio.fail_after(CHECK_SECONDS):
-            async with _connector(platform, setup, _Link(chats)) as connector:
+            async with _connector(platform, setup, _Link(platform, setup.hermes_home, chats)) as connector:
                 findings = await connector.check() if isinstance(connector, Checks) else []
-                if isinstance(connector, Names) and all(finding.level == "ok" for finding in findings):
-                    findings += await _unknown_admins(connector, admins)
+                if all(finding.level != "error" for finding in findings):
+                    findings += await _unknown_admins(connector, admins, chats)
                 return findings
     except NeedsOperator as problem:
         return [Finding("error", str(problem), f"Correct that, or run `troupe setup {platform}`.")]
@@ -98,26 +112,37 @@ async def check(
         ]
 
 
-async def _unknown_admins(names: Names, admins: Sequence[str]) -> list[Finding]:
-    findings = []
+async def _unknown_admins(connector: Connector, admins: Sequence[str], chats: Sequence[str]) -> list[Finding]:
+    if not (isinstance(connector, Names) and isinstance(connector, Lists)):
+        return []
+    unknown = list(admins)
     for admin in admins:
-        try:
-            await names.name_of(admin)
-        except Unavailable as why:
-            fix = "admins takes ids, not names. `troupe setup` lists a chat's members to pick from."
-            findings.append(Finding("warning", f"The admin {admin} cannot be looked up: {why}", fix))
-    return findings
+        with suppress(Unavailable):
+            await connector.name_of(admin)
+            unknown.remove(admin)
+    try:  # Looking a person up can need a scope that listing a chat does not.
+        for chat in chats:
+            if unknown:
+                present = {id_ for member in await connector.list_members(chat) for id_ in member.ids}
+                unknown = [admin for admin in unknown if admin not in present]
+    except Unavailable:
+        return []
+    fix = "admins takes ids, not names. `troupe setup` lists a chat's members to pick from."
+    return [
+        Finding("warning", f"The admin {admin} cannot be looked up, and is in no enabled chat", fix)
+        for admin in unknown
+    ]
 
 
 async def chats(platform: str, setup: Setup) -> Mapping[str, str] | None:
     """Names by id, or None where the service keeps no list. Raises `Unavailable`."""
-    async with _connector(platform, setup, _Link(())) as connector:
+    async with _connector(platform, setup, _Link(platform, setup.hermes_home)) as connector:
         return await connector.list_chats() if isinstance(connector, Lists) else None
 
 
 async def members(platform: str, setup: Setup, chats: Sequence[str]) -> list[Person]:
     """Raises `Unavailable`."""
-    async with _connector(platform, setup, _Link(chats)) as connector:
+    async with _connector(platform, setup, _Link(platform, setup.hermes_home, chats)) as connector:
         if not isinstance(connector, Lists):
             return []
         found = {person.id: person for chat in chats for person in await connector.list_members(chat)}
@@ -126,7 +151,8 @@ async def members(platform: str, setup: Setup, chats: Sequence[str]) -> list[Per
 
 async def overhear(platform: str, setup: Setup, seconds: float) -> Message | None:
     """The next mention in a group. This takes the app's events, so no gateway may be connected."""
-    link = _Link(())
+    assert not CATALOGUE[platform].owns_membership, "it would spend the one-time token"
+    link = _Link(platform, setup.hermes_home)
     async with _connector(platform, setup, link) as connector, open_helpers() as helpers:
         helpers.start_soon(connector.run)
         with trio.move_on_after(seconds):

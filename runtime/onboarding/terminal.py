@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from getpass import getpass
+from itertools import islice
 
 from rich.table import Table
 from rich.text import Text
@@ -11,6 +13,8 @@ from ...platforms.port import Finding
 from ..cli.failure import Failure
 from ..cli.shared import console
 
+_MAX_IN_A_LIST = 50
+_MAX_IN_A_LINE = 8
 _MARKS = {"ok": Text("  ✓", "green"), "warning": Text("  !", "bold yellow"), "error": Text("  ✗", "bold red")}
 
 
@@ -45,8 +49,10 @@ def ask(question: str, secret: bool = False) -> str:
 
 def choose(question: str, choices: Mapping[str, str], taken: Sequence[str] = ()) -> list[str]:
     """`choices` are names by id. Returns the ids, which may be none."""
-    for number, (id_, name) in enumerate(choices.items(), 1):
+    for number, (id_, name) in enumerate(islice(choices.items(), _MAX_IN_A_LIST), 1):
         print(f"  {number:>2}  {printable(name)}  ({printable(id_)}){'  ✓' if id_ in taken else ''}")
+    if len(choices) > _MAX_IN_A_LIST:
+        print(f"      and {len(choices) - _MAX_IN_A_LIST} more, which you can give by name or id")
     while True:
         try:
             return [id_ for word in words(ask(question)) for id_ in _picked(word, choices)]
@@ -55,7 +61,7 @@ def choose(question: str, choices: Mapping[str, str], taken: Sequence[str] = ())
 
 
 def _picked(word: str, choices: Mapping[str, str]) -> list[str]:
-    numbered = {str(number): id_ for number, id_ in enumerate(choices, 1)}
+    numbered = {str(number): id_ for number, id_ in enumerate(islice(choices, _MAX_IN_A_LIST), 1)}
     if all(part in numbered for part in word.split()):
         return [numbered[part] for part in word.split()]
     return [resolve(word, choices)]
@@ -73,9 +79,17 @@ def resolve(word: str, choices: Mapping[str, str]) -> str:
     if len(found) > 1:
         raise NoSuchChoice(f"several are called {word}; give one of {', '.join(found)}")
     if not found:
-        known = ", ".join(f"{printable(name)} ({printable(id_)})" for id_, name in list(choices.items())[:20])
-        raise NoSuchChoice(f"{word} is not among {known}{' and others' if len(choices) > 20 else ''}")
+        by_name = {_folded(name): id_ for id_, name in choices.items()}
+        if close := get_close_matches(_folded(word), by_name, n=1):
+            id_ = by_name[close[0]]
+            raise NoSuchChoice(f"there is no {word}; did you mean {some_of({id_: choices[id_]})}?")
+        raise NoSuchChoice(f"{word} is not among {some_of(choices)}")
     return found[0]
+
+
+def some_of(choices: Mapping[str, str]) -> str:
+    first = [printable(f"{name} ({id_})") for id_, name in islice(choices.items(), _MAX_IN_A_LINE)]
+    return ", ".join(first) + (f" and {more} more" if (more := len(choices) - len(first)) else "")
 
 
 def _folded(name: str) -> str:

@@ -64,6 +64,12 @@ async def audit(site: Site, chat: str | None, limit: int) -> list[dict[str, Any]
 
 
 @operation
+async def saved(site: Site, platform: str, prefix: str) -> dict[str, Any]:
+    """A connector's own state, for when doctor builds one outside the gateway."""
+    return await site.store.run(state.load, platform, prefix)
+
+
+@operation
 async def cursors(site: Site) -> dict[str, dict[str, Any]]:
     return await site.store.run(
         lambda tx: {name: state.load(tx, name, CURSOR_PREFIX) for name in site.config.platforms}

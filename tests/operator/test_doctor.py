@@ -37,6 +37,7 @@ def sim(running, home, monkeypatch):
     home.dotenv.write_text("".join(f"{name}={value}\n" for name, value in running.env.items()))
     home.dotenv.chmod(0o600)
     monkeypatch.setattr(examination, "_hermes", lambda config: ())
+    (home.path / "tam.json").write_text(json.dumps({"command": str(home.path / "no-such-tam")}))
     monkeypatch.setattr(running, "scopes", running.scopes)
     return running
 
@@ -82,12 +83,14 @@ def lose_scope(home, sim):
 
 MISTAKES = {
     "plugin not enabled": (rewrite("config.yaml", "[troupe]", "[]"), "error", "plugin is not enabled"),
+    "plugins not a list": (rewrite("config.yaml", "[troupe]", "true"), "error", "plugin is not enabled"),
+    "TAM not set up": (setting("memory: tam"), "error", "TAM is not available"),
     "rival plugin": (
         rewrite("config.yaml", "[troupe]", "[troupe, hermes-tag]"),
         "error",
         "hermes-tag is enabled",
     ),
-    "broken YAML": (rewrite("config.yaml", "[U0ADA]", "[U0ADA"), "error", "cannot be read as UTF-8 YAML"),
+    "broken YAML": (rewrite("config.yaml", "[U0ADA]", "[U0ADA"), "error", "cannot be read as YAML"),
     "misspelt key": (
         rewrite("config.yaml", "enabled_chats", "enable_chats"),
         "error",

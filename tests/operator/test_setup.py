@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from dotenv import dotenv_values
 from hermes_troupe.platforms.catalogue import CATALOGUE
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
+from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.platforms.slack.manifest import manifest
 from hermes_troupe.runtime.cli.demo import simulator_for
@@ -55,7 +57,7 @@ def settings(home, platform="slack"):
 
 def test_an_empty_home_gets_ids_for_names_and_secrets_only_in_dotenv(home, slack, running):
     home.path.rmdir()
-    status, printed = slack("--chat", "#C0chat01, C0CHAT02", "--admin", "@ada", "--admin", "U0BEN")
+    status, printed = slack("--chat", "#Chat01, C0CHAT02", "--admin", "@ada", "--admin", "U0BEN")
     assert status == 0, printed
     assert settings(home).enabled_chats == ("C0CHAT01", "C0CHAT02")
     assert settings(home).admins == ("U0ADA", "U0BEN")
@@ -84,6 +86,8 @@ def test_it_only_adds_lines_and_a_second_run_changes_nothing(home, slack, saved)
     "before",
     [
         "# only a comment",
+        "{}",
+        "platforms: {}\nplugins: {}\n",
         "model:\n    default: x\nplugins:\n    enabled:\n    - other\n",
         "plugins:\nplatforms:\n  slack:\n    enabled: false\n    extra:\n      troupe:\n",
         "plugins: {enabled: other, disabled: [troupe]}\n",
@@ -123,7 +127,8 @@ def test_a_linked_config_stays_linked(home, slack, tmp_path):
         ("xoxb-wrong", ("--chat", "C0CHAT01"), "Slack rejects SLACK_BOT_TOKEN"),
         (None, (), "name a chat with --chat: the bot is in #"),
         (None, ("--chat", "nowhere"), "nowhere is not among #"),
-        (None, ("--chat", "C0CHAT01"), "name an admin with --admin"),
+        (None, ("--chat", "caht01"), "did you mean #chat01 (C0CHAT01)?"),
+        (None, ("--chat", "C0CHAT01"), "name an admin with --admin: Ada (U0ADA)"),
         (None, ("--chat", "C0CHAT01", "--admin", "Dora"), "Dora is not among Ada (U0ADA)"),
         (None, ("--base-url", "slack.com"), "base_url"),
     ],
@@ -140,10 +145,35 @@ def test_a_failure_names_its_cause_and_writes_nothing(home, slack, monkeypatch, 
 
 
 def test_offline_takes_ids_as_they_are(home, slack, running):
-    calls = len(running.calls)
-    assert slack("--offline", "--chat", "0123", "--admin", "1_000")[0] == 0
-    assert (settings(home).enabled_chats, settings(home).admins) == (("0123",), ("1_000",))
+    calls, ids = (
+        len(running.calls),
+        ["0123", "1_000", "off", "No", "y", "null", "line:c1", "12:30", "a#b", "*"],
+    )
+    assert slack("--offline", "--chat", ",".join(ids), "--admin", "U1")[0] == 0
     assert len(running.calls) == calls
+    as_hermes_reads_it = yaml.safe_load(home.config.read_text())
+    assert as_hermes_reads_it["platforms"]["slack"]["extra"]["troupe"]["enabled_chats"] == ids
+    assert list(settings(home).enabled_chats) == ids
+
+
+def test_what_was_there_means_the_same_to_hermes_afterwards(home, slack):
+    before = "kept: [off, 'off', no, 010, 089, 1_000, 12:30, ~, 2030-01-31]\n"
+    home.config.write_text(f"{before}platforms: {{slack: {{extra: {{troupe: {{admins: 0123, dms: U1}}}}}}}}")
+    assert slack("--offline", "--admin", "0123, U2")[0] == 0
+    assert yaml.safe_load(home.config.read_text())["kept"] == yaml.safe_load(before)["kept"]
+    assert settings(home).admins == ("0123", "U2")
+
+
+def test_a_scope_that_only_enabled_chats_need_is_named_at_once(home, monkeypatch):
+    with FeishuSimulator() as sim:
+        for name, value in sim.env.items():
+            monkeypatch.setenv(name, value)
+        sim.scopes.remove("im:message.group_msg")
+        flags = ("--base-url", sim.settings["base_url"], "--chat", sim.chats[0], "--admin", "Ada")
+        status, printed = home.troupe("setup", "lark", *flags)
+    assert status == 0
+    assert "lacks im:message.group_msg" in printed.partition("Still to do")[2]
+    assert dotenv_values(home.dotenv)["FEISHU_DOMAIN"] == "lark"
 
 
 def test_two_people_with_one_name_are_not_guessed_between():
@@ -221,6 +251,15 @@ def test_at_a_terminal_it_guides_recovers_from_mistakes_and_echoes_no_secret(hom
     assert settings(home).enabled_chats == ("C0CHAT01", "C0CHAT02")
     assert settings(home).admins == ("U0ADA", "U0CHEN")
     assert dotenv_values(home.dotenv) == running.env
+
+
+def test_a_stale_join_link_can_be_replaced(home):
+    home.config.write_text("{}")
+    home.dotenv.write_text("CHIPS_JOIN_LINK=http://127.0.0.1/j/stale\n")
+    with Terminal("chips") as user:
+        user.answer("Join link", "http://127.0.0.1/j/fresh")
+        user.wait_for("Then mention the bot")
+    assert dotenv_values(home.dotenv) == {"CHIPS_JOIN_LINK": "http://127.0.0.1/j/fresh"}
 
 
 def test_where_a_service_lists_nothing_the_ids_are_learnt_from_a_mention(home):
