@@ -210,7 +210,7 @@ class Briefer:
 
         question = as_line(ask)
         selection = select([as_line(message) for message in seen.history], question)
-        if self._turn.question.job:
+        if self._turn.question.job or ask.hidden == "exchange":
             selection = _with_recent_discussion(selection, seen.history)
         return selection, recall.recall(seen.memories, question.text, seen.session, seen.fresh)
 
@@ -286,7 +286,7 @@ class Briefer:
 
 
 def _with_recent_discussion(selection: Selection, history: Sequence[Message]) -> Selection:
-    """A job follows no conversation, and is usually about whatever was discussed lately."""
+    """A job or an aside follows no conversation, and is usually about whatever was discussed lately."""
     picked = {pick.id for pick in selection.messages}
     latest = [
         Pick(m.id, "recent_discussion")

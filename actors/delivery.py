@@ -76,10 +76,13 @@ def _queue(
         remarks += recording_notice(tx, room)
 
     parts = room.venue.connector.split("\n\n".join([text, *remarks]).strip()) if text or remarks else []
+    hidden = turn.question.message.hidden
     for index, part in enumerate(parts):
         is_last = index == len(parts) - 1
-        line = _without(part, remarks) if text else None
-        memory = _exchange(tx, room, turn, session, text) if is_last and text else None
+        line = _without(part, remarks) if text and hidden != "exchange" else None
+        memory = (
+            _exchange(tx, room, turn, session, text) if is_last and text and hidden == "nothing" else None
+        )
         outbox.add(
             tx, conversation, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id
         )

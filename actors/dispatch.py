@@ -13,7 +13,7 @@ from .commands.call import Call
 from .commands.erasing import Erased
 from .commands.parsing import slash_command, tag_words
 from .memory import forgetting, forking
-from .store import derivations, inbox, lanes, messages, turns
+from .store import derivations, inbox, lanes, media, messages, turns
 from .store.transaction import Tx
 from .store.turns import Question
 from .turn import Turn
@@ -131,10 +131,15 @@ class Dispatcher:
                 room.updated(tx, language=language)
             target = room.target_of(item.event if isinstance(item.event, Command) else message)
             turns.add(tx, conversation, _lane_of(message), Question(message, replace(target, private=False)))
+            if message.hidden != "nothing":
+                # With no line in Tier-0, its files last as long as its turn.
+                media.want(tx, conversation, message)
 
 
 def _lane_of(event: Message | Command) -> str:
-    return (event.thread if isinstance(event, Message) else None) or CHAT_LANE
+    if not isinstance(event, Message):
+        return CHAT_LANE
+    return turns.aside_lane(event.author.id) if event.hidden == "exchange" else event.thread or CHAT_LANE
 
 
 def _language_of(text: str) -> str:
@@ -164,7 +169,9 @@ def _answer_for(turn: Turn, item: inbox.Item, event: Message | Command | Choice)
     if isinstance(event, Choice):
         return event.answer if event.question == question.id else None
     in_its_thread = event.thread is not None and event.thread == turn.record.question.target.thread
-    in_its_lane = item.rule != "not_addressed" and _lane_of(event) == turn.record.lane
+    in_its_lane = item.rule != "not_addressed" and (
+        _lane_of(event) == turn.record.lane or event.hidden != "nothing"
+    )
     words = event.text.strip()
     is_aside = item.rule == "not_addressed" and event.mentions
     if not (in_its_thread or in_its_lane) or is_aside or not words or slash_command(words)[0]:
@@ -180,7 +187,7 @@ def _turns_meant(room: Room, event: Message | Command, running: Iterable[Turn]) 
         turn for turn in running if turn.asker.id == event.author.id or room.settings.is_admin(event.author)
     ]
     here = [turn for turn in theirs if lane in (turn.record.lane, turn.record.question.target.thread)]
-    return here or (theirs if lane == CHAT_LANE else [])
+    return here or (theirs if lane in (CHAT_LANE, turns.aside_lane(event.author.id)) else [])
 
 
 def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: list[Turn]) -> str:

@@ -209,6 +209,7 @@ class _Sorter:
         expires_at = (self._tx.now if asks else since) + ttl
         if (
             message.author.kind != "self"
+            and message.hidden == "nothing"
             and message.at > conversation.cleared_at
             and expires_at > self._tx.now
         ):

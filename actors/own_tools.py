@@ -67,6 +67,8 @@ class OwnTools:
     async def _answer(self, operation: Operation) -> str | None:
         room, arguments = self._room, operation.arguments
         match operation.tool:
+            case "memory" | "tam_save" if self._turn.question.message.hidden == "exchange":
+                raise _Mistake("this exchange is private, and others in the chat could read a note of it")
             case "memory" if not room.settings.profile_memory:
                 changes = [
                     _Change.model_validate(change) for change in arguments.get("operations") or [arguments]

@@ -80,6 +80,8 @@ class Message:
     partial: bool = False
     # The Hermes profile that the service addressed, where it knows of profiles.
     profile: str | None = None
+    # What the others in the chat do not see: this message, or its answer too. It stays out of history.
+    hidden: Literal["nothing", "question", "exchange"] = "nothing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -302,6 +304,23 @@ class Receipt(Protocol):
         """Return once the events are durable, or raise `NotStored`."""
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """A chat of the connector's own, or, with an epoch, any platform's as it was between two clears."""
+
+    chat: str
+    platform: str | None = None
+    epoch: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChatContent:
+    """State that holds a chat's words, and so goes when that chat is cleared. It loads as `value`."""
+
+    value: Any
+    origin: Origin
+
+
 class Link(Protocol):
     """State is the connector's own: JSON values, sealed, under keys that hold only ids. None deletes."""
 
@@ -470,6 +489,8 @@ class Operation:
     id: str
     tool: str
     arguments: Mapping[str, Any]
+    # None outside enabled chats.
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True, slots=True)

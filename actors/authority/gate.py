@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ...platforms.port import Authorises, NeedsConsent, Operation, Refused
+from ...platforms.port import Authorises, NeedsConsent, Operation, Origin, Refused
 from ..memory.shared import SHARED_MEMORY_TOOLS
 from ..store import approvals, ledger, turns
 from ..store.approvals import Approval, Parked
@@ -218,8 +218,9 @@ class Gate:
             turns.count_effect(tx, self._turn.id)
         operation_id = approval.id if approval and call.by_service else secrets.token_hex(16)
         entry = self._record(tx, call, "started", approval)
+        here = self._room.conversation
         return Permit(
-            Operation(operation_id, call.tool, call.arguments),
+            Operation(operation_id, call.tool, call.arguments, Origin(here.chat, here.platform, here.epoch)),
             call,
             entry,
             cost,

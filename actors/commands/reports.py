@@ -22,7 +22,8 @@ def reason_text(room: Room, code: str) -> str:
 
 def why(call: Call) -> str:
     tx, room, conversation = call.tx, call.room, call.room.conversation
-    given = turns.last_given(tx, conversation, call.event.thread if isinstance(call.event, Message) else None)
+    thread = call.event.thread if isinstance(call.event, Message) else None
+    given = turns.last_given(tx, conversation, thread, call.event.author.id)
     if given is None:
         return room.phrase("why_none")
     lines = [

@@ -192,14 +192,16 @@ CREATE TABLE gauges (
     reading TEXT NOT NULL              -- JSON: numbers and the model's name
 );
 
--- Connectors' own state, sealed under the store's key.
+-- Connectors' own state, sealed under the store's key, or under that of the conversation whose words it holds.
 CREATE TABLE state (
     platform TEXT NOT NULL,
     key TEXT NOT NULL,
     expires_at REAL,
     body BLOB NOT NULL,
+    conversation INTEGER REFERENCES conversations,
     PRIMARY KEY (platform, key)
 );
+CREATE INDEX state_by_conversation ON state (conversation) WHERE conversation IS NOT NULL;
 CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;
 
 -- A conversation's project in shared memory. Each epoch has its own, and a clear dooms it.

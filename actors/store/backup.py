@@ -87,7 +87,7 @@ def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
         lanes.retire(tx, known.id, lanes.sessions(tx, known).values())
         # A service will offer again what was said since, and that was answered then.
         conversations.update(tx, known, cleared_at=tx.now)
-    tx.run("DELETE FROM state WHERE instr(key, ?) = 1", cursor_prefix)
+    tx.run("DELETE FROM state WHERE instr(key, ?) = 1 OR conversation IS NOT NULL", cursor_prefix)
     unfinished = tx.column("SELECT id FROM turns WHERE state IN ('queued', 'started')")
     return {
         "posts held": tx.run("UPDATE outbox SET state = 'held', reason = ? WHERE body IS NOT NULL", _WHY),

@@ -5,31 +5,44 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...crypto.keys import STORE_KEY
+from ...platforms.port import ChatContent
+from . import conversations
 from .transaction import Tx
 
 
 def save(tx: Tx, platform: str, state: Mapping[str, Any], keep_for: float | None = None) -> None:
-    for key, value in state.items():
+    for name, value in state.items():
         if value is None:
-            tx.run("DELETE FROM state WHERE platform = ? AND key = ?", platform, key)
+            tx.run("DELETE FROM state WHERE platform = ? AND key = ?", platform, name)
+            continue
+        if isinstance(value, ChatContent):
+            owner = conversations.ensure(tx, value.origin.platform or platform, value.origin.chat)
+            if value.origin.epoch not in (None, owner.epoch):
+                continue
+            key, value, conversation = tx.keyring.ensure(owner.key_name), value.value, owner.id
         else:
-            body = tx.keyring.get(STORE_KEY).seal(json.dumps(value).encode(), f"state row {platform}/{key}")
-            tx.run(
-                "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?)",
-                platform,
-                key,
-                keep_for and tx.now + keep_for,
-                body,
-            )
+            key, conversation = tx.keyring.get(STORE_KEY), None
+        tx.run(
+            "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?, ?)",
+            platform,
+            name,
+            keep_for and tx.now + keep_for,
+            key.seal(json.dumps(value).encode(), f"state row {platform}/{name}"),
+            conversation,
+        )
 
 
 def load(tx: Tx, platform: str, prefix: str) -> dict[str, Any]:
     rows = tx.all(
-        """SELECT key, body FROM state WHERE platform = ?1 AND key >= ?2 AND key < ?2 || char(1114111)
+        """SELECT key, body, conversation FROM state
+           WHERE platform = ?1 AND key >= ?2 AND key < ?2 || char(1114111)
            AND coalesce(expires_at > ?3, 1)""",
         platform,
         prefix,
         tx.now,
     )
-    key = tx.keyring.get(STORE_KEY)
-    return {name: json.loads(key.open(body, f"state row {platform}/{name}")) for name, body in rows}
+    state = {}
+    for name, body, conversation in rows:
+        key = tx.keyring.get(conversations.get(tx, conversation).key_name if conversation else STORE_KEY)
+        state[name] = json.loads(key.open(body, f"state row {platform}/{name}"))
+    return state

@@ -132,12 +132,22 @@ def said_in(tx: Tx, conversation: Conversation, session: str) -> set[str]:
     )
 
 
-def last_given(tx: Tx, conversation: Conversation, thread: str | None = None) -> Given | None:
-    """Of the latest answer, preferring one in `thread`."""
+def aside_lane(person: str) -> str:
+    """For this person's exchanges that the others in the chat do not see."""
+    return f"aside:{person}"
+
+
+def last_given(
+    tx: Tx, conversation: Conversation, thread: str | None = None, reader: str = ""
+) -> Given | None:
+    """Of the latest answer that `reader` saw, preferring one in `thread`."""
     given = tx.value(
         """SELECT given FROM turns WHERE conversation = ? AND state = 'done' AND given IS NOT NULL
+           AND (lane NOT LIKE ? OR lane = ?)
            ORDER BY coalesce(? IN (lane, message), 0) DESC, seq DESC LIMIT 1""",
         conversation.id,
+        aside_lane("%"),
+        aside_lane(reader),
         thread,
     )
     return codec(Given).validate_json(given) if given else None

@@ -114,9 +114,8 @@ class Direct:
         await self._rows.save({f"received:{envelope.message_id}": "DELIVERED"}, MEMORY)
 
     async def _seal(self, post: Post, route: DirectRoute, message_id: str) -> Json:
-        to = await self._authorised(
-            route.sender if post.target.notice or post.target.private else route.recipient
-        )
+        is_for_asker = post.target.notice or post.target.private or post.card
+        to = await self._authorised(route.sender if is_for_asker else route.recipient)
         if file := post.file:
             source = Source(path=file.path, name=file.name, mime=file.mime, size=file.size)
             text = texts.with_file(

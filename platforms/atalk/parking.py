@@ -1,19 +1,17 @@
 """Work that waits for consent. It outlives the process, and goes on by itself once approvers have decided."""
 
-from ...crypto import boxes
-from ...crypto.signatures import decode, encode
-from ..port import Attachment, Decision, Event, Link, Message, Person, Target
+from ..port import Attachment, ChatContent, Decision, Event, Link, Message, Origin, Person, Target
 from .guard import Guard, Permit
 from .publisher import Publisher
-from .questions import briefing
+from .questions import briefing, hidden
 from .relay import Relay
 from .requests import Draft
-from .routes import task_chat
+from .routes import DirectRoute, route_of, task_chat
 from .rows import DAY, Rows
 from .tasks import Task
 from .terms import Request
 from .verdicts import Denied, NeedsApproval
-from .wire import Json, Wire, compact, parse_object
+from .wire import Json, Wire, compact
 
 PATIENCE = 30 * DAY
 _ATALK = Person("atalk", "aTalk")
@@ -40,21 +38,21 @@ class Parking:
         self._link = link
         self._rows = Rows(link)
 
-    async def park(self, task_id: str, parked: Parked) -> None:
-        nonce = boxes.new_nonce()
-        sealed = encode(boxes.seal(compact(parked.dump()).encode(errors="replace"), nonce, self._key))
-        await self._rows.save({_row(task_id, parked.request.operation_id): [nonce, sealed]}, PATIENCE)
+    async def park(self, task_id: str, parked: Parked, origin: Origin | None) -> None:
+        """A clear of the chat that it came from withdraws it."""
+        value = ChatContent(parked.dump(), origin) if origin else parked.dump()
+        await self._rows.save({_row(task_id, parked.request.operation_id): value}, PATIENCE)
 
     async def get(self, task_id: str, operation_id: str) -> Parked | None:
         row = await self._rows.get(_row(task_id, operation_id))
-        return self._open(*row) if row else None
+        return Parked.parse(row) if row else None
 
     async def release(self, task_id: str, operation_id: str) -> None:
         await self._rows.save({_row(task_id, operation_id): None})
 
     async def attend(self, task: Task) -> None:
         for operation_id, row in (await self._rows.under(_row(task.id, ""))).items():
-            if (events := await self._resume(task, self._open(*row))) is not None:
+            if (events := await self._resume(task, Parked.parse(row))) is not None:
                 await self._rows.submit(events, {_row(task.id, operation_id): None})
 
     async def _resume(self, task: Task, parked: Parked) -> list[Event] | None:
@@ -82,7 +80,7 @@ class Parking:
         caller, request = parked.caller, parked.request
         if caller is None or caller.person is None:
             return []
-        is_here = caller.chat == task_chat(task.id)
+        route, is_here = route_of(caller), caller.chat == task_chat(task.id)
         message = Message(
             chat=caller.chat,
             id=f"{request.operation_id}:consent",
@@ -90,22 +88,14 @@ class Parking:
             text=f"[aTalk] The wait for consent is over: {request.summary}.\n{compact(outcome)}\n"
             "Do not repeat the operation. Carry on with the work, or say why you cannot.",
             at=self._link.now(),
-            direct=not is_here,
+            direct=isinstance(route, DirectRoute),
             mentions_us=True,
             attachments=(file,) if file else (),
             route=caller.route,
             briefing=briefing(task, self._relay.me, parked.thread) if is_here else "",
+            hidden=hidden(caller.chat, route) if isinstance(route, DirectRoute) else "nothing",
         )
         return [message]
-
-    def _open(self, nonce: str, sealed: str) -> Parked:
-        return Parked.parse(parse_object(boxes.unseal(decode(sealed), nonce, self._key)))
-
-    @property
-    def _key(self) -> str:
-        """It holds chat content, so it is boxed to ourselves, as the relay's copy of it will be."""
-        keys = self._relay.me.keys
-        return boxes.shared_key(keys.encryption_public_key, keys.encryption_secret_key)
 
 
 def _decision(task: Task, caller: Target, call: str, verdict: Permit | Denied) -> Decision:

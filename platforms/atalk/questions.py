@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from ..port import Message, Person, Target
 from .envelopes import DirectEnvelope
 from .payloads import Addressed, ArtifactVersion, Plan, Step, Versioned
 from .records import Verified
-from .routes import Contact, DirectRoute, FileHandle, TaskRoute, direct_chat, task_chat
+from .routes import Contact, DirectRoute, FileHandle, TaskRoute, direct_chat, peer_of, task_chat
 from .tasks import Task
 from .texts import Said
 from .wire import Identity, Peer, Rejected, seconds
@@ -37,6 +38,13 @@ def from_supervisor(
     return replace(message, briefing=f"{note}\n{message.briefing}".strip())
 
 
+def hidden(chat: str, route: DirectRoute) -> Literal["nothing", "question", "exchange"]:
+    """The person whom a chat is with sees only what is sent to them."""
+    if route.sender.id == peer_of(chat):
+        return "nothing"
+    return "question" if route.recipient.id == peer_of(chat) else "exchange"
+
+
 def _direct(
     envelope: DirectEnvelope, said: Said, author: Person, me: Peer, *, about: Peer, answer_to: Peer
 ) -> Message:
@@ -47,8 +55,9 @@ def _direct(
         message=envelope.message_id,
     )
     targets = [f"{me.handle} (you)" if target.peer_id == me.id else target.handle for target in said.mentions]
+    chat = direct_chat(about.id, envelope.conversation_id)
     return Message(
-        chat=direct_chat(about.id, envelope.conversation_id),
+        chat=chat,
         id=envelope.message_id,
         author=author,
         text=_without_us(said.text, me),
@@ -57,6 +66,7 @@ def _direct(
         attachments=(said.file.as_attachment(str(FileHandle(descriptor=said.file))),) if said.file else (),
         route=str(route),
         briefing=f"The message is addressed to these agents: {', '.join(targets)}." if targets else "",
+        hidden=hidden(chat, route),
     )
 
 

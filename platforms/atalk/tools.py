@@ -6,11 +6,12 @@ from uuid import uuid4
 
 from pydantic import Field
 
-from ..port import NeedsOperator, Operation, Outage, Target
+from ..port import NeedsOperator, Operation, Origin, Outage, Target
 from .arguments import conforming, to_draft
 from .parking import Parked, Parking
 from .publisher import Publisher
 from .relay import Relay
+from .requests import Draft
 from .routes import TaskRoute, peer_of, route_of
 from .schemas import TOOLS
 from .supervision import Supervision
@@ -51,7 +52,8 @@ class Tools:
                 return self._view(task)
             require(self._reaches(caller, task, to_write=True), _OUT_OF_REACH)
             retry = {"operationId": arguments.setdefault("operationId", str(uuid4()))}
-            return {**retry, "result": await self._publish(arguments, task, caller, workspace)}
+            draft = await to_draft(arguments, task, workspace)
+            return {**retry, "result": await self._publish(draft, task, caller, operation.origin)}
         except Rejected as error:
             return {"error": str(error)}
         except (Outage, NeedsOperator) as error:
@@ -84,8 +86,7 @@ class Tools:
         seat = task.seats.get(person)
         return seat is not None and (seat.acts or not to_write)
 
-    async def _publish(self, arguments: Json, task: Task, caller: Target | None, workspace: Path) -> Json:
-        draft = await to_draft(arguments, task, workspace)
+    async def _publish(self, draft: Draft, task: Task, caller: Target | None, origin: Origin | None) -> Json:
         parked = await self._parking.get(task.id, draft.operation_id)
         is_retry = bool(parked and parked.draft and parked.draft.digest == draft.digest)
         if is_retry and parked and parked.draft:
@@ -96,7 +97,7 @@ class Tools:
             waiting = Parked(
                 thread=draft.thread_in(task), request=draft.request(task), caller=caller, draft=draft
             )
-            await self._parking.park(task.id, waiting)
+            await self._parking.park(task.id, waiting, origin)
         elif is_retry:
             await self._parking.release(task.id, draft.operation_id)
         return result.dump()

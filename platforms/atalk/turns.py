@@ -2,14 +2,25 @@
 
 from collections import Counter, defaultdict
 
-from ..port import Attachment, Link, NeedsConsent, Operation, Permitted, Refused, Spent, Target, Unavailable
+from ..port import (
+    Attachment,
+    Link,
+    NeedsConsent,
+    Operation,
+    Origin,
+    Permitted,
+    Refused,
+    Spent,
+    Target,
+    Unavailable,
+)
 from . import requests
 from .bookkeeper import Bookkeeper, cost
 from .guard import Guard, Permit
 from .parking import Parked, Parking
 from .receipts import Attestation
 from .relay import Relay
-from .routes import FileHandle, TaskRoute
+from .routes import FileHandle, TaskRoute, task_chat
 from .rows import MEMORY, Rows
 from .terms import Volume
 from .verdicts import Denied, NeedsApproval
@@ -51,7 +62,7 @@ class Turns:
                     return Permitted()
                 case NeedsApproval():
                     parked = Parked(thread=thread, request=request, caller=caller, call=operation.id)
-                    await self._parking.park(task.id, parked)
+                    await self._parking.park(task.id, parked, operation.origin)
                     return NeedsConsent()
                 case denied:
                     return Refused(str(denied))
@@ -81,7 +92,7 @@ class Turns:
                     return Attestation.of(task.id, request.operation_id, request.action, attachment.id)
                 case NeedsApproval():
                     parked = Parked(thread=thread, request=request, caller=handle.question, file=attachment)
-                    await self._parking.park(task.id, parked)
+                    await self._parking.park(task.id, parked, Origin(task_chat(task.id)))
                     raise Unavailable("reading it needs consent, which has been asked for")
                 case denied:
                     raise Unavailable(f"the Task's mandate forbids reading it: {denied}")

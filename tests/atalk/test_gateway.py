@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hermes_troupe.platforms.port import MAX_FILE_BYTES
@@ -225,3 +226,58 @@ def test_the_demo_plays_to_its_end():
     command = [Path(sys.executable).with_name("troupe"), "demo", "--platform", "atalk"]
     played = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (played.returncode, played.stdout.count("✓")) == (0, 4), played.stdout + played.stderr
+
+
+def test_what_a_supervisor_says_privately_reaches_no_turn_or_command_of_the_counterparty(stage):
+    eve = stage.sim.actors["Eve"].id
+    room, sheet = Room(stage, stage.sim.dm(eve)), Upload("SECRET.txt", "text/plain", b"Cost price: SECRET")
+    room.answer(room.ask(eve, "I offer 7 for the lathe", mention=False))
+    private = room.ask(
+        room.ada, "The floor price is SECRET. Any good?", files=[sheet], reply=lambda _: "SECRET"
+    )
+    noting = room.ask(room.ada, "Note it", reply=using("memory", action="add", content="floor price SECRET"))
+    room.answer(noting)
+    assert all(words in private.requests[0].text for words in ("I offer 7", "Cost price: SECRET"))
+    assert "The floor price is SECRET" in noting.requests[0].text
+
+    room.answer(room.ask(room.ada, "Tell her 10, UNSAID", mention=False, reply=lambda _: "It is 10."))
+    prying = room.ask(eve, "floor price?", mention=False, reply=using("session_search", query="floor UNSAID"))
+    room.answer(prying)
+    for command in ("/tag memory", "/tag why"):
+        room.say(eve, command)
+    room.answer(room.ask(eve, mention=False))
+    assert "It is 10." in prying.requests[0].text
+    assert not any("SECRET" in request.text for request in prying.requests)
+    assert len(room.posted()) == 6
+    assert not any(word in post.text for post in room.posted() for word in ("SECRET", "UNSAID"))
+
+
+def test_a_question_back_about_a_relayed_message_goes_to_the_supervisor(stage):
+    room = Room(stage, f"dm:{stage.ben}:{uuid4()}")
+    room.answer(room.ask(room.ben, mention=False))
+    relayed = room.ask(room.ada, mention=False, reply=using("clarify", question="May I go down to 8?"))
+    assert stage.post("May I go down to 8?").private_to == room.ada
+    room.say(room.ada, "Nine at the least", mention=True)
+    assert (room.answer(relayed).private_to, "Nine" in room.answer(relayed).text) == (room.ben, True)
+
+
+def test_a_clear_withdraws_what_waits_for_consent(stage, room):
+    task, ada = room.task, stage.sim.actors["Ada"]
+    task.grant(stage.sim.bot, approvalThresholds=[task.threshold(action="plan.update")])
+
+    def plan(summary):
+        steps = [{"id": "a", "title": "Order", "status": "blocked"}]
+        call = using(
+            "atalk_task_plan", **room.place, kind="plan", planVersion=1, summary=summary, steps=steps
+        )
+        assert "requires_approval" in room.answer(room.ask(room.ben, reply=call)).text
+
+    plan("Before")
+    room.say(room.ada, "/tag admin clear", mention=True)
+    stage.eventually(lambda: len(room.posted()) == 2)
+    plan("After")
+    for approval in task.approvals:
+        task.decide(approval, ada, approve=True)
+    stage.eventually(lambda: task.contents("plan", stage.sim.bot))
+    room.settle()
+    assert [plan["summary"] for plan in task.contents("plan", stage.sim.bot)] == ["After"]

@@ -23,7 +23,7 @@ from hermes_troupe.platforms.port import (
 )
 from hermes_troupe.platforms.simulators.atalk_people import b64, when
 from hermes_troupe.platforms.simulators.base import Upload
-from support.atalk import SdkParty, call, reply, target_of
+from support.atalk import CALLER, SdkParty, call, reply, target_of
 from support.link import until
 
 SHEET = Upload("parts.csv", "text/csv", b"sku,qty\n")
@@ -254,7 +254,7 @@ async def test_a_hermes_tool_waits_for_consent_across_a_restart_and_runs_once(ri
         target = target_of(await rig.hear())
         assert await connector.may_run(target, operation) == NeedsConsent()
     assert "make deploy" in rig.published("approval_request")[0]["target"]["label"]
-    assert "make deploy" not in json.dumps(rig.link.state)
+    assert rig.origins_of("make deploy") == [CALLER]
     rig.decide(approve=approve)
     async with rig.connected() as connector:
         decision = await rig.link.event(Decision, chat=rig.chat, approval=operation.id, verified=True)

@@ -5,7 +5,7 @@ import json
 import pytest
 from hermes_troupe.platforms.port import Message
 from hermes_troupe.platforms.simulators.atalk_people import new_id
-from support.atalk import SdkParty, target_of
+from support.atalk import CALLER, SdkParty, target_of
 from support.link import until
 
 
@@ -133,7 +133,7 @@ async def test_an_approved_operation_resumes_by_itself_after_a_restart_and_a_ret
         assert (await rig.publish("message", body="other", **same))["result"]["code"] == "OPERATION_ID_REUSED"
     assert first["result"]["requestIds"] == [approval["requestId"] for approval in rig.task.approvals]
     assert not rig.sim.posted
-    assert "CANARY" not in json.dumps(rig.link.state)
+    assert rig.origins_of("CANARY") == [CALLER]
     rig.decide()
     async with rig.connected():
         [told] = await until(lambda: rig.link.of(Message)[1:])
@@ -161,3 +161,15 @@ async def test_a_parked_operation_that_cannot_run_ends_and_the_model_is_told(rig
     assert code in told.text
     assert (len(rig.task.approvals), rig.sim.posted, rig.sim.blobs) == (1, [], {})
     assert not any(key.startswith("parked:") for key in rig.link.state)
+
+
+async def test_the_news_of_an_operation_that_a_supervisor_asked_for_privately_is_private_too(rig):
+    rig.ask_first(action="message.send")
+    async with rig.connected():
+        bens = await rig.hear_from(rig.ben)
+        await rig.publish(
+            "message", target_of(await rig.hear_from(rig.ada, chat=bens.chat, mention=True)), body="x"
+        )
+        rig.decide()
+        await until(lambda: rig.link.of(Message)[2:])
+    assert [message.hidden for message in rig.link.of(Message)] == ["nothing", "exchange", "exchange"]

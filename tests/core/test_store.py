@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 import trio
-from hermes_troupe.actors.store import conversations, messages
+from hermes_troupe.actors.store import conversations, messages, state
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.actors.store.transaction import Cleared
-from hermes_troupe.platforms.port import NotStored
+from hermes_troupe.platforms.port import ChatContent, NotStored, Origin
 from hermes_troupe.runtime.operations import status
 from support.world import ADA, BEN
 
@@ -105,3 +105,18 @@ async def test_a_row_moved_to_another_place_does_not_open_and_hides_no_other(wor
     await world.store.run(lambda tx: tx.run(move, secret.id))
     assert [line.text for line in await world.read(messages.recent, 10)] == ["b"]
     assert "slack/C1: skipped a damaged row" in caplog.text
+
+
+async def test_a_connectors_state_goes_with_the_chat_whose_words_it_holds(folders):
+    def save(tx, name, chat, epoch):
+        state.save(tx, "ours", {name: ChatContent("words", Origin(chat, "theirs", epoch))})
+
+    with Store(folders) as store:
+        chat = await store.run(conversations.ensure, "theirs", "cleared")
+        await store.run(save, "before", "cleared", chat.epoch)
+        await store.run(save, "elsewhere", "other", None)
+        assert (await store.run(state.load, "ours", "")).keys() == {"before", "elsewhere"}
+        await store.run(conversations.start_epoch, chat, 0)
+        await store.run(save, "late", "cleared", chat.epoch)
+        await store.run(save, "after", "cleared", chat.epoch + 1)
+        assert await store.run(state.load, "ours", "") == {"after": "words", "elsewhere": "words"}

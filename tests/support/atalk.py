@@ -6,7 +6,7 @@ import threading
 import uuid
 
 import atalk
-from hermes_troupe.platforms.port import File, Message, Operation, Post, Target
+from hermes_troupe.platforms.port import File, Message, Operation, Origin, Post, Target
 from support.conformance import Rig
 
 
@@ -18,8 +18,11 @@ def reply(message, text="An answer.", **fields):
     return Post(uuid.uuid4().hex, target_of(message), text, **fields)
 
 
+CALLER = Origin("C0CALLER", "slack", 0)
+
+
 def call(tool, **arguments):
-    return Operation(uuid.uuid4().hex, tool, arguments)
+    return Operation(uuid.uuid4().hex, tool, arguments, CALLER)
 
 
 class ATalkRig(Rig):
@@ -58,6 +61,12 @@ class ATalkRig(Rig):
     def file(self, data, name="report.bin"):
         (path := self.workspace / name).write_bytes(data)
         return File(path, name, "application/octet-stream", "file", len(data))
+
+    def origins_of(self, words):
+        """For each row of state that holds these words, the chat whose clear deletes it."""
+        return [
+            self.link.origins.get(key) for key, value in self.link.state.items() if words in json.dumps(value)
+        ]
 
     def count(self, fragment):
         return sum(fragment in line for line in self.sim.requests)

@@ -4,7 +4,7 @@ import json
 import time
 
 import trio
-from hermes_troupe.platforms.port import NotStored
+from hermes_troupe.platforms.port import ChatContent, NotStored
 
 PATIENCE = 30
 
@@ -36,6 +36,8 @@ class RecordingLink:
         self.submitted = []
         self.events = []
         self.state = {}
+        # By key, the chat whose clear would delete that state.
+        self.origins = {}
         self.warnings = {}
         self.told = []
         self.ups = 0
@@ -65,7 +67,11 @@ class RecordingLink:
 
     def submit(self, events, state=None):
         self.submitted += events
-        commit = (Receipt(), list(events), json.loads(json.dumps(dict(state or {}))))
+        state = dict(state or {})
+        for key, value in state.items():
+            if isinstance(value, ChatContent):
+                state[key], self.origins[key] = value.value, value.origin
+        commit = (Receipt(), list(events), json.loads(json.dumps(state)))
         if self._held is None:
             self._commit(*commit)
         else:
