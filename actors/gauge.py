@@ -8,11 +8,9 @@ from .store.gauges import Compaction, Gauge
 _SHRUNK_BELOW = 0.7
 
 
-def advance(last: Gauge | None, spent: Spent, session: str, turn: str, now: float) -> Gauge:
-    """A new session starts a new gauge."""
+def advance(last: Gauge | None, spent: Spent, turn: str, now: float) -> Gauge:
     used, window = spent.input_tokens, spent.window
-    if last is None or last.session != session:
-        last = Gauge(spent.model, session, now, used, window)
+    last = last or Gauge(spent.model, now, used, window)
     compacted = spent.compacted or _compacted_between_turns(last, spent)
     gauge = replace(
         last,

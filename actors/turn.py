@@ -207,11 +207,8 @@ class Turn:
                 tx, conversation, self.asker.id, {"tokens": spent.input_tokens + spent.output_tokens}
             )
             if not by_subagent:
-                reading = gauge.advance(
-                    gauges.get(tx, conversation), spent, self._session, self.record.id, tx.now
-                )
-                with suppress(Cleared):
-                    gauges.put(tx, conversation, reading)
+                last = gauges.of_session(tx, self._session)
+                gauges.put(tx, self._session, gauge.advance(last, spent, self.record.id, tx.now))
 
         await self.room.store.run(record)
         self._tell(replace(spent, window=None) if by_subagent else spent)

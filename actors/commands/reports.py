@@ -70,7 +70,10 @@ def memory(call: Call) -> str:
 
 
 def context(call: Call) -> str:
-    room, gauge = call.room, gauges.get(call.tx, call.room.conversation)
+    room, readings = call.room, gauges.by_lane(call.tx, call.room.conversation)
+    thread = call.event.thread if isinstance(call.event, Message) else None
+    # A thread that our answer opened has no session until someone asks in it.
+    gauge = readings.get(thread or "") or readings.get("")
     if gauge is None:
         return room.phrase("gauge_none")
     if gauge.window:

@@ -70,6 +70,7 @@ CREATE TABLE lanes (
     lane TEXT NOT NULL,
     session TEXT NOT NULL UNIQUE,
     used_at REAL NOT NULL,
+    gauge TEXT,                        -- JSON: its window's numbers and the model's name
     PRIMARY KEY (conversation, lane)
 );
 
@@ -185,11 +186,6 @@ CREATE TABLE jobs (
     at REAL NOT NULL,
     next_run REAL NOT NULL,
     body BLOB NOT NULL
-);
-
-CREATE TABLE gauges (
-    conversation INTEGER PRIMARY KEY,
-    reading TEXT NOT NULL              -- JSON: numbers and the model's name
 );
 
 -- Connectors' own state, sealed under the store's key, or under that of the conversation whose words it holds.

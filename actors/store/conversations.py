@@ -5,7 +5,7 @@ from functools import partial
 from .transaction import Conversation, Tx
 
 # Everything that a clear takes along. The ledger and the day's usage stay.
-_CLEARED_TABLES = ("messages", "media", "memories", "derivations", "jobs", "grants", "gauges", "state")
+_CLEARED_TABLES = ("messages", "media", "memories", "derivations", "jobs", "grants", "state")
 # These keep their rows, without bodies and in a final state.
 _EMPTIED_TABLES = {"inbox": "done", "turns": "stopped", "outbox": "dropped", "approvals": "cancelled"}
 

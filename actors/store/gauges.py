@@ -1,4 +1,4 @@
-"""How full each conversation's context window was at its latest model call."""
+"""How full each session's context window was at its latest model call. It goes with the session."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,6 @@ class Compaction:
 @dataclass(frozen=True, slots=True)
 class Gauge:
     model: str
-    session: str
     at: float
     used: int
     # None where Hermes does not know it. It is never guessed.
@@ -37,10 +36,19 @@ class Gauge:
 
 
 def get(tx: Tx, conversation: Conversation) -> Gauge | None:
-    reading = tx.value("SELECT reading FROM gauges WHERE conversation = ?", conversation.id)
+    """The latest reading, whichever lane it is of."""
+    return max(by_lane(tx, conversation).values(), key=lambda gauge: gauge.at, default=None)
+
+
+def by_lane(tx: Tx, conversation: Conversation) -> dict[str, Gauge]:
+    rows = tx.all("SELECT lane, gauge FROM lanes WHERE conversation = ? AND gauge NOT NULL", conversation.id)
+    return {row["lane"]: codec(Gauge).validate_json(row["gauge"]) for row in rows}
+
+
+def of_session(tx: Tx, session: str) -> Gauge | None:
+    reading = tx.value("SELECT gauge FROM lanes WHERE session = ?", session)
     return codec(Gauge).validate_json(reading) if reading else None
 
 
-def put(tx: Tx, conversation: Conversation, gauge: Gauge) -> None:
-    tx.require_current(conversation)
-    tx.run("INSERT OR REPLACE INTO gauges VALUES (?, ?)", conversation.id, encode(gauge).decode())
+def put(tx: Tx, session: str, gauge: Gauge) -> None:
+    tx.run("UPDATE lanes SET gauge = ? WHERE session = ?", encode(gauge).decode(), session)

@@ -23,7 +23,7 @@ def use(tx: Tx, conversation: Conversation, lane: str) -> tuple[str, bool]:
     tx.require_current(conversation)
     fresh = SESSION_PREFIX + secrets.token_hex(8)
     session: str = tx.value(
-        """INSERT INTO lanes VALUES (?, ?, ?, ?)
+        """INSERT INTO lanes (conversation, lane, session, used_at) VALUES (?, ?, ?, ?)
            ON CONFLICT (conversation, lane) DO UPDATE SET used_at = excluded.used_at RETURNING session""",
         conversation.id,
         lane,

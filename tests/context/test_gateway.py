@@ -16,7 +16,11 @@ pytestmark = pytest.mark.gateway
 @pytest.fixture(scope="module")
 def stage():
     sim = SlackSimulator()
-    block = {"dms": ["everyone"], "chats": {sim.chats[0]: {"profile_memory": True}}}
+    block = {
+        "dms": ["everyone"],
+        "recording_notice": False,
+        "chats": {sim.chats[0]: {"profile_memory": True}},
+    }
     config = {"compression": {"protect_last_n": 2, "protect_first_n": 0}}
     with Stage(sim, block=block, config=config, start=False) as stage:
         (stage.gateway.root / "AGENTS.md").write_text("PROJECT-RULES")
@@ -69,6 +73,25 @@ def test_the_gauge_counts_a_real_compaction_and_nothing_else(stage):
     report = turn(0, "/tag context")
     assert re.search(r"of 128,000 tokens.*Compactions: 1.*compacts at 75%", report, re.S)
     assert "1 compactions" in stage.gateway.troupe("status").stdout
+
+
+def test_each_thread_has_its_own_gauge_and_a_fresh_start_empties_it(stage):
+    room = Room(stage, stage.sim.chats[2])
+
+    def said(words, thread, tokens=0):
+        stage.model.script, before = lambda request: Answer("Noted.", input_tokens=tokens), len(room.posted())
+        room.say(room.ben, words, mention=True, thread=thread)
+        return stage.eventually(lambda: room.posted()[before:])[0].text
+
+    first, second = (room.say(room.ben, topic) for topic in ("budget", "hiring"))
+    said("hello", first, 70_000)
+    said("hello", second, 5_000)
+    said("more", first, 30_000)
+    assert re.search(r"30,000 of.*long turn: 70,000", said("/tag context", first), re.S)
+    assert "5,000 of" in said("/tag context", second)
+    assert gauge_of(room)["used"] == 30_000
+    said("/new", first)
+    assert "No reading yet" in said("/tag context", first)
 
 
 def test_an_edit_that_races_hermess_own_write_loses_nothing(stage):

@@ -13,7 +13,7 @@ def after(*calls):
     gauge = None
     for now, (turn, tokens, messages, *changes) in enumerate(calls):
         spent = replace(Spent("m", tokens, 10, window=1000, messages=messages), **dict(*changes))
-        gauge = advance(gauge, spent, turn[0], turn, now)
+        gauge = advance(gauge, spent, turn, now)
     return gauge
 
 
@@ -33,11 +33,6 @@ def test_a_compaction_counts_even_when_it_saves_little():
 
 def test_the_gateways_own_compaction_between_turns_counts():
     assert after(("a1", 900, 60), ("a2", 200, 8), ("a3", 250, 10)).compactions == 1
-
-
-def test_a_new_session_starts_afresh():
-    gauge = after(("a1", 900, 60), ("a1", 200, 8), ("b1", 50, 2))
-    assert (gauge.compactions, gauge.peak, gauge.last_compaction) == (0, None, None)
 
 
 def test_the_peak_is_that_of_the_last_turn_past_half():
