@@ -14,6 +14,8 @@ from .profiles import Profile, Unusable
 MAX_PROFILES = 50
 _CONNECTING = ("gateway", "platforms", "extra", "multiplex_profiles", "profile_routes")
 _MEMORY = ("SOUL.md", "memories/USER.md", "memories/MEMORY.md")
+# Hermes would download it again before the new profile's first answer.
+_MODEL_CATALOGUE = "models_dev_cache.json"
 
 
 def clone(source: Profile, name: str, with_memory: bool, platforms: Collection[str]) -> None:
@@ -55,9 +57,9 @@ def _copy_settings(source: Path, home: Path, platforms: Collection[str]) -> None
 
 def _copy_files(source: Path, home: Path, with_memory: bool) -> None:
     (home / "memories").mkdir()
-    for name in _MEMORY if with_memory else ():
+    for name in (_MODEL_CATALOGUE, *(_MEMORY if with_memory else ())):
         if (source / name).exists():
-            shutil.copy(source / name, home / name)
+            shutil.copy2(source / name, home / name)
     if with_memory and (source / "skills").is_dir():
         shutil.copytree(source / "skills", home / "skills", symlinks=True)
     # Where troupe is installed as a folder, the new profile must find it too.

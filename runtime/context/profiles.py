@@ -25,7 +25,9 @@ class Profile:
 def every(own_home: Path) -> list[Profile]:
     """Its own comes first."""
     root = own_home.parent.parent if own_home.parent.name == "profiles" else own_home
-    named = sorted(path for path in (root / "profiles").glob("[a-z0-9]*") if path.is_dir())
+    folders = sorted(path for path in (root / "profiles").glob("[a-z0-9]*") if path.is_dir())
+    # Hermes keeps the default profile's pairing codes in profiles/default, which is no profile.
+    named = [path for path in folders if path.name != DEFAULT]
     found = [Profile(DEFAULT, root, own_home), *(Profile(path.name, path, own_home) for path in named)]
     return sorted(found, key=lambda profile: profile.home != own_home)
 

@@ -117,6 +117,8 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(troupe, home, editor):
 def test_names_are_looked_up_and_never_followed(troupe, home):
     (work := home / "profiles" / "work").mkdir(parents=True)
     (work / "SOUL.md").write_text("At work.")
+    (home / "profiles" / "default" / "pairing").mkdir(parents=True)
+    assert troupe("list", "--json")["profiles"] == ["default", "work"]
     assert troupe("show", "SOUL.md", "--profile", "Work") == "At work.\n"
     assert "default, work" in troupe("show", "SOUL.md", "--profile", "..")
     assert "not one of the context files" in troupe("show", "config.yaml")
