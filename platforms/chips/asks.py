@@ -2,9 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
-from ..port import Link
+from ..port import Link, Person
 from . import bodies
 
+# Who answered a card when Chips's own rules did. It approves only where `approvers` lists it.
+POLICY = Person("chips-policy", "Chips's policy")
 _STATE = "ask:"
 _KEEP_SECONDS = 14 * 86400
 
@@ -18,6 +20,8 @@ class Ask:
     run: str
     # The verdict that was given in Chips, and which its card therefore shows already.
     verdict: str | None = None
+    # Whether the mandate lets Chips's own rules approve it.
+    by_policy: bool = False
 
 
 def id_of(chat: str, approval: str) -> str:

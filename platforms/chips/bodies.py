@@ -13,6 +13,7 @@ Body = dict[str, Any]
 MAX_POST_UNITS = 64_000
 MAX_FILES = 8
 MAX_FILE_BYTES = 65_536
+_MAX_NOT_SHOWN = 64
 _MAX_APPROVAL_SECONDS = 604_800
 _CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 # Chips finds mentions in code too, but not after a letter or a digit.
@@ -149,12 +150,17 @@ def question(ask_id: str, card: QuestionCard) -> Body:
     return {"type": "question.ask", "ask_id": ask_id, "questions": [asked]}
 
 
-def context(documents: Sequence[Document]) -> Body:
+def file_name(name: str) -> str:
+    """Chips refuses a whole copy if one name in it is a path, as that of a parent folder's AGENTS.md is."""
+    return cut(re.sub(r"[/\\]", " > ", name), 255)
+
+
+def context(documents: Sequence[Document], takes_effect: str) -> Body:
     fitting = [each for each in documents if len(each.text.encode()) <= MAX_FILE_BYTES]
     shown = fitting[:MAX_FILES]
     files = [
         {
-            "name": each.name,
+            "name": file_name(each.name),
             "title": cut(each.title, 80),
             "role": each.role,
             "about": cut(each.about, 200),
@@ -165,11 +171,11 @@ def context(documents: Sequence[Document]) -> Body:
         for each in shown
     ]
     not_shown = [
-        {"name": each.name, "reason": "count" if each in fitting else "too_large"}
+        {"name": file_name(each.name), "reason": "count" if each in fitting else "too_large"}
         for each in documents
         if each not in shown
     ]
-    return {"files": files, **({"not_shown": not_shown} if not_shown else {})}
+    return {"files": files, "not_shown": not_shown[:_MAX_NOT_SHOWN], "read_note": cut(takes_effect, 300)}
 
 
 def window(reading: Window) -> Body:

@@ -113,7 +113,7 @@ class Harness:
     async def _greet(self) -> bool:
         """Once, after a fresh join: Chips's connect card waits for it."""
         if space := (await self._link.load("greeting")).get("greeting"):
-            seat = next(iter(self._roster.seats(space)), Seat(space))
+            seat = next(iter(await self._roster.seats(space)), Seat(space))
             post = Post(bodies.mint("greeting", self.api.harness_id), Target(seat.chat), GREETING)
             if not isinstance(await self.sender.send(post), Sent | Refused):
                 return False

@@ -53,6 +53,10 @@ class Window:
 
 
 class Host(Protocol):
+    @property
+    def takes_effect(self) -> str:
+        """When an agent reads its files again."""
+
     async def trouble(self) -> str | None:
         """Why the gateway's own profile can take no turn."""
 

@@ -15,17 +15,20 @@ from ..port import (
     Link,
     MediaKind,
     Message,
+    NotSent,
+    Outage,
     Person,
+    Post,
+    Target,
+    Unknown,
 )
 from . import asks, bodies, wire
 from .roster import Roster, Seat
 from .runs import Runs
-from .sender import SHOWN_BY_CHIPS, Sender
+from .sender import OWN_POST_SECONDS, SHOWN_BY_CHIPS, Sender
 
-# Who answered a card when Chips's own rules did. It approves only where `approvers` lists it.
-POLICY = Person("chips-policy", "Chips's policy")
+NEEDS_A_PERSON = "Chips's policy said yes, but a person must: `/tag approve {id}` or `/tag deny {id}`"
 _SAID = "said:"
-_SAID_SECONDS = 7 * 86400
 _MAX_WITH_FILES = 1000
 _MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
@@ -39,29 +42,35 @@ class Listener:
         # By message. An edit names no files, and would otherwise seem to remove them.
         self._files: dict[str, tuple[Attachment, ...]] = {}
 
-    async def hear(self, event: wire.Event | wire.Transferred) -> Sequence[Event]:
+    async def hear(self, event: wire.Event | wire.Notice) -> Sequence[Event]:
         roster = self._roster
         match event:
             case wire.Addressed():
                 return await self._addressed(event)
             case wire.Overheard():
-                return [await self._message(seat, event) for seat in roster.seats(event.space_id)]
+                return [await self._message(seat, event) for seat in await roster.seats(event.space_id)]
             case wire.MessageEdited():
-                return [self._edited(seat, event) for seat in roster.seats(event.space_id)]
+                return [self._edited(seat, event) for seat in await roster.seats(event.space_id)]
             case wire.MessageDeleted():
-                return [await self._deleted(seat, event) for seat in roster.seats(event.space_id)]
+                return [await self._deleted(seat, event) for seat in await roster.seats(event.space_id)]
             case wire.OwnPost():
                 await self._note_own_post(event)
             case wire.Steer():
-                return self._steer(event)
+                return await self._steer(event)
             case wire.Cancel():
                 return self._cancel(event)
             case wire.Resolved():
                 return await self._resolved(event)
             case wire.Answered():
-                return self._answered(event)
+                return await self._answered(event)
             case wire.Feedback():
                 return await self._feedback(event)
+        return await self._rearrange(event)
+
+    async def _rearrange(self, event: wire.Event | wire.Notice) -> Sequence[Event]:
+        """Agents and rooms come and go."""
+        roster = self._roster
+        match event:
             case wire.Attached() if await roster.find(event.agent_id):
                 roster.move(event.agent_id, event.space_id)
                 return self._lines(Seat(event.space_id, event.agent_id), event.catch_up.lines)
@@ -71,9 +80,27 @@ class Listener:
                 return await roster.fork(event)
             case wire.AgentAsked():
                 await roster.make(event)
+            case wire.AgentUpdated():
+                roster.rename(event.agent_id, event.name)
+            case wire.AgentDeleted():
+                roster.agents.pop(event.agent_id, None)
+                return await self._clear(event, {event.agent_id})
+            case wire.SpaceCreated():
+                await roster.note_space(event)
+            case wire.SpaceErased():
+                return await self._clear(event, set(event.erased))
             case wire.Transferred():
                 roster.transfer(event)
         return []
+
+    async def _clear(self, event: wire.Notice, gone: set[str]) -> list[Event]:
+        """Nobody could ask us to forget a room or an agent that is no longer there."""
+        by, seats = Person(event.actor.id, admin=True), map(Seat.of, await self._link.enabled_chats())
+        return [
+            Command(seat.chat, event.id, by, "/tag admin clear", route=SHOWN_BY_CHIPS)
+            for seat in seats
+            if seat.space in gone or seat.agent in gone
+        ]
 
     async def _addressed(self, event: wire.Addressed) -> list[Event]:
         roster, names = self._roster, [member.name for member in event.room.members]
@@ -91,7 +118,7 @@ class Listener:
             briefing = "\n".join(filter(None, [event.exchange.note, event.room.notes.get(taker)]))
             heard += self._lines(seat, event.context.lines)
             heard.append(replace(message, text=text, mentions_us=True, briefing=briefing))
-        others = [seat for seat in roster.seats(event.space_id) if seat not in asked]
+        others = [seat for seat in await roster.seats(event.space_id) if seat not in asked]
         return heard + [await self._message(seat, event) for seat in others]
 
     async def _message(self, seat: Seat, event: wire.Overheard) -> Message:
@@ -125,7 +152,7 @@ class Listener:
                 seat.chat,
                 line.message_id,
                 self._person(seat, line.speaker),
-                line.text,
+                line.text or line.transcript,
                 line.at.timestamp(),
                 attachments=tuple(map(_attachment, line.attachments)),
                 profile=self._profile(seat),
@@ -155,7 +182,7 @@ class Listener:
         if event.actor and event.idempotency_key:
             seat = Seat(event.space_id, event.actor.id if event.actor.kind == "agent" else None)
             key = f"{_SAID}msg_{event.id.partition('_')[2]}"
-            await self._link.save({key: [seat.chat, event.idempotency_key]}, keep_for=_SAID_SECONDS)
+            await self._link.save({key: [seat.chat, event.idempotency_key]}, keep_for=OWN_POST_SECONDS)
 
     async def _own_post(self, message_id: str) -> tuple[Seat, str] | None:
         """Who said it, and the id that the conversation knows it by."""
@@ -166,9 +193,9 @@ class Listener:
         own = await self._own_post(event.message_id)
         return Deleted(seat.chat, own[1] if own and own[0] == seat else event.message_id)
 
-    def _steer(self, event: wire.Steer) -> list[Event]:
+    async def _steer(self, event: wire.Steer) -> list[Event]:
         run = self._runs.going(event.run_id)
-        seats = [run.seat] if run else self._roster.seats(event.space_id)
+        seats = [run.seat] if run else await self._roster.seats(event.space_id)
         if len(seats) != 1:
             return []
         message = replace(self._said(seats[0], event.id, event.sender, event.text, event), mentions_us=True)
@@ -195,29 +222,39 @@ class Listener:
         verdict = "approved" if event.decision == "approved" else "denied"
         shown = verdict if event.decision == verdict else event.decision
         await asks.save(self._link, replace(ask, run=event.run_id or ask.run, verdict=shown))
-        person = Person(event.resolved_by) if event.resolved_by.startswith("usr_") else POLICY
+        person = Person(event.resolved_by) if event.resolved_by.startswith("usr_") else asks.POLICY
+        if person is asks.POLICY and verdict == "approved" and not ask.by_policy:
+            words = NEEDS_A_PERSON.format(id=ask.approval)
+            post = Post(bodies.mint("policy", event.id), Target(ask.chat, notice=True), words)
+            if isinstance(outcome := await self._sender.send(post), NotSent | Unknown):
+                raise Outage(outcome.reason)
+            return []
         # A no closes the card for everyone, so it stands whoever gave it.
         person = replace(person, owner=verdict == "denied" or self._roster.is_owner(person.id))
         return [Decision(ask.chat, event.id, person, ask.approval, verdict == "approved")]
 
-    def _answered(self, event: wire.Answered) -> list[Event]:
+    async def _answered(self, event: wire.Answered) -> list[Event]:
         question = self._sender.questions.pop(event.ask_id, None)
         if question is None or event.timed_out:
+            return []
+        target = question.post.target
+        if target.person and target.person.id != event.answered_by:
+            await self._sender.ask_again(question, event.id)
             return []
         options = {str(number): option for number, option in enumerate(question.card.options, 1)}
         chosen = [options.get(value, value) for each in event.answers for value in each.values]
         answer = ", ".join(chosen + [each.free_text for each in event.answers if each.free_text])
-        return [Choice(question.chat, event.id, Person(event.answered_by), question.card.id, answer)]
+        return [Choice(target.chat, event.id, Person(event.answered_by), question.card.id, answer)]
 
     async def _feedback(self, event: wire.Feedback) -> list[Event]:
-        own = await self._own_post(event.message_id)
+        if (own := await self._own_post(event.message_id)) is None:
+            return []
         if event.kind == "correction":
             text = f"Please try that again, with this correction: {event.text}"
-        elif event.reaction.startswith("👎"):
+        # Anyone else's thumb would run the asker's request with that person's rights, even the owner's.
+        elif event.reaction.startswith("👎") and event.sender.id == await self._sender.asker_of(own[1]):
             text = "👎 That answer did not help. Please try again, in another way."
         else:
-            return []
-        if own is None:
             return []
         # One person's thumb on one answer is one request, however often it is toggled.
         id_ = event.id if event.kind == "correction" else f"down-{event.message_id}-{event.sender.id}"

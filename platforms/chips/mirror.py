@@ -52,7 +52,11 @@ class Mirror:
                 raise Declined(
                     "only the harness's owner, or an admin in its troupe block, may edit its files"
                 )
-            await self._host.save(agent.profile, agent.chat, edit.name, edit.text, edit.base_hash)
+            documents = await self._host.documents(agent.profile, agent.chat)
+            name = next((each.name for each in documents if bodies.file_name(each.name) == edit.name), None)
+            if name is None:
+                raise Outdated("the agent no longer reads that file")
+            await self._host.save(agent.profile, agent.chat, name, edit.text, edit.base_hash)
             verdict: Body = {"answers": edit.edit_id}
         except Declined as problem:
             reason = "changed" if isinstance(problem, Outdated) else "failed"
@@ -76,7 +80,8 @@ class Mirror:
         if self._roster.may("context_files"):
             async with self._publishing:
                 documents = await self._host.documents(agent.profile, agent.chat)
-                await self._put(f"agents/{agent.id}/context", bodies.context(documents), verdict)
+                copy = bodies.context(documents, self._host.takes_effect)
+                await self._put(f"agents/{agent.id}/context", copy, verdict)
 
     async def _publish_window(self, agent: Agent, verdict: Body | None = None) -> None:
         if self._roster.may("context_windows") and (reading := await self._host.window(agent.chat)):

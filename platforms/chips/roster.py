@@ -14,6 +14,9 @@ from .host import Declined, Host
 _PROFILE_KEY = "profile:"
 # How long a room waits for an agent that it asked for.
 _ASK_SECONDS = 60
+# Prefixes of stored state: rooms that we are to claim, threads' rooms, and profiles that are being made.
+_ASKED, _PARENT, _MAKING = "asked:", "parent:", "making:"
+_NEED_AGENTS = frozenset({"new_agents", "forks", "context_files", "context_windows"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,18 +66,26 @@ class Roster:
         self.agents: dict[str, Agent] = {}
         # The names of each room's members, as of its latest question.
         self.members: dict[str, list[str]] = {}
+        self._granted: frozenset[str] = frozenset()
+        # Why Chips refused each profile, as it does one whose agent was deleted. It is not asked again.
+        self._refused: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
         self._api = api
         self._link = link
         self._host = host
 
     def may(self, capability: str) -> bool:
-        return self.harness is not None and capability in self.harness.capabilities
+        return capability in self._granted
 
     def is_owner(self, person_id: str) -> bool:
         return self.harness is not None and person_id == self.harness.owner_id
 
-    def greeted(self, harness: wire.Harness, agents: Iterable[wire.Agent]) -> None:
-        self.harness, self.agents = harness, {agent.agent_id: _agent(agent) for agent in agents}
+    def greeted(self, harness: wire.Harness, agents: Iterable[wire.Agent] | None) -> None:
+        self.harness, self.agents = harness, {agent.agent_id: _agent(agent) for agent in agents or ()}
+        implied = frozenset() if agents is None else _NEED_AGENTS | {"agents"}
+        self._granted = implied if harness.capabilities is None else harness.capabilities
+        idle = "" if self.may("agents") else ", ".join(sorted(self._granted & _NEED_AGENTS))
+        self._link.warn("grants", f"{idle} cannot work until Chips grants `agents` too" if idle else None)
 
     def transfer(self, event: wire.Transferred) -> None:
         if self.harness and event.harness_id == self.harness_id:
@@ -84,10 +95,28 @@ class Roster:
         if agent := self.agents.get(agent_id):
             self.agents[agent_id] = replace(agent, room=room)
 
-    def seats(self, space: str) -> list[Seat]:
+    def rename(self, agent_id: str, name: str) -> None:
+        if agent := self.agents.get(agent_id):
+            self.agents[agent_id] = replace(agent, name=name or agent.name)
+
+    async def note_space(self, event: wire.SpaceCreated) -> None:
+        if event.parent_space_id:
+            await self._link.save({_PARENT + event.space_id: event.parent_space_id})
+            self._parents.pop(event.space_id, None)
+        elif self.harness_id in (event.asked_of, *event.also_asked_of):
+            await self._link.save({_ASKED + event.space_id: True})
+
+    async def room_of(self, space: str) -> str:
+        """An agent in a room is in its threads too."""
+        if space not in self._parents:
+            self._parents[space] = (await self._link.load(_PARENT + space)).get(_PARENT + space, space)
+        return self._parents[space]
+
+    async def seats(self, space: str) -> list[Seat]:
         if not self.may("agents"):
             return [Seat(space)]
-        return [Seat(space, agent.id) for agent in self.agents.values() if agent.room == space]
+        room = await self.room_of(space)
+        return [Seat(space, agent.id) for agent in self.agents.values() if agent.room == room]
 
     async def find(self, agent_id: str) -> Agent | None:
         if agent_id not in self.agents:
@@ -95,20 +124,24 @@ class Roster:
         return self.agents.get(agent_id)
 
     async def taker(self, space: str, taker_id: str) -> Seat:
-        """A message for the harness itself opens a new space, which gets an agent once it is claimed."""
+        """A new space is the harness's own until it is claimed, and then gets an agent."""
         if taker_id != self.harness_id:
             return Seat(space, taker_id)
-        if self.may("new_spaces"):
+        if await self._link.load(_ASKED + space):
             await self._claim(space)
-        return next(iter(self.seats(space)), Seat(space))
+            await self._link.save({_ASKED + space: None})
+        return next(iter(await self.seats(space)), Seat(space))
 
     async def enrol_profiles(self) -> None:
         if not (self._host and self.may("agents")):
             return
-        enrolled = {agent.profile for agent in self.agents.values()}
-        for name, obstacle in (await self._host.others()).items():
+        others = await self._host.others()
+        # One that is being made gets its name and its room from the ask.
+        making = {key.removeprefix(_MAKING) for key in await self._link.load(_MAKING)}
+        enrolled = making | {agent.profile for agent in self.agents.values()}
+        for name, obstacle in others.items():
             if not obstacle and name not in enrolled:
-                obstacle = await self._enrol(name)
+                obstacle = self._refused.get(name) or await self._enrol(name)
             self._link.warn(f"profile:{name}", obstacle and f"the profile {name} is no agent: {obstacle}")
 
     async def make(self, asked: wire.AgentAsked) -> None:
@@ -118,10 +151,10 @@ class Roster:
     async def fork(self, asked: wire.ForkAsked) -> list[Fork]:
         source = await self.find(asked.agent_id)
         copy = source and await self._make(asked, f"{source.name} copy", source, {"forked_from": source.id})
-        if not (source and copy and source.chat):
+        if not (source and copy):
             return []
         by = Person(asked.by, owner=self.is_owner(asked.by))
-        return [Fork(Seat(asked.space_id, copy.id).chat, asked.id, by, source.chat)]
+        return [Fork(Seat(asked.space_id, copy.id).chat, asked.id, by, source.chat or source.id)]
 
     async def _make(
         self, asked: wire.Event, name: str, source: Agent | None, reference: dict[str, str]
@@ -133,6 +166,7 @@ class Roster:
             return made
         if self._host is None or self._link.now() - asked.ts.timestamp() > _ASK_SECONDS:
             return None
+        await self._link.save({_MAKING + profile: True}, keep_for=_ASK_SECONDS)
         try:
             await self._host.create(
                 profile, source.profile if source else None, with_memory=source is not None
@@ -148,8 +182,8 @@ class Roster:
         try:
             await self._register(profile, profile, {})
         except Refusal as refusal:
-            return f"Chips refused it: {refusal}"
-        return None
+            self._refused[profile] = f"Chips refused it, as it does a deleted agent: {refusal}"
+        return self._refused.get(profile)
 
     async def _register(self, profile: str, name: str, fields: dict[str, str]) -> Agent:
         key = _PROFILE_KEY + profile
@@ -163,7 +197,7 @@ class Roster:
             body = {"key": f"space:{space}", "space_id": space}
             await self._api.call("POST", f"{self._api.harness_path}/spaces", body)
         except Refusal:
-            return  # It was not asked of us, so the harness answers as itself.
+            return  # The harness was taken out of it meanwhile.
         if self.may("agents"):
             await self._learn_of_new_agents()
             for agent in list(self.agents.values()):

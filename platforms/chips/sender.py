@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..port import (
     ApprovalCard,
@@ -29,11 +29,14 @@ from .runs import Run, Runs
 # The route of something that Chips shows the result of itself, so that we need not say it too.
 SHOWN_BY_CHIPS = "shown"
 _MAX_QUESTIONS = 1000
+# How long a reply to one of our posts, or feedback on it, is understood.
+OWN_POST_SECONDS = 7 * 86400
+_ASKER = "asker:"
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    chat: str
+    post: Post
     card: QuestionCard
 
 
@@ -61,9 +64,19 @@ class Sender:
         except Refusal as refusal:
             return Refused(str(refusal))
 
+    async def ask_again(self, question: Question, seed: str) -> None:
+        """Chips closes a card at anyone's answer, while its turn waits for the asker's."""
+        if self._runs.of_turn(question.post.turn):
+            await self.send(replace(question.post, id=bodies.mint("again", seed)))
+
+    async def asker_of(self, post_id: str) -> str | None:
+        """Whose question this post answered."""
+        asker: str | None = (await self._link.load(_ASKER + post_id)).get(_ASKER + post_id)
+        return asker
+
     async def _send(self, post: Post, seat: Seat) -> Outcome:
         agent = seat.agent and await self._roster.find(seat.agent)
-        if seat.agent and not (agent and agent.room == seat.space):
+        if seat.agent and not (agent and agent.room == await self._roster.room_of(seat.space)):
             # Chips would hold these words, and post them in whichever room the agent joins next.
             return Refused("the agent has left the room")
         if isinstance(post.card, ApprovalCard):
@@ -78,6 +91,8 @@ class Sender:
         asker, reply_to = post.target.person, post.target.reply_to or ""
         text = bodies.defuse(post.text, self._roster.members.get(seat.space), asker.name if asker else "")
         body: Body = {"type": "message.post", "idempotency_key": post.id, "text": text}
+        if asker and not post.target.notice:
+            await self._link.save({_ASKER + post.id: asker.id}, keep_for=OWN_POST_SECONDS)
         if post.file:
             body["upload_ids"] = [await self._api.upload(post.file)]
         # A reply gives an agent a turn, and two of them would thank each other for ever.
@@ -98,7 +113,8 @@ class Sender:
         )
         async with self._run_for(post, seat) as run:
             if await asks.load(self._link, ask_id) is None:
-                await asks.save(self._link, asks.Ask(ask_id, card.id, seat.chat, run.id))
+                by_policy = asks.POLICY.id in card.approvers
+                await asks.save(self._link, asks.Ask(ask_id, card.id, seat.chat, run.id, by_policy=by_policy))
                 run.add(bodies.step(Step(card.id, card.tool, "done"), title=f"Asked to run {card.tool}"))
             outcome = await self._write_in(run, post, body)
         # In words, it can still be answered with `/tag approve`.
@@ -106,7 +122,7 @@ class Sender:
 
     async def _ask_question(self, post: Post, seat: Seat, card: QuestionCard) -> Outcome:
         ask_id = bodies.mint("qst", post.id)
-        self.questions[ask_id] = Question(seat.chat, card)
+        self.questions[ask_id] = Question(post, card)
         if len(self.questions) > _MAX_QUESTIONS:
             del self.questions[next(iter(self.questions))]
         async with self._run_for(post, seat) as run:

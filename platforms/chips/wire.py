@@ -40,7 +40,8 @@ class Harness(Model):
     harness_id: Id
     owner_id: Id
     display_name: str = ""
-    capabilities: frozenset[str] = frozenset()
+    # Chips's conformance check does not list them.
+    capabilities: frozenset[str] | None = None
 
 
 class Agent(Model):
@@ -56,8 +57,10 @@ class Agents(Model):
     agents: tuple[Agent, ...] = ()
 
 
-class Hello(Agents):
+class Hello(Model):
     workspace_id: Id
+    # Given only to a harness that may have agents.
+    agents: tuple[Agent, ...] | None = None
     seq: int | None = None
     harness: Harness | None = None
     harnesses: tuple[Harness, ...] = ()
@@ -96,6 +99,7 @@ class Line(Model):
     speaker: Speaker | None = Field(None, alias="from")
     message_id: Id | None = None
     text: str = ""
+    transcript: str = ""
     attachments: tuple[File, ...] = ()
 
 
@@ -195,6 +199,13 @@ class AgentAsked(Event):
     name: str
 
 
+class SpaceCreated(Event):
+    # Of a thread, which has the members of this room.
+    parent_space_id: Id | None = None
+    asked_of: Id | None = None
+    also_asked_of: tuple[Id, ...] = ()
+
+
 class MessageEdited(Event):
     message_id: Id
     text: str
@@ -205,7 +216,28 @@ class MessageDeleted(Event):
     message_id: Id
 
 
-class Transferred(Model):
+class Notice(Model):
+    """An event of the whole workspace."""
+
+    id: Id
+    actor: Speaker
+
+
+class SpaceErased(Notice):
+    # The room and its threads.
+    erased: tuple[Id, ...]
+
+
+class AgentDeleted(Notice):
+    agent_id: Id
+
+
+class AgentUpdated(Notice):
+    agent_id: Id
+    name: str = ""
+
+
+class Transferred(Notice):
     harness_id: Id
     to_owner_id: Id
 
@@ -224,7 +256,7 @@ class WindowChange(Model):
     agent_id: Id
 
 
-EVENTS: dict[str, type[Event | Transferred]] = {
+EVENTS: dict[str, type[Event | Notice]] = {
     "message.new": Addressed,
     "message.overheard": Overheard,
     "message.post": OwnPost,
@@ -239,5 +271,9 @@ EVENTS: dict[str, type[Event | Transferred]] = {
     "agent.released": Released,
     "agent.fork": ForkAsked,
     "agent.asked": AgentAsked,
+    "agent.updated": AgentUpdated,
+    "agent.deleted": AgentDeleted,
+    "space.created": SpaceCreated,
+    "space.erased": SpaceErased,
     "harness.transferred": Transferred,
 }

@@ -138,6 +138,19 @@ class ChipsSimulator(ChipsServer):
     def emit(self, type_: str, chat: str, actor: str, **fields: Any) -> Json:
         return self.call(lambda: self.workspace.append(type_, chat.partition(".")[0], actor, **fields))
 
+    def open_thread(self, chat: str, person: str) -> str:
+        """Returns the agent's chat in it."""
+        (room, _, agent), thread = chat.partition("."), new_id("spc")
+        self.workspace.parents[thread] = room
+        self.emit("space.created", thread, person, kind="thread", parent_space_id=room)
+        return f"{thread}.{agent}"
+
+    def erase_room(self, chat: str, person: str) -> None:
+        room, _, agent = chat.partition(".")
+        self.move(agent, None)
+        threads = [thread for thread, parent in self.workspace.parents.items() if parent == room]
+        self.emit("space.erased", "", person, erased=[room, *threads])
+
     # On an agent's page. Those that open a room return its id.
 
     def open_space(self, person: str, first_words: str) -> str:
@@ -162,6 +175,15 @@ class ChipsSimulator(ChipsServer):
 
     def move(self, agent: str, space: str | None) -> None:
         self.call(self.workspace.move, agent, space)
+
+    def rename_agent(self, agent: str, person: str, name: str) -> None:
+        self.workspace.agents[agent]["name"] = name
+        self.emit("agent.updated", "", person, agent_id=agent, name=name)
+
+    def delete_agent(self, agent: str, person: str) -> None:
+        self.move(agent, None)
+        self.workspace.deleted_keys.add(self.call(self.workspace.agents.pop, agent)["key"])
+        self.emit("agent.deleted", "", person, agent_id=agent, harness_id=self.workspace.harness, by=person)
 
     def file_of(self, chat: str, name: str) -> Json | None:
         """From the latest copy of the agent's context."""

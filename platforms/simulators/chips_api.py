@@ -64,6 +64,8 @@ class ChipsServer(ChatServer):
         self.join_request: Json = {}
         self.max_file_bytes = 25 * 1024 * 1024
         self.health: Json | None = None
+        # Chips's own conformance check leaves them out of its hello.
+        self.lists_capabilities = True
         # Every copy that the harness has put, by agent.
         self.contexts: dict[str, list[Json]] = {}
         self.windows: dict[str, list[Json]] = {}
@@ -168,7 +170,7 @@ class ChipsServer(ChatServer):
             "harness_id": workspace.harness,
             "display_name": "Hermes",
             "owner_id": workspace.people["Ada"],
-            "capabilities": workspace.capabilities,
+            **({"capabilities": workspace.capabilities} if self.lists_capabilities else {}),
         }
         agents = {"agents": list(workspace.agents.values())} if "agents" in workspace.capabilities else {}
         return {"type": "hello", "workspace_id": workspace.id, "harness": harness, "autonomy": 1, **agents}

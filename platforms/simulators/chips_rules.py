@@ -216,7 +216,7 @@ class Claim(Shape):
 
 
 class ContextFile(Shape):
-    name: Name
+    name: Annotated[str, Field(pattern=r"^[^/\\\x00]+$"), _within(255)]
     title: Annotated[str, _SOME, _within(80)]
     editable: bool
     text: str
@@ -232,7 +232,7 @@ class ContextFile(Shape):
 
 
 class NotShown(Shape):
-    name: Name
+    name: Annotated[str, _SOME, _within(255)]
     reason: Literal["count", "too_large"]
 
 
@@ -244,7 +244,8 @@ class EditRefusal(Shape):
 
 class Context(Shape):
     files: list[ContextFile] = Field(max_length=8)
-    not_shown: list[NotShown] = []
+    not_shown: list[NotShown] = Field([], max_length=64)
+    read_note: Annotated[str, _SOME, _within(300)] | None = None
     answers: Annotated[str, _id("edt")] | None = None
     refuses: EditRefusal | None = None
 

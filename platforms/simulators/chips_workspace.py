@@ -46,6 +46,9 @@ class Workspace:
         # Rooms that hold the harness itself, and of those, the ones that it was asked to claim.
         self.own_rooms: set[str] = set()
         self.asked_rooms: set[str] = set()
+        # Each thread's room, and the keys of deleted agents.
+        self.parents: dict[str, str] = {}
+        self.deleted_keys: set[str] = set()
         self.runs: dict[str, Run] = {}
         # Approval and question cards by id, each with its `answer` once there is one.
         self.cards: dict[str, Json] = {}
@@ -66,7 +69,7 @@ class Workspace:
             "type": type_,
             "seq": len(self.log) + 1,
             "workspace_id": self.id,
-            "space_id": space,
+            **({"space_id": space} if space else {}),
             "actor": {"kind": kind, "id": actor},
         }
         self.log.append(event)
@@ -104,7 +107,8 @@ class Workspace:
         self.append("run.cancel", run.space, by, run_id=run.id, by=by)
 
     def seated(self, space: str) -> list[str]:
-        found = [agent["agent_id"] for agent in self.agents.values() if agent["room"] == space]
+        room = self.parents.get(space, space)
+        found = [agent["agent_id"] for agent in self.agents.values() if agent["room"] == room]
         return found or [self.harness] * (space in self.own_rooms)
 
     def name_of(self, id_: str) -> str:
@@ -170,6 +174,8 @@ class Workspace:
 
     def register(self, body: Json) -> Json:
         rules.check(rules.Registration, body)
+        if body["key"] in self.deleted_keys:
+            raise Refusal("forbidden", "that agent was deleted")
         if known := next((agent for agent in self.agents.values() if agent["key"] == body["key"]), None):
             return known
         origin = {name: body[name] for name in ("made_for", "forked_from") if name in body}

@@ -37,6 +37,7 @@ class ProfileHost:
     home: Path
     services: Services
     runner: Any
+    takes_effect: str = files.TAKES_EFFECT
 
     async def trouble(self) -> str | None:
         def find() -> str | None:
@@ -113,7 +114,7 @@ class ProfileHost:
 
 def _document(file: files.ContextFile) -> chips.Document:
     contents = files.read(file)
-    about = f"At most {file.limit:,} characters. {files.TAKES_EFFECT}"
+    about = f"At most {file.limit:,} characters."
     return chips.Document(file.name, file.title, file.role, contents.text, contents.hash, about)
 
 

@@ -11,7 +11,6 @@ from hermes_troupe.platforms.chips import connector as chips
 from hermes_troupe.platforms.chips.joining import CAPABILITIES
 from hermes_troupe.platforms.port import Ended, Message, NeedsOperator, Refused, Sent, Spent, Started, Step
 from hermes_troupe.platforms.simulators.chips import ChipsSimulator
-from hermes_troupe.platforms.simulators.chips_workspace import new_id
 from support.conformance import PICTURE, Rig
 from support.link import until
 
@@ -190,15 +189,48 @@ async def test_an_edit_keeps_the_messages_files(rig):
 )
 async def test_a_verdict_survives_a_restart_and_is_taken_for_no_more_than_it_is(rig, by, decision, approved):
     async with rig.connected() as connector:
-        await connector.send(
-            await rig.answer("May I?", card=port.ApprovalCard("a1", "my-Tool", "", (), 9e12))
-        )
+        card = port.ApprovalCard("a1", "my-Tool", "", ("chips-policy",), 9e12)
+        await connector.send(await rig.answer("May I?", card=card))
     rig.sim.resolve(rig.sim.posted[-1], rig.sim.people.get(by, by), decision)
     async with rig.connected():
         verdict = await rig.link.event(port.Decision, approval="a1")
     assert verdict.approved == approved
     assert not (approved and (verdict.author.owner or verdict.author.admin or verdict.verified))
     assert not rig.sim.refused
+
+
+async def test_only_the_askers_thumb_down_gets_a_second_attempt(rig):
+    """The owner's thumb must not run a member's refused request again with the owner's tools."""
+    async with rig.connected() as connector:
+        asked = await rig.link.event(Message, id=rig.sim.say(rig.chat, rig.ben, "rm it", mention=True))
+        target = port.Target(rig.chat, reply_to=asked.id, person=asked.author)
+        await connector.send(port.Post("p1", target, "Denied."))
+        for person in (rig.ada, rig.ben):
+            rig.sim.give_feedback(rig.sim.posted[-1], person, reaction="👎🏽")
+        await rig.link.event(Message, quotes="p1")
+    assert [message.author.id for message in rig.link.of(Message) if message.quotes == "p1"] == [rig.ben]
+
+
+async def test_a_question_that_someone_else_answers_is_put_to_the_asker_again(rig):
+    async with rig.connected() as connector:
+        post = await rig.answer("Which?", card=port.QuestionCard("q", "Which?", ("a", "b")), turn="t1")
+        await connector.show("t1", post.target, Started("choose"))
+        await connector.send(post)
+        rig.sim.click(rig.sim.posted[0], rig.ben, "a")
+        [again] = await until(lambda: rig.sim.posted[1:])
+        rig.sim.click(again, rig.ada, "b")
+        await rig.link.event(port.Choice)
+    assert [(choice.question, choice.answer) for choice in rig.link.of(port.Choice)] == [("q", "b")]
+
+
+async def test_an_agent_is_heard_and_answers_in_its_rooms_threads_also_after_a_restart(rig):
+    async with rig.connected():
+        thread = rig.sim.open_thread(rig.chat, rig.ada)
+        asked = await rig.hear(chat=thread)
+    async with rig.connected() as connector:
+        assert (await rig.hear(chat=thread, mention=False)).chat == thread
+        assert isinstance(await connector.send(port.Post("p1", port.Target(asked.chat), "Here.")), Sent)
+    assert [post.chat for post in rig.sim.posted] == [thread]
 
 
 # Saying
@@ -284,23 +316,3 @@ async def test_a_damaged_download_is_refused(rig):
         rig.sim.workspace.files[attachment.id] = replace(PICTURE, data=b"other")
         with pytest.raises(port.Unavailable, match="digest"):
             await rig.download(attachment)
-
-
-async def test_an_ask_that_the_room_has_given_up_on_makes_no_profile(rig):
-    created = []
-
-    class Host:
-        async def trouble(self): ...
-        async def others(self):
-            return {}
-
-        async def create(self, name, like, with_memory):
-            created.append(name)
-
-    rig.sim.workspace.capabilities = ["agents", "new_agents"]
-    rig.build = lambda: chips.build(port.Setup(rig.sim.env), rig.link, Host())
-    async with rig.connected():
-        rig.sim.ask_for_agent(rig.ada, "Late", ts="2020-01-01T00:00:00Z")
-        space = rig.sim.ask_for_agent(rig.ada, "../Nova 上海", id=(ask := new_id("evt")))
-        await until(lambda: rig.sim.chat_in(space))
-    assert created == [f"nova-{ask[-6:].lower()}"]

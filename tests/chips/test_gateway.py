@@ -130,11 +130,13 @@ def test_a_yes_from_chipss_own_policy_is_not_enough(room):
     room.ask(room.ben, reply=calling("terminal", command=f"touch {marks}"))
     asked = card(room)
     ended(room)
-    before = len(room.posted())
     room.sim.resolve(asked, "system", "approved")
-    room.stage.eventually(lambda: room.posted()[before:])
+    command = room.stage.post("policy said yes").text.split("`")[1]
     room.settle()
     assert not marks.exists()
+    room.say(room.ada, command, mention=True)
+    room.stage.eventually(marks.exists)
+    ended(room, 3)
 
 
 def test_a_card_answered_by_command_is_closed_in_chips(room):
@@ -283,6 +285,17 @@ def test_a_fork_copies_history_and_memory_and_then_the_two_are_apart(room):
     assert "forked_to" in audit
 
 
+def test_a_room_that_is_deleted_in_chips_is_forgotten(room):
+    def remembered():
+        return room.stage.gateway.troupe("context", "show", "chat-memory", "--chat", room.chat).stdout
+
+    room.answer(room.ask(room.ben, "the door code is 4711"))
+    ended(room)
+    room.stage.eventually(lambda: "4711" in remembered())
+    room.sim.erase_room(room.chat, room.chen)
+    room.stage.eventually(lambda: remembered() == "\n")
+
+
 def test_context_files_are_shown_and_edited(room):
     sim, path = room.sim, room.stage.gateway.home / "memories" / "USER.md"
 
@@ -323,3 +336,4 @@ def test_a_run_left_open_by_a_crash_is_closed_and_the_link_is_not_needed_again(r
     assert run.of("run.failed")[0]["retryable"]
     assert len(room.answers(question)) == len(room.stage.posts("has joined")) == 1
     assert len(room.sim.workspace.agents) == agents
+    assert "default" not in [agent["name"] for agent in room.sim.workspace.agents.values()]
