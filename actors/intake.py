@@ -7,6 +7,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import trio
@@ -110,10 +111,12 @@ class Intake:
             sorter.sort(event)
         messages.add(tx, sorter.rows)
         state.save(tx, self._venue.name, new_state)
-        for row in sorter.rows:
-            self._untrimmed[row[0]] += 1
-            if self._untrimmed[row[0]] >= _TRIM_EVERY:
-                self._trim(tx, row[0])
+        added = Counter(row[0] for row in sorter.rows)
+        for conversation in [id_ for id_ in added if self._untrimmed[id_] + added[id_] >= _TRIM_EVERY]:
+            self._trim(tx, conversation)
+            del added[conversation]
+        # Not sooner, since a failed commit takes a new conversation with it.
+        tx.after_commit.append(partial(self._untrimmed.update, added))
         return sorter.for_hermes
 
     def trim_all(self, tx: Tx) -> None:

@@ -133,6 +133,8 @@ class Store:
         for job in jobs:
             if job.alone:
                 job.result = outcome.capture(job.work, self._tx)
+                if isinstance(job.result, outcome.Error) and _is_disk_trouble(job.result.error):
+                    self._fail([job], job.result.error)
         wakes = list(self._tx.wakes)
         self._tx.wakes.clear()
         return wakes
@@ -145,7 +147,7 @@ class Store:
             for job in jobs:
                 job.result = self._attempt(job)
             tx.db.execute("COMMIT")
-        except (sqlite3.OperationalError, OSError) as error:
+        except (sqlite3.DatabaseError, OSError) as error:
             self._abandon(jobs, error)
             return
         if tx.db.total_changes != changes:
@@ -158,7 +160,7 @@ class Store:
 
     def _attempt(self, job: _Job) -> outcome.Outcome[Any]:
         tx = self._tx
-        follow_ups = len(tx.after_commit)
+        follow_ups, wakes = len(tx.after_commit), len(tx.wakes)
         tx.db.execute("SAVEPOINT job")
         result: outcome.Outcome[Any] = outcome.capture(job.work, tx)
         if isinstance(result, outcome.Error):
@@ -167,6 +169,7 @@ class Store:
             tx.db.execute("ROLLBACK TO job")
             conversations.drop_cache(tx)
             del tx.after_commit[follow_ups:]
+            tx.wakes = dict.fromkeys(list(tx.wakes)[:wakes])
         tx.db.execute("RELEASE job")
         return result
 
@@ -174,6 +177,10 @@ class Store:
         outcome.capture(self._tx.db.rollback)
         conversations.drop_cache(self._tx)
         self._tx.after_commit.clear()
+        self._tx.wakes.clear()
+        self._fail(jobs, error)
+
+    def _fail(self, jobs: list[_Job], error: BaseException) -> None:
         trouble = f"cannot write to {self.folders.data}: {error}"
         if trouble != self.trouble:
             log.error("%s. Nothing is acknowledged until that is fixed.", trouble)
@@ -191,7 +198,8 @@ class Store:
 def _is_disk_trouble(error: BaseException) -> bool:
     if isinstance(error, sqlite3.OperationalError):
         return error.sqlite_errorcode != sqlite3.SQLITE_ERROR  # That one is a mistake in a statement.
-    return isinstance(error, OSError)
+    # Its subclasses are our mistakes, while the class itself stands for a damaged file.
+    return isinstance(error, OSError) or type(error) is sqlite3.DatabaseError
 
 
 def _open(folders: Folders, master_secret: str | None) -> tuple[Tx, ExitStack]:
