@@ -50,7 +50,7 @@ async def supervise(
         try:
             await run()
             faults: list[BaseException] = [Outage("the connection ended")]
-        except Exception as error:  # noqa: BLE001
+        except* Exception as error:  # noqa: BLE001 - also one that comes grouped with a cancellation
             faults = _leaves(error)
         now = trio.current_time()
         if fatal := next((fault for fault in faults if isinstance(fault, NeedsOperator)), None):

@@ -45,3 +45,15 @@ async def test_bugs_use_up_an_allowance_and_their_messages_stay_out_of_the_log(a
     assert (health.state, len(attempts)) == ("stopped", 5)
     assert "KeyError" in caplog.text
     assert "what someone said" not in caplog.text
+
+
+async def test_a_fault_in_the_moment_of_a_cancellation_does_not_escape(autojump_clock):
+    async def run():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(trio.sleep_forever)
+            scope.cancel()
+            raise Outage("the socket dropped")
+
+    with trio.CancelScope() as scope:
+        await supervise(Health("slack", trio.current_time), run)
+    assert scope.cancelled_caught
