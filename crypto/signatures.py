@@ -12,7 +12,9 @@ from nacl.signing import SigningKey, VerifyKey
 
 MAX_SAFE_INTEGER = 2**53 - 1
 
-_COLLATION = {character: rank for rank, character in enumerate("_-:./0123456789abcdefghijklmnopqrstuvwxyz")}
+# JavaScript's `localeCompare` on ASCII, which is all that the protocol's keys may hold.
+_ALPHABET = r""" _-,;:!?.'"()[]{}@*/\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz"""
+_COLLATION = {character: rank for rank, character in enumerate(_ALPHABET)}
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 
 

@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     defaults: Mapping[str, Any] = {}
     # The service decides who is in a chat, so any one credential switches it on and every chat is enabled.
     owns_membership: bool = False
-    # So does this file under the Hermes home, which holds an earlier pairing.
+    # So does this file, which holds an earlier pairing and does not move with HERMES_HOME.
     paired_file: str = ""
     # Hermes has an adapter of the same name, whose users keep their other chats.
     replaces_builtin: bool = False
@@ -45,7 +45,7 @@ CATALOGUE = {
             "recording_notice": False,
         },
         owns_membership=True,
-        paired_file="atalk/agent-credentials.json",
+        paired_file="~/.hermes/atalk/agent-credentials.json",
         has_tools=True,
     ),
     "chips": Entry(

@@ -57,9 +57,18 @@ def claims(config: Mapping[str, Any], variable: Callable[[str], str | None], hom
         platform = platform_section(config, name)
         found = find(config, name)
         if found is None and entry.owns_membership:
-            paired = entry.paired_file and (home / entry.paired_file).exists()
+            paired = _has_pairing(entry.paired_file, home, bool(variable(f"{name.upper()}_BASE_URL")))
             if platform or paired or any(map(variable, entry.credentials)):
                 found = Found(f"platforms.{name}.extra.troupe", {})
         if found and platform.get("enabled") is not False:
             claimed[name] = found
     return claimed
+
+
+def _has_pairing(file: str, home: Path, names_the_service: bool) -> bool:
+    """All of a user's Hermes homes see the one file, and a second must not take the agent unasked."""
+    path = Path(file).expanduser()
+    is_meant = path.parent.parent.resolve() == home.resolve() or (
+        names_the_service and home.parent.name != "profiles"
+    )
+    return bool(file) and is_meant and path.exists()

@@ -100,7 +100,7 @@ class ATalk:
         guard, books = Guard(relay, journal, link), Bookkeeper(relay, journal, link)
         self._publisher = Publisher(relay, guard, journal, books, transfers, link)
         parking = Parking(relay, guard, self._publisher, link)
-        self._turns = Turns(relay, guard, parking, books, link)
+        self._turns = Turns(relay, guard, parking, books, settings.tool_prices, link)
         self._tools = Tools(relay, self._publisher, parking, self._supervision)
         self.poller = Poller(relay, self._supervision, (parking, books), link)
 

@@ -14,7 +14,7 @@ from .relay import Relay
 from .requests import as_applied_to
 from .rows import DAY, Rows
 from .tasks import Task
-from .terms import Request, Terms, Volume
+from .terms import Request, Spend, Terms, Volume
 from .usage import Usage
 from .verdicts import Allowed, Denied, NeedsApproval, evaluate
 from .wire import Rejected, seconds, stable_id
@@ -64,13 +64,16 @@ class Guard:
                 return denied
 
     async def charge(self, permit: Permit) -> None:
-        await self.count(permit.terms, permit.request.operation_id, permit.request.volume_delta)
+        request = permit.request
+        await self.count(permit.terms, request.operation_id, request.volume_delta, request.spend)
 
-    async def count(self, terms: Terms, operation_id: str, volume: Volume) -> None:
+    async def count(
+        self, terms: Terms, operation_id: str, volume: Volume, spend: Spend | None = None
+    ) -> None:
         """Once per operation, however often it is retried."""
         row = charge_row(terms.key, operation_id)
         if not await self._rows.get(row):
-            usage = (await self._usage(terms)).plus(volume)
+            usage = (await self._usage(terms)).plus(volume, spend, terms, self._link.now())
             keep_for = max(0, seconds(terms.valid_until) - self._link.now()) + DAY
             await self._rows.save({f"usage:{terms.key}": usage.dump(), row: True}, keep_for)
 

@@ -8,9 +8,9 @@ from typing import Protocol
 import trio
 
 from ..nursery import open_helpers
-from ..port import Event, Link, Outage
+from ..port import Link, Outage
 from .questions import believable, from_task
-from .records import verify_record
+from .records import Verified, verify_record, without_replaced_plans
 from .relay import Relay
 from .rows import MEMORY, Rows
 from .supervision import Supervision
@@ -117,30 +117,29 @@ class Poller:
         start = cursor = self._cursors.get(task.id, 0)
         async with aclosing(self._relay.events(task.id, cursor)) as pages:
             async for records in pages:
-                events: list[Event] = []
-                rows: Json = {}
+                verified = []
                 for record in records:
                     if isinstance(sequence := record.get("sequence"), int) and sequence > cursor:
                         cursor = sequence
-                        events += await self._read(task, record, rows)
+                        try:
+                            verified.append(verify_record(record, task, self._relay.me))
+                        except Rejected as error:
+                            await self._quarantine(task, sequence, error)
                 if cursor > self._cursors.get(task.id, 0):
-                    await self._rows.submit(events, {**rows, f"cursor:{task.id}": cursor})
+                    await self._submit(task, without_replaced_plans(verified), cursor)
                     self._cursors[task.id] = cursor
         return cursor > start
 
-    async def _read(self, task: Task, record: Json, rows: Json) -> list[Event]:
-        """The question in a record, if it holds a new one for us; `rows` gains the mark that it was seen."""
-        try:
-            verified = verify_record(record, task, self._relay.me)
-        except Rejected as error:
-            await self._quarantine(task, record["sequence"], error)
-            return []
-        mark = f"heard:{verified.envelope_id}"
-        if not verified.is_for_us or mark in rows or await self._rows.get(mark):
-            return []
-        rows[mark] = True
-        question = from_task(verified, task, self._relay.me, self._supervision.supervisors)
-        return [believable(question, self._link.now())]
+    async def _submit(self, task: Task, events: Sequence[Verified], cursor: int) -> None:
+        """The new questions among them, together with the cursor and the marks that they were heard."""
+        questions, marks = [], dict[str, bool]()
+        for event in events:
+            mark = f"heard:{event.envelope_id}"
+            if event.is_for_us and mark not in marks and not await self._rows.get(mark):
+                marks[mark] = True
+                question = from_task(event, task, self._relay.me, self._supervision.supervisors)
+                questions.append(believable(question, self._link.now()))
+        await self._rows.submit(questions, {**marks, f"cursor:{task.id}": cursor})
 
     async def _quarantine(self, task: Task, sequence: int, error: Rejected) -> None:
         # What was published before we joined is not sealed to us.

@@ -9,7 +9,7 @@ from ..port import Operation
 from .descriptors import Descriptor
 from .payloads import Payload, parse_payload
 from .tasks import Task
-from .terms import DataAccess, Request, Subject, Terms, ToolGrant, ToolUse, Volume
+from .terms import DataAccess, Request, Spend, Subject, Terms, ToolGrant, ToolUse, Volume
 from .transfers import Source
 from .verdicts import covers
 from .wire import Id, Json, Wire, clip, compact, stable_id
@@ -119,7 +119,7 @@ def to_read(task: Task, file: Descriptor) -> Request:
     )
 
 
-def to_run(task: Task, operation: Operation) -> Request:
+def to_run(task: Task, operation: Operation, price: Spend | None) -> Request:
     # Not canonical JSON, which has no floats.
     call = f"{operation.tool} {json.dumps(operation.arguments, sort_keys=True, ensure_ascii=False)}"
     urls = (
@@ -131,6 +131,8 @@ def to_run(task: Task, operation: Operation) -> Request:
         action=TOOL,
         participant_peer_ids=task.participants,
         tool=ToolUse(tool=operation.tool, action=TOOL, audience=audience),
+        spend=price,
+        financial_impact={**price.dump(), "kind": "exact"} if price else None,
         volume_delta=Volume(actions=1),
         summary=f"Run the tool {operation.tool}",
         effect=clip(f"The agent will run:\n{call}", 2000),

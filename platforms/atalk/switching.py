@@ -1,5 +1,6 @@
 """Taking over from atalk-hermes: its settings, its state, and the plaintext files that it leaves behind."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,12 +8,14 @@ from typing import Self
 
 from pydantic import Field
 
-from ..port import Setup
+from ..catalogue import CATALOGUE
+from ..port import NeedsOperator, Setup
 from .credentials import read_file
 from .guard import charge_row
 from .rows import DAY, MEMORY, Rows
+from .terms import Spend
 from .usage import Usage
-from .wire import Count, Json, Peer, Wire
+from .wire import Count, Json, Peer, Rejected, Wire
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,7 @@ class Settings:
     base_url: str
     credential_path: Path
     media_directory: Path
+    tool_prices: Mapping[str, Spend]
     activation_token: str = field(repr=False)
 
     @classmethod
@@ -31,7 +35,7 @@ class Settings:
             return next(filter(None, (str(value or "").strip() for value in values)), "")
 
         def path(key: str, variable: str, default: str) -> Path:
-            text = first(setup.extra.get(key), setup.env.get(variable), f"~/.hermes/atalk/{default}")
+            text = first(setup.extra.get(key), setup.env.get(variable), default)
             return (home / text[2:] if text.startswith("~/") else Path(text)).resolve()
 
         urls = (
@@ -42,10 +46,25 @@ class Settings:
         )
         return cls(
             base_url=first(*urls),
-            credential_path=path("credential_path", "ATALK_CREDENTIAL_PATH", "agent-credentials.json"),
-            media_directory=path("media_directory", "ATALK_MEDIA_DIR", "media"),
+            credential_path=path("credential_path", "ATALK_CREDENTIAL_PATH", CATALOGUE["atalk"].paired_file),
+            media_directory=path("media_directory", "ATALK_MEDIA_DIR", "~/.hermes/atalk/media"),
+            tool_prices=_prices(setup.extra.get("tool_prices")),
             activation_token=first(setup.env.get("ATALK_AGENT_TOKEN"), setup.extra.get("token")),
         )
+
+
+class _Prices(Wire, alias_generator=None):
+    tool_prices: dict[str, Spend]
+
+
+def _prices(written: object) -> dict[str, Spend]:
+    try:
+        return _Prices.parse({"tool_prices": written or {}}).tool_prices
+    except Rejected as error:
+        raise NeedsOperator(
+            f"{error}. In platforms.atalk.extra, write each price like "
+            "tool_prices: {image_generate: {currency: USD, amountMinor: 4}}"
+        ) from None
 
 
 class _OldUsage(Usage):

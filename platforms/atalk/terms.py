@@ -121,7 +121,7 @@ class DataAccess(Wire):
 
 
 class Spend(Wire):
-    currency: str
+    currency: str = Field(pattern=r"^[A-Z]{3}$")
     amount_minor: Count
 
 

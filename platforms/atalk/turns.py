@@ -1,6 +1,7 @@
 """A turn under a Task's signed mandate: its start, the files it reads, Hermes's tools, and its cost."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from ..port import (
     Attachment,
@@ -22,17 +23,26 @@ from .receipts import Attestation
 from .relay import Relay
 from .routes import FileHandle, TaskRoute, task_chat
 from .rows import MEMORY, Rows
-from .terms import Volume
+from .terms import Spend, Volume
 from .verdicts import Denied, NeedsApproval
-from .wire import clip, stable_id
+from .wire import Json, clip, stable_id
 
 
 class Turns:
-    def __init__(self, relay: Relay, guard: Guard, parking: Parking, books: Bookkeeper, link: Link) -> None:
+    def __init__(
+        self,
+        relay: Relay,
+        guard: Guard,
+        parking: Parking,
+        books: Bookkeeper,
+        prices: Mapping[str, Spend],
+        link: Link,
+    ) -> None:
         self._relay = relay
         self._guard = guard
         self._parking = parking
         self._books = books
+        self._prices = prices
         self._link = link
         self._rows = Rows(link)
         self._tokens: defaultdict[str, defaultdict[str, Counter[str]]] = defaultdict(
@@ -51,7 +61,8 @@ class Turns:
     ) -> Permitted | NeedsConsent | Refused:
         async with self._guard.locks[route.task]:
             task = await self._relay.task(route.task)
-            thread, request = route.thread or task.main_thread, requests.to_run(task, operation)
+            thread = route.thread or task.main_thread
+            request = requests.to_run(task, operation, self._prices.get(operation.tool))
             row = f"call:{request.operation_id}"
             if await self._rows.get(row):
                 return Refused("OPERATION_ALREADY_RAN")
@@ -71,8 +82,12 @@ class Turns:
         operation_id = requests.call_id(route.task, operation)
         if call := await self._rows.get(f"call:{operation_id}"):
             duration = max(0, round((self._link.now() - call["at"]) * 1000))
-            costs = (
-                cost(operation_id, 0, metric="duration_ms", durationMs=duration, provider=operation.tool),
+            metrics: list[Json] = [{"metric": "duration_ms", "durationMs": duration}]
+            if price := self._prices.get(operation.tool):
+                metrics.append({"metric": "money", **price.dump()})
+            costs = tuple(
+                cost(operation_id, index, provider=operation.tool, **metric)
+                for index, metric in enumerate(metrics)
             )
             result = {"tool": operation.tool, "succeeded": succeeded}
             attestation = Attestation.of(route.task, operation_id, requests.TOOL, result, costs)

@@ -6,7 +6,7 @@ from operator import add
 
 from pydantic import Field
 
-from .terms import Period, Request, SpendLimit, Terms, Volume
+from .terms import Period, Request, Spend, SpendLimit, Terms, Volume
 from .verdicts import volumes
 from .wire import Count, Wire
 
@@ -40,8 +40,15 @@ class Usage(Wire):
         }
         return request.model_copy(update=changes | nothing_more if charged else changes)
 
-    def plus(self, volume: Volume) -> "Usage":
-        return Usage(volume=_merge(add, self.volume, volume), spend=self.spend)
+    def plus(self, volume: Volume, spend: Spend | None, terms: Terms, now: float) -> "Usage":
+        tallies = {
+            limit.key: Tally(
+                bucket=bucket(limit.period, now), amount_minor=self.spent(limit, now) + spend.amount_minor
+            )
+            for limit in terms.spend_limits
+            if spend and spend.currency == limit.currency
+        }
+        return Usage(volume=_merge(add, self.volume, volume), spend=self.spend | tallies)
 
     def met_end_conditions(self, terms: Terms, now: float) -> tuple[str, ...]:
         full = {metric for metric, maximum, total in volumes(terms, self.volume) if total >= maximum}

@@ -129,7 +129,9 @@ class Workroom:
             record, _ = self.append_event(actor.id, self.seal_event(actor, kind, projection, **fields))
         return str(record["event"]["eventId"])
 
-    def plan(self, actor: Actor, summary: str, *steps: tuple[str, str, str]) -> str:
+    def plan(
+        self, actor: Actor, summary: str, *steps: tuple[str, str, str], plan_id: str = "", version: int = 1
+    ) -> str:
         """Each step is a title, a status, and the id of its assignee."""
         listed = [
             {
@@ -141,9 +143,15 @@ class Workroom:
             }
             for n, (title, status, to) in enumerate(steps, 1)
         ]
-        projection = {"id": new_id(), "version": 1}
+        projection = {"id": plan_id or new_id(), "version": version}
         return self.publish(
-            actor, "plan", projection, planId=projection["id"], planVersion=1, summary=summary, steps=listed
+            actor,
+            "plan",
+            projection,
+            planId=projection["id"],
+            planVersion=version,
+            summary=summary,
+            steps=listed,
         )
 
     def mention(self, peer_id: str, intent: str = "direct") -> Json:

@@ -2,11 +2,15 @@
 
 import json
 import os
+import random
+import time
 from pathlib import Path
 
 import pytest
+from atalk.workrooms import _evaluate_mandate
 from hermes_troupe.crypto import boxes
 from hermes_troupe.crypto.signatures import canonical, decode, digest, has_digest, sign, verify
+from hermes_troupe.platforms.atalk import envelopes
 from hermes_troupe.platforms.atalk.consent import approvers, consent_id
 from hermes_troupe.platforms.atalk.descriptors import Descriptor
 from hermes_troupe.platforms.atalk.envelopes import open_direct, seal_direct
@@ -63,6 +67,10 @@ def test_canonical(case):
         assert (digest(value), sign(value, keys.signing_secret_key)) == (case["hash"], case["signature"])
 
 
+def test_keys_outside_identifiers_sort_as_on_node():
+    assert "".join(json.loads(canonical(dict.fromkeys("a$ @/,_")))) == " _,@/$a"
+
+
 @cases("stableUuid")
 def test_stable_uuid(case):
     assert stable_id(case["seed"]) == case["expect"]
@@ -77,11 +85,12 @@ def test_buckets(case):
 def test_dm(case, monkeypatch):
     sender, envelope = IDENTITIES[case["sender"]], case["envelope"]
     monkeypatch.setattr(boxes, "new_nonce", lambda: envelope["nonce"])
+    monkeypatch.setattr(envelopes, "instant", lambda now: envelope["timestamp"])
 
     def read():
         text = open_direct(envelope, sender.peer, BOT)
         ids = envelope["conversation_id"], envelope["message_id"]
-        assert seal_direct(sender, BOT.peer, *ids, text, seconds(envelope["timestamp"])) == envelope
+        assert seal_direct(sender, BOT.peer, *ids, text, 0) == envelope
         directed = read_directed(text)
         return {
             "plaintext": text,
@@ -136,6 +145,20 @@ def test_decisions(case):
     approved = {approval["thresholdId"]: approval["approverPeerIds"] for approval in case["approvals"]}
     verdict = evaluate(terms, request, IDENTITIES[case["acting"]].peer.id, approved, seconds(case["now"]))
     assert verdict.dump() == case["expect"]
+
+
+def test_decisions_agree_with_the_sdk_when_the_cases_are_mixed():
+    """The rules object in the same order, whichever of them apply together."""
+    dice, decisions = random.Random(7), VECTORS.get("decisions", [])
+    for _ in range(40 * len(decisions)):
+        case, *others = dice.choices(decisions, k=4)
+        mandate = {"validFrom": "2000-01-01T00:00:00Z", "validUntil": "2999-01-01T00:00:00Z"}
+        mandate = VECTORS["mandates"][case["mandate"]] | mandate
+        request = others[0]["request"] | others[1]["request"] | dice.choice([case, others[2]])["request"]
+        acting, approvals = IDENTITIES[case["acting"]].peer.id, dice.choice(others)["approvals"]
+        approved = {approval["thresholdId"]: approval["approverPeerIds"] for approval in approvals}
+        verdict = evaluate(Terms.parse(mandate), Request.parse(request), acting, approved, time.time())
+        assert verdict.dump() == _evaluate_mandate(mandate, request, acting, approvals)
 
 
 @cases("consent")

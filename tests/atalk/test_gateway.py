@@ -76,9 +76,8 @@ def test_the_sdk_exchanges_a_direct_message_and_task_events_with_us(stage, room)
     assert room.task.chain_is_sound()
 
 
-@pytest.mark.parametrize("size", [3_000_000, pytest.param(MAX_FILE_BYTES, marks=pytest.mark.slow)])
-def test_a_file_from_the_sdk_comes_back_whole_and_its_working_copy_is_private_and_gone(stage, tmp_path, size):
-    (source := tmp_path / "archive.zip").write_bytes(os.urandom(size))
+def test_100_mib_from_the_sdk_come_back_whole_and_the_working_copy_is_private_and_gone(stage, tmp_path):
+    (source := tmp_path / "archive.zip").write_bytes(os.urandom(MAX_FILE_BYTES))
     copies = {}
 
     def script(request):
@@ -195,10 +194,9 @@ def test_a_reply_a_tool_and_a_task_tool_all_resume_after_approval_and_kill_9(sta
 def test_an_existing_user_needs_only_the_default_credential_file():
     with Stage(ATalkSimulator(tasks=1), start=False) as stage:
         gateway = stage.gateway
-        # For users the two are one folder, but under pytest Hermes refuses ~/.hermes as its home.
-        (gateway.root / ".hermes" / "atalk").mkdir(parents=True)
-        (gateway.home / "atalk").symlink_to(gateway.root / ".hermes" / "atalk")
-        stage.sim.credential_path.rename(gateway.home / "atalk" / "agent-credentials.json")
+        # atalk-hermes keeps it there whatever HERMES_HOME is, and here that is another folder.
+        (folder := gateway.root / ".hermes" / "atalk").mkdir(parents=True)
+        stage.sim.credential_path.rename(folder / "agent-credentials.json")
         (gateway.home / ".env").write_text(f"ATALK_BASE_URL={stage.sim.url}\n")
         del gateway.config["platforms"]
         gateway.configure({})
@@ -281,3 +279,18 @@ def test_a_clear_withdraws_what_waits_for_consent(stage, room):
     stage.eventually(lambda: task.contents("plan", stage.sim.bot))
     room.settle()
     assert [plan["summary"] for plan in task.contents("plan", stage.sim.bot)] == ["After"]
+
+
+def test_two_members_of_a_task_are_answered_one_at_a_time_and_each_under_their_own_event(stage, room):
+    release = threading.Event()
+    first = room.ask(room.ben, reply=lambda request: str(release.wait(PATIENCE)))
+    room.request(first)
+    second = room.ask(room.chen)
+    stage.eventually(lambda: "queued" in stage.gateway.troupe("why", room.chat, second.id).stdout)
+    assert not second.requests
+    release.set()
+    answers = [room.answer(question) for question in (first, second)]
+    assert [(post.reply_to, post.pings) for post in answers] == [
+        (first.id, (room.ben,)),
+        (second.id, (room.chen,)),
+    ]

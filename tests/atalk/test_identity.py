@@ -12,6 +12,7 @@ from hermes_troupe.platforms.atalk import session
 from hermes_troupe.platforms.atalk.switching import Settings
 from hermes_troupe.platforms.port import Message, NeedsOperator, Refused, Sent, Setup
 from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
+from hermes_troupe.runtime.blocks import claims
 from support.atalk import SdkParty, reply
 from support.conformance import Rig
 from support.link import until
@@ -190,6 +191,17 @@ def test_settings_keep_their_names_and_their_order(tmp_path):
         tmp_path / "extra",
         "extra",
     )
+
+
+def test_the_default_credential_file_switches_on_its_own_home_and_no_other_unasked(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    homes = [tmp_path / name for name in (".hermes", "data", ".hermes/profiles/work")]
+    assert not any(claims({}, {}.get, home) for home in homes)
+    path = Settings.read(Setup({})).credential_path
+    path.parent.mkdir(parents=True)
+    path.touch()
+    for env, expected in (({}, [True, False, False]), ({"ATALK_BASE_URL": "url"}, [True, True, False])):
+        assert ["atalk" in claims({}, env.get, home) for home in homes] == expected
 
 
 async def test_the_state_that_the_sdk_wrote_is_imported_once(rig, monkeypatch):

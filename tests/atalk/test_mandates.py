@@ -12,6 +12,7 @@ from hermes_troupe.platforms.port import (
     Ended,
     Message,
     NeedsConsent,
+    NeedsOperator,
     NotSent,
     Outage,
     Permitted,
@@ -24,7 +25,7 @@ from hermes_troupe.platforms.port import (
 from hermes_troupe.platforms.simulators.atalk_people import b64, when
 from hermes_troupe.platforms.simulators.base import Upload
 from support.atalk import CALLER, SdkParty, call, reply, target_of
-from support.link import until
+from support.link import PATIENCE, until
 
 SHEET = Upload("parts.csv", "text/csv", b"sku,qty\n")
 
@@ -308,3 +309,79 @@ async def test_a_files_consent_covers_its_bytes(rig):
         rig.file(b"agreed")
         assert isinstance(await connector.send(post), Sent)
     assert rig.published("artifact_version")[0]["contentHash"] == b64(hashlib.sha256(b"agreed").digest())
+
+
+PRICED = {"tool_prices": {"image_generate": {"currency": "USD", "amountMinor": 40}}}
+DOLLAR = {"currency": "USD", "maximumAmountMinor": 100, "period": "day"}
+
+
+async def test_a_priced_tool_stops_at_the_spend_limit_across_a_restart_until_the_next_period(rig):
+    rig.grant(spendLimits=[DOLLAR])
+    verdicts, now = [], rig.link.now()
+    for days in (0, 0, 0, 1):
+        rig.link.clock = lambda days=days: now + days * 86_400
+        async with rig.connected(extra=PRICED) as connector:
+            target, picture = target_of(await rig.hear()), call("image_generate")
+            verdicts.append(await connector.may_run(target, picture))
+            await connector.ran(target, picture, True)
+            assert await connector.may_run(target, call("web_search")) == Permitted()
+    assert verdicts == [Permitted(), Permitted(), Refused("SPEND_LIMIT_EXCEEDED"), Permitted()]
+    with SdkParty(rig.sim, "Ben") as ben:
+        costs = [
+            event["content"] for event in ben.events(rig.task) if event["content"].get("metric") == "money"
+        ]
+    assert [(cost["currency"], cost["amountMinor"]) for cost in costs] == [("USD", 40)] * 3
+
+
+@pytest.mark.parametrize(
+    "limits", [[], [DOLLAR | {"currency": "EUR"}], [DOLLAR | {"maximumPerOperationMinor": 39}]]
+)
+async def test_a_priced_tool_needs_room_in_its_own_currency(rig, limits):
+    rig.grant(spendLimits=limits)
+    async with rig.connected(extra=PRICED) as connector:
+        verdict = await connector.may_run(target_of(await rig.hear()), call("image_generate"))
+    assert verdict == Refused("SPEND_LIMIT_EXCEEDED")
+
+
+async def test_approvers_see_a_price_above_their_threshold_and_spending_it_all_ends_the_mandate(rig):
+    rig.grant(
+        spendLimits=[DOLLAR | {"maximumAmountMinor": 40, "period": "mandate"}],
+        approvalThresholds=[rig.task.threshold(amountAboveMinor=39, currency="USD")],
+        endConditions=[{"id": "dry", "type": "budget_exhausted"}],
+    )
+    async with rig.connected(extra=PRICED) as connector:
+        target, picture = target_of(await rig.hear()), call("image_generate")
+        assert await connector.may_run(target, picture) == NeedsConsent()
+        rig.decide()
+        await rig.link.event(Decision, approved=True)
+        assert await connector.may_run(target, picture) == Permitted()
+        assert await connector.may_start(target) == Refused("MANDATE_ENDED")
+    [asked] = rig.published("approval_request")
+    assert asked["financialImpact"] == {"currency": "USD", "amountMinor": 40, "kind": "exact"}
+
+
+@pytest.mark.parametrize(
+    "price", ["$0.04", {"currency": "USD", "amountMinor": 0.04}, {"currency": "usd", "amountMinor": 4}]
+)
+def test_a_price_that_cannot_be_read_is_named(rig, price):
+    with pytest.raises(NeedsOperator, match=r"tool_prices\.image_generate"):
+        rig.build(extra={"tool_prices": {"image_generate": price}})
+
+
+async def test_a_task_that_is_stuck_in_an_effect_holds_up_no_other(rig, monkeypatch):
+    other, uploading = rig.sim.task(rig.sim.chats[1]), trio.Event()
+
+    async def hang(*_):
+        uploading.set()
+        await trio.sleep_forever()
+
+    monkeypatch.setattr("hermes_troupe.platforms.atalk.relay.Relay.put_part", hang)
+    async with rig.connected() as connector:
+        stuck = await rig.answer("", file=rig.file(b"x"))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(connector.send, stuck)
+            await uploading.wait()
+            with trio.fail_after(PATIENCE):
+                sent = await rig.publish("message", body="hi", workroomId=other.id, threadId=other.thread)
+            assert sent["result"]["status"] == "executed"
+            nursery.cancel_scope.cancel()

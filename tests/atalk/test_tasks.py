@@ -172,3 +172,14 @@ async def test_resetting_the_cursors_reads_everything_again_and_repeats_nothing(
         rig.sim.drop_connections()
         await until(lambda: f"cursor:{rig.task.id}" in rig.link.state)
     assert texts(rig) == ["once"]
+
+
+async def test_a_plan_that_was_replaced_while_we_were_away_starts_no_turn(rig):
+    for title, statuses in (("Order", ("executing", "cancelled")), ("Count", ("executing", "executing"))):
+        plan_id = new_id()
+        for version, status in enumerate(statuses, 1):
+            step = (f"{title} {version}", status, rig.bot)
+            rig.task.plan(rig.actors["Ada"], "Stocktake", step, plan_id=plan_id, version=version)
+    async with rig.connected():
+        await rig.hear("end")
+    assert [text.split("] ")[-1] for text in texts(rig)] == ["Count 2", "end"]
