@@ -1,10 +1,11 @@
-"""People's display names, for services whose events carry only ids."""
+"""People's and chats' display names, for services whose events carry only ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import trio
 
-from ..platforms.port import Connector, Names, Person, Unavailable
+from ..platforms.port import Connector, Lists, Names, Person, Unavailable
 
 _MAX_NAMES = 20_000
 _MAX_NAME_CHARS = 64
@@ -19,11 +20,22 @@ class Directory:
         self._names: dict[str, str] = {}
         self._fresh_until: dict[str, float] = {}
         self._lookups = trio.CapacityLimiter(4)
+        self._chats: Mapping[str, str] = {}
+        self._chats_fresh_until = float("-inf")
 
     def name_of(self, person: Person) -> str:
         """One short line, whatever its owner typed."""
         name = person.name or self._names.get(person.id) or person.id
         return " ".join(name.split())[:_MAX_NAME_CHARS]
+
+    async def chats(self, may_ask: bool) -> Mapping[str, str]:
+        """Names by id, for the operator. Empty where the service keeps no list."""
+        if may_ask and trio.current_time() >= self._chats_fresh_until and isinstance(self._connector, Lists):
+            self._chats_fresh_until = trio.current_time() + _RETRY_SECONDS
+            with suppress(Unavailable), trio.move_on_after(_LOOKUP_SECONDS):
+                listed = await self._connector.list_chats()
+                self._chats = {chat: name[:_MAX_NAME_CHARS] for chat, name in listed.items() if name != chat}
+        return self._chats
 
     async def learn(self, people: Iterable[Person]) -> None:
         """Look up the nameless, in the order given, for a few seconds at most."""

@@ -4,8 +4,8 @@ import json
 import shutil
 import socket
 import tempfile
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -17,7 +17,7 @@ from ..actors.store.database import Store, StoreInUse, StoreRefused
 from ..actors.store.folders import Folders
 from ..platforms.port import NotStored
 from .config import BadConfig, Config, read
-from .operations.site import Refusal, Site, name_of, named
+from .operations.site import INQUIRIES, Refusal, Site, name_of, named
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -111,13 +111,20 @@ async def call(
             pass
         try:
             config = read(home)
-            with open_store(config) as store:
+            is_new = function in INQUIRIES and not Folders(home).database.exists()
+            with _empty_store() if is_new else open_store(config) as store:
                 return await function(Site(store, config), *args, **kwargs)
         except (BadConfig, StoreRefused, NotStored) as problem:
             # A gateway that is starting holds the lock a moment before it listens.
             if not isinstance(problem, StoreInUse) or trio.current_time() > deadline:
                 raise Refusal(str(problem)) from None
         await trio.sleep(0.1)
+
+
+@contextmanager
+def _empty_store() -> Iterator[Store]:
+    with tempfile.TemporaryDirectory(prefix="troupe-") as home, Store(Folders(Path(home))) as store:
+        yield store
 
 
 def open_store(config: Config) -> Store:

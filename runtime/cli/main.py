@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command = import_module(".importer" if name == "import" else f".{name}", __package__)
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(argv or ["--help"])
     try:
         status: int = args.run(args)
     except Failure as failure:

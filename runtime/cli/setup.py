@@ -55,7 +55,7 @@ def _ask_platform(interactive: bool) -> str:
     if not interactive:
         raise Failure(f"name a platform: {', '.join(CATALOGUE)}")
     labels = {name: entry.label for name, entry in CATALOGUE.items()}
-    while len(picked := terminal.choose("Which platform?  One number", labels)) != 1:
+    while len(picked := terminal.choose("Which platform? A number or a name", labels)) != 1:
         pass
     return picked[0]
 

@@ -58,5 +58,14 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], empty:
         console().print(table if table.row_count else empty)
 
 
+def printable(name: str) -> str:
+    """Anyone can name a chat, so a name must not steer the terminal."""
+    return "".join(character if character.isprintable() else "�" for character in name)
+
+
+def labelled(id_: str, name: str | None) -> str:
+    return printable(f"{name} ({id_})" if name and name != id_ else id_)
+
+
 def when(at: float | None) -> str:
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}" if at else "-"

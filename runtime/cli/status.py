@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..operations import status
-from .shared import add_json_flag, ask, print_json, print_table, when
+from .shared import add_json_flag, ask, labelled, print_json, print_table, when
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,13 @@ def run(args: argparse.Namespace) -> int:
     print_table(
         ("Chat", "Running", "Queued", "Used today", "Context window"),
         (
-            (f"{c['platform']}/{c['chat']}", c["running"], c["queued"], _budgets(c), _gauge(c["context"]))
+            (
+                labelled(f"{c['platform']}/{c['chat']}", c["name"]),
+                c["running"],
+                c["queued"],
+                _budgets(c),
+                _gauge(c["context"]),
+            )
             for c in report["conversations"]
         ),
         empty="No enabled chat has spoken yet.",

@@ -23,11 +23,14 @@ async def examine(home: Path, online: bool) -> AsyncIterator[Section]:
         return
     yield "Config", list(mistakes.in_config(config))
     yield "Files", list(files.examine(config))
+    said: set[str] = set()
     for name, platform in config.platforms.items():
-        yield CATALOGUE[name].label, await _platform(name, platform, config, online)
+        findings = await _platform(name, platform, config, online)
+        said.update(finding.what for finding in findings)
+        yield CATALOGUE[name].label, findings
     if online:
         yield "TAM", await shared_memory.check(home, config.env)
-    yield "Gateway", await gateway.examine(config)
+    yield "Gateway", await gateway.examine(config, said)
     yield "Hermes", list(_hermes(config))
 
 

@@ -1,12 +1,12 @@
 """What the gateway, or the store that it left, says of itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ...actors.store.folders import Folders
 from ...platforms.port import Finding
 from .. import control
-from ..config import Config, PlatformConfig
+from ..config import Config
 from ..operations import status
 from ..operations.site import Refusal
 
@@ -17,7 +17,8 @@ _NOT_RUNNING = Finding(
 )
 
 
-async def examine(config: Config) -> list[Finding]:
+async def examine(config: Config, said: Collection[str]) -> list[Finding]:
+    """Leaves out the gateway's warnings that were `said` already."""
     folders = Folders(config.home)
     if not folders.database.exists():
         return [_NOT_RUNNING]
@@ -25,7 +26,7 @@ async def examine(config: Config) -> list[Finding]:
         report = await control.call(config.home, status.report)
     except Refusal as refusal:
         return [Finding("error", str(refusal), "The gateway cannot serve any chat until that is put right.")]
-    running = [*_connections(report, config), *_freshness(folders)] if report["gateway"] == "running" else []
+    running = [*_connections(report, said), *_freshness(folders)] if report["gateway"] == "running" else []
     return [*(running or [_NOT_RUNNING]), *_queues(report)]
 
 
@@ -37,7 +38,7 @@ async def is_connected(config: Config, platform: str) -> bool:
     return any(each["platform"] == platform and each["state"] != "stopped" for each in report["connections"])
 
 
-def _connections(report: Mapping[str, Any], config: Config) -> Iterator[Finding]:
+def _connections(report: Mapping[str, Any], said: Collection[str]) -> Iterator[Finding]:
     yield Finding("ok", "The gateway is running")
     for connection in report["connections"]:
         name, state = connection["platform"], connection["state"]
@@ -48,9 +49,8 @@ def _connections(report: Mapping[str, Any], config: Config) -> Iterator[Finding]
         elif state != "up":
             what = f"{name} is {state}: {connection['reason']}".removesuffix(": ")
             yield Finding("warning", what, "It keeps trying. If this lasts, check the network.")
-        platform = config.platforms.get(name)
-        for code, warning in connection["warnings"].items():
-            if not (isinstance(platform, PlatformConfig) and code in platform.notes):
+        for warning in connection["warnings"].values():
+            if warning not in said:
                 yield Finding(
                     "warning", f"{name}: {warning}", "Fix that; `troupe status` shows it while it lasts."
                 )

@@ -10,6 +10,7 @@ import trio
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.port import Finding, NeedsOperator, Outage, Unavailable
 from ..cli.failure import Failure
+from ..cli.shared import printable
 from . import gateway, probe, terminal
 from .draft import Draft
 from .guides import GUIDES, Variable
@@ -135,7 +136,7 @@ class Interview:
             print("  No mention came.")
             return []
         people[message.author.id] = message.author.name or message.author.id
-        heard = terminal.printable(f"{people[message.author.id]} in {message.chat}: {message.text[:60]}")
+        heard = printable(f"{people[message.author.id]} in {message.chat}: {message.text[:60]}")
         return [] if terminal.ask(f"Heard {heard}\nEnter to enable that chat, `n` not to") else [message.chat]
 
     def settle_admins(self, given: Sequence[str], overheard: Mapping[str, str]) -> None:

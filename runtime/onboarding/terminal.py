@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ...platforms.port import Finding
 from ..cli.failure import Failure
-from ..cli.shared import console
+from ..cli.shared import console, labelled
 
 _MAX_IN_A_LIST = 50
 _MAX_IN_A_LINE = 8
@@ -50,7 +50,7 @@ def ask(question: str, secret: bool = False) -> str:
 def choose(question: str, choices: Mapping[str, str], taken: Sequence[str] = ()) -> list[str]:
     """`choices` are names by id. Returns the ids, which may be none."""
     for number, (id_, name) in enumerate(islice(choices.items(), _MAX_IN_A_LIST), 1):
-        print(f"  {number:>2}  {printable(name)}  ({printable(id_)}){'  ✓' if id_ in taken else ''}")
+        print(f"  {number:>2}  {labelled(id_, name)}{'  ✓' if id_ in taken else ''}")
     if len(choices) > _MAX_IN_A_LIST:
         print(f"      and {len(choices) - _MAX_IN_A_LIST} more, which you can give by name or id")
     while True:
@@ -88,14 +88,9 @@ def resolve(word: str, choices: Mapping[str, str]) -> str:
 
 
 def some_of(choices: Mapping[str, str]) -> str:
-    first = [printable(f"{name} ({id_})") for id_, name in islice(choices.items(), _MAX_IN_A_LINE)]
+    first = [labelled(id_, name) for id_, name in islice(choices.items(), _MAX_IN_A_LINE)]
     return ", ".join(first) + (f" and {more} more" if (more := len(choices) - len(first)) else "")
 
 
 def _folded(name: str) -> str:
     return name.lstrip("#@").casefold()
-
-
-def printable(name: str) -> str:
-    """Anyone can name a chat, so a name must not steer the terminal."""
-    return "".join(character if character.isprintable() else "�" for character in name)

@@ -9,7 +9,7 @@ from ...actors.store import approvals, conversations, inbox, ledger, media, memo
 from ...actors.store.transaction import Conversation, Tx
 from ...platforms.port import Person
 from . import status, why
-from .site import Refusal, Site, find_chat, operation
+from .site import Refusal, Site, find_chat, inquiry, operation
 
 # Who the ledger and the chat are told decided.
 OPERATOR = Person("operator", "operator")
@@ -18,7 +18,7 @@ _MAX_TEXT_CHARS = 2000
 _LEDGER_ENTRIES = 15
 
 
-@operation
+@inquiry
 async def overview(site: Site) -> dict[str, Any]:
     report = await status.report(site)
     return {**report, "home": str(site.config.home), **await site.store.run(_waiting, site)}
@@ -69,10 +69,10 @@ def _name(site: Site, conversation: Conversation, person: Person) -> str:
     return venue.directory.name_of(person) if venue else person.name or person.id
 
 
-@operation
+@inquiry
 async def conversation(site: Site, chat: str) -> dict[str, Any]:
-    details = await site.store.run(_conversation, site, chat)
-    return {**details, "verdicts": (await why.explain(site, chat))["messages"][::-1]}
+    verdicts = (await why.explain(site, chat))["messages"][::-1]
+    return await site.store.run(_conversation, site, chat, verdicts)
 
 
 def _enabled(tx: Tx, site: Site, chat: str) -> Conversation:
@@ -82,18 +82,25 @@ def _enabled(tx: Tx, site: Site, chat: str) -> Conversation:
     return known
 
 
-def _conversation(tx: Tx, site: Site, chat: str) -> dict[str, Any]:
+def _conversation(tx: Tx, site: Site, chat: str, verdicts: list[dict[str, Any]]) -> dict[str, Any]:
     known = _enabled(tx, site, chat)
     policy = site.policy(known.platform)
     assert policy, "an enabled chat has one"
     settings = policy.of(known.chat)
     remembered = memories.every(tx, known)
+    entries, grants = ledger.entries(tx, known, _LEDGER_ENTRIES)[::-1], ledger.grants(tx, known)
+    people = sorted({*policy.settings.people, *policy.settings.chats.get(known.chat, settings).people})
+    ids = {*settings.admins, *settings.mandate.approvers, *people, *(grant.person for grant in grants)}
+    ids |= {each["author"] for each in verdicts}
+    ids |= {each[role] for each in entries for role in ("requester", "approver")}
     return {
+        "names": {id_: _name(site, known, Person(id_)) for id_ in sorted(filter(None, ids))},
+        "verdicts": verdicts,
         "mode": settings.mode,
         "admins": list(settings.admins),
         "mandate": settings.mandate.model_dump(mode="json"),
-        "people": sorted({*policy.settings.people, *policy.settings.chats.get(known.chat, settings).people}),
-        "grants": [asdict(grant) for grant in ledger.grants(tx, known)],
+        "people": people,
+        "grants": [asdict(grant) for grant in grants],
         "queue": [
             {
                 "running": turn.started,
@@ -116,7 +123,7 @@ def _conversation(tx: Tx, site: Site, chat: str) -> dict[str, Any]:
             }
             for memory in remembered[::-1][:_MAX_MEMORIES]
         ],
-        "ledger": ledger.entries(tx, known, _LEDGER_ENTRIES)[::-1],
+        "ledger": entries,
     }
 
 
@@ -134,7 +141,8 @@ def _evidence(tx: Tx, site: Site, known: Conversation) -> dict[str, Any] | None:
             "at": message.at,
             "text": message.text[:_MAX_TEXT_CHARS],
         }
-        picks.append({"said": said, "reason": _reason(reason)})
+        if not (message and message.attachments and not message.text):  # Its files are listed instead.
+            picks.append({"said": said, "reason": _reason(reason)})
     return {
         "messages": picks,
         "files": [

@@ -5,12 +5,12 @@ from typing import Any
 from ...actors import courier
 from ...actors.store import inbox, ledger, outbox, state
 from ...actors.store.transaction import Tx
-from .site import Refusal, Site, find_chat, operation
+from .site import Refusal, Site, find_chat, inquiry, operation
 
 CURSOR_PREFIX = "cursor"
 
 
-@operation
+@inquiry
 async def events(site: Site) -> list[dict[str, Any]]:
     return await site.store.run(inbox.open_items)
 
@@ -21,7 +21,7 @@ async def settle_event(site: Site, seq: int, retry: bool) -> None:
         raise Refusal(f"inbox item {seq} is not in quarantine")
 
 
-@operation
+@inquiry
 async def posts(site: Site) -> list[dict[str, Any]]:
     return await site.store.run(outbox.undelivered)
 
@@ -52,7 +52,7 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
     return str(post)
 
 
-@operation
+@inquiry
 async def audit(site: Site, chat: str | None, limit: int) -> list[dict[str, Any]]:
     def read(tx: Tx) -> list[dict[str, Any]]:
         known = find_chat(tx, chat) if chat else None
@@ -69,7 +69,7 @@ async def saved(site: Site, platform: str, prefix: str) -> dict[str, Any]:
     return await site.store.run(state.load, platform, prefix)
 
 
-@operation
+@inquiry
 async def cursors(site: Site) -> dict[str, dict[str, Any]]:
     return await site.store.run(
         lambda tx: {name: state.load(tx, name, CURSOR_PREFIX) for name in site.config.platforms}

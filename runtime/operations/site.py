@@ -15,6 +15,7 @@ from ..tree import Tree
 Operation = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=Operation)
 _DECLARED: dict[str, Operation] = {}
+INQUIRIES: set[Operation] = set()
 
 
 class Refusal(Exception):
@@ -36,11 +37,26 @@ class Site:
         policy = self.policy(conversation.platform)
         return policy is not None and policy.enables(conversation)
 
+    async def chat_names(self) -> dict[str, str]:
+        """By `platform/id`. They are stored nowhere, so only a connected gateway knows them."""
+        names: dict[str, str] = {}
+        if self.tree:
+            for platform, venue in list(self.tree.services.venues.items()):
+                chats = await venue.directory.chats(self.tree.branches[platform].health.state == "up")
+                names |= {f"{platform}/{chat}": name for chat, name in chats.items()}
+        return names
+
 
 def operation(function: F) -> F:
     """It takes the site and keyword arguments, and returns data. Both must be JSON."""
     _DECLARED[name_of(function)] = function
     return function
+
+
+def inquiry(function: F) -> F:
+    """An operation that changes nothing, and so must not make a store and a master key where none is."""
+    INQUIRIES.add(function)
+    return operation(function)
 
 
 def name_of(function: Operation) -> str:

@@ -1,5 +1,6 @@
 """How a profile is doing."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -7,12 +8,12 @@ from ...actors.settings import Limits
 from ...actors.store import approvals, conversations, gauges, inbox, ledger, outbox, turns
 from ...actors.store.transaction import Conversation, Tx
 from ..config import BadConfig
-from .site import Site, operation
+from .site import Site, inquiry
 
 
-@operation
+@inquiry
 async def report(site: Site) -> dict[str, Any]:
-    stored = await site.store.run(_stored, site)
+    stored = await site.store.run(_stored, site, await site.chat_names())
     tree = site.tree
     return {
         "gateway": "running" if tree else "stopped",
@@ -43,11 +44,13 @@ def _connection(site: Site, name: str) -> dict[str, Any]:
     }
 
 
-def _stored(tx: Tx, site: Site) -> dict[str, Any]:
+def _stored(tx: Tx, site: Site, names: Mapping[str, str]) -> dict[str, Any]:
     enabled = [known for known in conversations.every(tx) if site.is_enabled(known)]
     unsent = outbox.undelivered(tx)
     return {
-        "conversations": [_conversation(tx, site, known) for known in enabled],
+        "conversations": [
+            {**_conversation(tx, site, known), "name": names.get(str(known))} for known in enabled
+        ],
         "approvals": [
             {
                 "id": approval.id,
@@ -80,5 +83,7 @@ def _conversation(tx: Tx, site: Site, conversation: Conversation) -> dict[str, A
         "used_today": ledger.spent_in_chat(tx, conversation),
         "limits": {key.removesuffix("_per_day"): most for key, most in limits if most is not None},
         "context": gauge
-        and {key: value for key, value in asdict(gauge).items() if key not in ("session", "turn", "peak_turn")},
+        and {
+            key: value for key, value in asdict(gauge).items() if key not in ("session", "turn", "peak_turn")
+        },
     }

@@ -1,34 +1,29 @@
 """Why a message was or was not answered."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ...actors.addressing import RULES, TRIGGERS
 from ...actors.store import inbox, messages, outbox, turns
 from ...actors.store.transaction import Conversation, Tx
+from ...platforms.port import Message
 from ..config import BadConfig
-from .site import Site, find_chat, operation
+from .site import Refusal, Site, find_chat, inquiry
 
 _LATEST = 10
 
 
-@operation
+@inquiry
 async def explain(site: Site, chat: str, message: str | None = None) -> dict[str, Any]:
-    return await site.store.run(_explain, site, chat.strip(), message and message.strip())
+    names = await site.chat_names()
+    report = await site.store.run(_explain, site, chat.strip(), message and message.strip(), names)
+    return {**report, "name": names.get(report["chat"])}
 
 
-def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, Any]:
+def _explain(tx: Tx, site: Site, chat: str, message: str | None, names: Mapping[str, str]) -> dict[str, Any]:
+    chat = chat if find_chat(tx, chat) else _by_name(chat, names)
     known = find_chat(tx, chat)
-    verdicts = inbox.verdicts(tx, known, message, _LATEST) if known else []
-    if known and message and not verdicts and (stored := messages.get(tx, known, message)):
-        verdicts = [
-            {
-                "message": message,
-                "author": stored.author.id,
-                "at": stored.at,
-                "rule": "not_addressed",
-                "state": "done",
-            }
-        ]
+    verdicts = _verdicts(tx, known, message) if known else []
     return {
         "chat": str(known or chat),
         "notes": _notes(site, chat, known, message if not verdicts else None),
@@ -36,32 +31,66 @@ def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, An
     }
 
 
+def _by_name(written: str, names: Mapping[str, str]) -> str:
+    found = [
+        key for key, name in names.items() if name.lstrip("#").casefold() == written.lstrip("#").casefold()
+    ]
+    if len(found) > 1:
+        raise Refusal(f"several chats are called {written}; write {' or '.join(found)}")
+    return found[0] if found else written
+
+
+def _verdicts(tx: Tx, known: Conversation, message: str | None) -> list[dict[str, Any]]:
+    """Chatter leaves no verdict. The latest gets one here: it may have been meant as a mention."""
+    verdicts = inbox.verdicts(tx, known, message, _LATEST)
+    heard = [messages.get(tx, known, message)] if message else messages.recent(tx, known, 1)
+    for said in filter(None, heard):
+        if said.author.kind != "self" and not inbox.verdicts(tx, known, said.id, 1):
+            verdicts.append(_not_addressed(said))
+    return verdicts
+
+
+def _not_addressed(said: Message) -> dict[str, Any]:
+    return {
+        "message": said.id,
+        "author": said.author.id,
+        "at": said.at,
+        "rule": "not_addressed",
+        "state": "done",
+    }
+
+
 def _notes(site: Site, chat: str, known: Conversation | None, unknown_message: str | None) -> list[str]:
-    notes = []
+    notes = [] if site.tree else ["The gateway is not running."]
     listed = False
-    for name, config in site.config.platforms.items():
-        if known and known.platform != name:
-            continue
+    named = known.platform if known else chat.partition("/")[0]
+    platforms = site.config.platforms
+    for name, config in ({named: platforms[named]} if named in platforms else platforms).items():
         branch = site.tree.branches.get(name) if site.tree else None
         if isinstance(config, BadConfig):
             notes.append(f"{name} is stopped: {config}")
             continue
         if branch and branch.health.state != "up":
-            notes.append(f"{name} is {branch.health.state}: {branch.health.reason}")
-        listed |= config.policy.enables(known) if known else chat in config.policy.settings.enabled_chats
-    if not site.tree:
-        notes.append("The gateway is not running.")
-    if known and known.switch == "off":
+            notes.append(f"{name} is {branch.health.state}: {branch.health.reason}".removesuffix(": "))
+        listed |= chat.removeprefix(f"{name}/") in config.policy.settings.enabled_chats
+    if not known:
+        notes.append(_unheard(site, listed))
+    elif known.switch == "off":
         notes.append("An admin disabled this chat; `/tag admin enable` turns it back on.")
-    elif not listed:
+    elif site.policy(known.platform) and not site.is_enabled(known):
         notes.append("This chat is not enabled (setting: enabled_chats, or dms).")
-    elif not known:
-        notes.append("This chat is enabled, but nothing from it has arrived. Is the bot a member of it?")
     if known and unknown_message:
         notes.append(
             f"There is no record of {unknown_message}: it never arrived, or has expired or been erased."
         )
     return notes
+
+
+def _unheard(site: Site, listed: bool) -> str:
+    if listed:
+        return "This chat is enabled, but nothing from it has arrived. Is the bot a member of it?"
+    hint = "`troupe status` lists the chats" if site.tree else "With no gateway, give its id and not its name"
+    return f"No such chat is enabled (setting: enabled_chats, or dms), or has addressed the bot. {hint}."
 
 
 def _with_outcome(tx: Tx, conversation: Conversation, verdict: dict[str, Any]) -> dict[str, Any]:

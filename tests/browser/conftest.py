@@ -40,7 +40,7 @@ def page(browser):
 
 @pytest.fixture
 def look(page):
-    """Checks that the view fits a phone. With TROUPE_SCREENSHOTS set to a folder, saves it in three guises."""
+    """Checks that the view fits a phone. Saves it in three guises, if TROUPE_SCREENSHOTS is a folder."""
 
     def at(name):
         folder, wide = os.environ.get("TROUPE_SCREENSHOTS"), page.viewport_size

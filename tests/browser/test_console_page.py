@@ -123,10 +123,11 @@ def test_the_editor_saves_and_keeps_a_draft_that_is_refused(page, look, stage, l
     assert soul.read_text() == "Changed elsewhere."
 
 
-def test_it_outlives_the_gateway(page, stage, link):
+def test_it_outlives_the_gateway(page, look, stage, link):
     page.goto(link)
     expect(page.locator("#gateway")).to_have_text("gateway running")
     stage.gateway.kill()
     expect(page.locator("#gateway")).to_have_text("gateway stopped")
+    look("stopped")
     stage.start()
     expect(card(page, "Supervision tree")).to_contain_text("dingtalkup")

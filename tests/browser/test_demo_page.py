@@ -57,6 +57,9 @@ def test_a_late_mention_shows_its_evidence_beside_the_chat(demo, look):
     evidence = demo.console.get_by_role("region", name="Evidence for the last answer")
     expect(evidence).to_contain_text(CLUE)
     expect(evidence).to_contain_text("latency.png")
+    expect(demo.console.get_by_role("heading", level=1)).to_have_text("#chat00")
+    expect(demo.console.get_by_role("region", name="Why it answered")).to_contain_text("Chen")
+    expect(demo.messages.locator("code").first).to_contain_text("/tag")
     look("demo")
 
 
@@ -91,12 +94,13 @@ def test_a_dropped_image_reaches_the_model_and_markup_stays_text(demo):
     assert not evidence.locator("b, i, img").count()
 
 
-def test_a_question_asked_while_cut_off_is_answered_on_recovery(demo):
+def test_a_question_asked_while_cut_off_is_answered_on_recovery(demo, look):
     answers = demo.messages.get_by_text("I am scripted")
     before = answers.count()
     demo.press("Cut the connection")
     expect(demo.console.get_by_role("region", name="Supervision tree")).to_contain_text("slackdown")
     demo.say("Ada", "@Hermes are you there?")
+    look("demo-cut")
     demo.press("Restore the connection")
     expect(answers).to_have_count(before + 1)
     expect(demo.console.get_by_role("region", name="Supervision tree")).to_contain_text("slackup")

@@ -5,7 +5,7 @@ import { conversation } from "./conversation.js";
 import { h, present, tag } from "./dom.js";
 import { files } from "./files.js";
 import { overview } from "./overview.js";
-import { keyOf } from "./parts.js";
+import { keyOf, learnNames } from "./parts.js";
 import { waiting, waitingCount } from "./waiting.js";
 
 const view = document.getElementById("view");
@@ -37,7 +37,8 @@ async function showConversation(report, key) {
 async function update() {
   const report = await call("overview");
   const [, name, argument = ""] = location.hash.split("/");
-  showBar(report, name || "overview");
+  learnNames(report.conversations);
+  showBar(report, name === "waiting" || name === "files" ? name : "overview");
   if (name === "chat") {
     await showConversation(report, decodeURIComponent(argument));
   } else if (name === "waiting") {

@@ -9,7 +9,7 @@ const GONE = "Expired or deleted since.";
 export function conversation(summary, details) {
   const memories = `${plural(details.memory_count, "memory", "memories")} · ${plural(details.buffered, "recent message")}`;
   return [
-    h("div.row", h("h1", keyOf(summary)), activity(summary), details.mode === "observe" && tag("observing", "warn")),
+    h("div.row", h("h1.said", summary.name ?? keyOf(summary)), summary.name && faint(keyOf(summary)), activity(summary), details.mode === "observe" && tag("observing", "warn")),
     h(
       "div.columns",
       h(
@@ -23,8 +23,8 @@ export function conversation(summary, details) {
         card("Context window", summary.context?.model, contextWindow(summary.context)),
         card("Usage today", "resets at 00:00 UTC", usage(summary)),
         card("Mandate", null, mandate(details)),
-        card("Why it answered, or not", null, items(details.verdicts, verdict, "Nobody has addressed the bot.")),
-        card("Ledger", null, items(details.ledger, entry, "Nothing is recorded yet.")),
+        card("Why it answered, or not", null, items(details.verdicts, (each) => verdict(each, details.names), "Nobody has addressed the bot.")),
+        card("Ledger", null, items(details.ledger, (each) => entry(each, details.names), "Nothing is recorded yet.")),
       ),
     ),
   ];
@@ -38,17 +38,17 @@ const question = ({ running, author, text }) => [
 function evidence(given) {
   const title = "Evidence for the last answer";
   if (!given) return card(title, null, h("p.faint", "Nothing has been answered yet."));
-  const because = (reason) => h("span.tag.accent.end", reason);
+  const because = (reason) => tag(reason, "accent");
   const picks = [
-    ...given.files.map(({ name, reason }) => h("div.row", name ? h("code", name) : faint(GONE), because(reason))),
+    ...given.files.map(({ name, reason }) => h("div.row.apart", name ? h("code", name) : faint(GONE), because(reason))),
     ...given.messages.map(({ said: line, reason }) => [
-      h("div.row", line ? [h("strong", line.author), faint(time(line.at))] : faint(GONE), because(reason)),
+      h("div.row.apart", line ? h("div.row", h("strong", line.author), faint(time(line.at))) : faint(GONE), because(reason)),
       said(line?.text),
     ]),
-    ...given.memories.map((id) => h("div.row", "Memory", h("code", id), because("recalled"))),
+    ...given.memories.map((id) => h("div.row.apart", h("div.row", "Memory", h("code", id)), because("recalled"))),
   ];
-  const counts = `${picks.length} picked · ${given.left_out} left out`;
-  return card(title, counts, items(picks, (pick) => pick, "It was given the question alone."));
+  const counts = `${picks.length} picked${given.left_out ? ` · ${plural(given.left_out, "file")} not shown` : ""}`;
+  return card(title, counts, items(picks, (pick) => pick, "Nothing was added to the question and its conversation so far."));
 }
 
 const memory = ({ id, kind, at, author, text, answer }) => [
@@ -71,28 +71,29 @@ const usage = ({ used_today, limits }) =>
     .filter(([metric]) => metric === "turns" || used_today[metric] || metric in limits)
     .map(([metric, label]) => gauge(label, used_today[metric] ?? 0, limits[metric]));
 
-function mandate({ mandate, admins, people, grants }) {
-  const tags = (names, tone) => names.map((name) => tag(name, tone));
+function mandate({ mandate, admins, people, grants, names }) {
+  const persons = (ids) => ids.map((id) => h("span.tag", { title: id }, names[id]));
+  const tags = (tools, tone) => tools.map((tool) => tag(tool, tone));
   const uses = (left) => (left == null ? "" : `, ${number(left)} left`);
   const facts = {
     Allowed: tags(mandate.tools.filter((tool) => !mandate.ask_first.includes(tool)), "good"),
     "Asks first": tags(mandate.ask_first, "warn"),
     "May be lent": tags(mandate.grantable),
-    Lent: grants.map((loan) => `${loan.tool} to ${loan.person} until ${time(loan.expires_at)}${uses(loan.uses_left)}. `),
-    Approvers: tags(mandate.approvers.length ? mandate.approvers : admins),
-    "Own terms": tags(people),
+    Lent: grants.map((loan) => `${loan.tool} to ${names[loan.person]} until ${time(loan.expires_at)}${uses(loan.uses_left)}. `),
+    Approvers: persons(mandate.approvers.length ? mandate.approvers : admins),
+    "Own terms": persons(people),
     Expires: mandate.expires ? [time(Date.parse(mandate.expires) / 1000)] : [],
   };
   const stated = Object.entries(facts).filter(([name, values]) => values.length || name === "Allowed");
   return h("dl.facts", stated.map(([name, values]) => [h("dt", name), h("dd.row", values.length ? values : "no tools")]));
 }
 
-const verdict = ({ at, author, because, setting, outcome }) => [
-  h("div.row", faint(time(at)), h("code", author), h(`span.tag.end.${outcome === "answered" ? "good" : ""}`, outcome)),
+const verdict = ({ at, author, because, setting, outcome }, names) => [
+  h("div.row", h("strong", { title: author }, names[author]), faint(time(at)), h(`span.tag.end.${outcome === "answered" ? "good" : ""}`, outcome)),
   faint(because, setting && ` (setting: ${setting})`),
 ];
 
-const entry = ({ at, event, action, outcome, requester, approver }) => [
+const entry = ({ at, event, action, outcome, requester, approver }, names) => [
   h("div.row", faint(time(at)), event, action && h("code", action), outcome && h("span.tag.end", outcome)),
-  approver && faint(`asked by ${requester}, decided by ${approver}`),
+  approver && faint(`asked by ${names[requester]}, decided by ${names[approver]}`),
 ];

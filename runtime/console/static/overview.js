@@ -24,6 +24,7 @@ function summary(chat, report) {
     h(
       "div.row",
       h("strong", chatLink(keyOf(chat))),
+      chat.name && faint(keyOf(chat)),
       activity(chat),
       waiting && h("a", { href: "#/waiting" }, tag(plural(waiting, "approval"), "accent")),
     ),
@@ -43,7 +44,7 @@ function tree(report) {
   const branch = (name, keys, none) => node([name, faint(keys.length ? `${keys.length} awake` : none)], [], keys.map(leaf));
   return h(
     "ul.tree",
-    node([h("strong", "store"), state], report.store_trouble && h("p.warning.small", report.store_trouble), [
+    node([h("strong", "store"), state], report.store_trouble && h("p.note.small", report.store_trouble), [
       node("connections", [], report.connections.map(connection)),
       branch("couriers", report.awake.couriers, report.unsent ? `${report.unsent} unsent` : "nothing to send"),
       branch("actors", report.awake.actors, "all asleep"),
@@ -61,7 +62,7 @@ function connection({ platform, state, reason, since, restarts, last_event, warn
     [h("strong", platform), tag(state, TONES[state])],
     [
       h("p.faint.small", facts.filter(Boolean).join(" · ")),
-      [reason, ...Object.values(warnings)].map((note) => note && h("p.warning.small", note)),
+      [reason, ...Object.values(warnings)].map((note) => note && h("p.note.small", note)),
     ],
   );
 }
