@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos bench lint types pins
+.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos chaos-kills release-data bench lint types pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -21,6 +21,14 @@ test-tam: .venv/ready .venv-tam/ready
 
 test-browser: .venv/ready
 	$(PYTEST) -m browser
+
+KILLS ?= 200
+
+chaos-kills: .venv/ready
+	KILLS=$(KILLS) $(PYTEST) -n 2 -rP --show-capture=stdout -m kills tests/kills
+
+release-data: .venv/ready
+	PYTHONPATH=tests $(BIN)/python -m releases.write
 
 lint: .venv/ready
 	$(BIN)/ruff check .
