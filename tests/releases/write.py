@@ -1,0 +1,105 @@
+"""`make release-data`: keeps a data folder as this version writes it, in a folder named after the version.
+
+Run it before a release. A released version's folder never changes.
+"""
+
+import random
+import shutil
+import tempfile
+import tomllib
+from pathlib import Path
+
+import trio
+import trio.testing
+from hermes_troupe.actors.agent import Reply
+from hermes_troupe.actors.store import conversations, inbox, shared_records
+from hermes_troupe.actors.store.database import Store
+from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.platforms.gaps import Gaps
+from hermes_troupe.platforms.port import ChatContent, Origin, Sent, Spent, Unknown
+from support.world import ADA, BEN, CHEN, MONDAY_NOON, World
+
+HERE = Path(__file__).parent
+VERSION = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]["version"]
+MASTER_KEY = "test key, published with the tests: it protects nothing"
+SETTINGS = {
+    "enabled_chats": ["C1", "C2", "C3"],
+    "mandate": {"ask_first": ["terminal"], "grantable": ["write_file"]},
+}
+# Longer than one sealed chunk.
+CHART = random.Random(1).randbytes(66_000)
+REPORT = b"region,total\nnorth,47\n"
+# The story is over by then, and nothing in it has expired or fallen due.
+WRITTEN_AT = MONDAY_NOON + 100
+
+
+async def agent(asked):
+    match asked.words:
+        case "remember the launch":
+            await asked.call("memory", action="add", content="The launch is on Friday.")
+            await asked.turn.spend(Spent("scripted", 1200, 34, window=128_000))
+            return "Noted."
+        case "deploy it":
+            await asked.call("terminal", command="deploy --region north")
+            return "It waits for approval."
+        case "send the report":
+            (report := asked.turn.room.workspace / "report.csv").write_bytes(REPORT)
+            return Reply("Here is the report.", (report,))
+        case "think hard":
+            await trio.sleep_forever()
+    return "Hello."
+
+
+async def tell_story(world):
+    world.agent.script = agent
+    await world.start(**SETTINGS)
+    await Gaps(world.service.link, overlap=90).load()
+    session, draft = (
+        {"token": "not a real one", "scopes": ["chat"]},
+        ChatContent("words from C1", Origin("C1")),
+    )
+    await world.service.link.save({"session": session, "session draft": draft}, keep_for=86400)
+
+    chart = await world.say(BEN, "销量 chart 📈", files=[("chart.png", "image", CHART)])
+    await world.edit(await world.say(CHEN, "lunch at noon", thread=chart.id), "lunch at one")
+    await world.delete(await world.say(CHEN, "never mind"))
+    await world.ask(BEN, "remember the launch")
+    await world.ask(ADA, "/tag standing add daily-14:00 Europe/Berlin post a digest")
+    await world.ask(ADA, "/tag standing confirm")
+    await world.ask(ADA, f"/tag grant {CHEN.id} write_file for 2h 3 uses")
+    await world.ask(BEN, "deploy it")
+    world.service.outcomes = [Sent("report-text"), Unknown("the reply was lost")]
+    await world.ask(BEN, "send the report")
+
+    await world.say(BEN, "before the clear", chat="C2")
+    await world.ask(ADA, "/tag admin clear", chat="C2")
+    await world.say(BEN, "after the clear", chat="C2")
+
+    await world.ask(BEN, "think hard", chat="C3")
+    await world.ask(CHEN, "me next", chat="C3")
+    await world.crash()
+    with Store(Folders(world.home), now=world.now, inline=True) as store:
+        await store.run(leave_work, world.message(ADA, "and me", chat="C3", mentions_us=True))
+    assert world.now() < WRITTEN_AT
+
+
+def leave_work(tx, unhandled):
+    """What a running tree would carry off at once."""
+    chat = conversations.find(tx, "slack", "C3")
+    inbox.add(tx, chat, unhandled, "mention")
+    shared_records.open_project(tx, chat, "chat-")
+    shared_records.enqueue(tx, chat, "0badcafe", tx.now, "troupe-earlier", "The venue is booked.", True)
+
+
+async def write(home):
+    Folders(home).master_key.write_text(MASTER_KEY)
+    async with trio.open_nursery() as nursery:
+        await tell_story(World(nursery, home))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        trio.run(write, Path(home), clock=trio.testing.MockClock(autojump_threshold=0))
+        shutil.rmtree(HERE / VERSION, ignore_errors=True)
+        shutil.copytree(Folders(Path(home)).data, HERE / VERSION, ignore=shutil.ignore_patterns("lock"))
+    print(f"Wrote {HERE / VERSION}")
