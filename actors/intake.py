@@ -112,21 +112,23 @@ class Intake:
         messages.add(tx, sorter.rows)
         state.save(tx, self._venue.name, new_state)
         added = Counter(row[0] for row in sorter.rows)
-        for conversation in [id_ for id_ in added if self._untrimmed[id_] + added[id_] >= _TRIM_EVERY]:
-            self._trim(tx, conversation)
+        flooded = [id_ for id_ in added if self._untrimmed[id_] + added[id_] >= _TRIM_EVERY]
+        self._trim(tx, flooded)
+        for conversation in flooded:
             del added[conversation]
         # Not sooner, since a failed commit takes a new conversation with it.
         tx.after_commit.append(partial(self._untrimmed.update, added))
         return sorter.for_hermes
 
-    def trim_all(self, tx: Tx) -> None:
-        for conversation in list(self._untrimmed):
-            self._trim(tx, conversation)
+    async def trim_all(self) -> None:
+        store = self._venue.services.store
+        await store.insist_in_slices(self._trim, await store.insist(lambda tx: sorted(self._untrimmed)))
 
-    def _trim(self, tx: Tx, conversation: int) -> None:
-        del self._untrimmed[conversation]
-        settings = self._venue.policy.of(conversations.get(tx, conversation).chat)
-        messages.trim(tx, conversation, settings.tier0_max_count)
+    def _trim(self, tx: Tx, overfull: Sequence[int]) -> None:
+        for conversation in overfull:
+            del self._untrimmed[conversation]
+            settings = self._venue.policy.of(conversations.get(tx, conversation).chat)
+            messages.trim(tx, conversation, settings.tier0_max_count)
 
 
 class _Sorter:

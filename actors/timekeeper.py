@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -23,7 +23,7 @@ _STRAY_FILE_SECONDS = 1800
 
 
 class Timekeeper:
-    def __init__(self, services: Services, trim: Callable[[Tx], None]) -> None:
+    def __init__(self, services: Services, trim: Callable[[], Awaitable[None]]) -> None:
         self.doorbell = Doorbell()
         self._services = services
         self._trim = trim
@@ -52,9 +52,8 @@ class Timekeeper:
                 memories.limit_age(tx, conversation, venue.policy.of(conversation.chat).tier1_ttl_seconds)
 
     async def tidy(self) -> None:
-        store = self._services.store
-        await store.insist(self._trim)
-        await store.run_between_commits(housekeeping.empty_log)
+        await self._trim()
+        await self._services.store.run_between_commits(housekeeping.empty_log)
 
     async def _tidy(self) -> None:
         store = self._services.store

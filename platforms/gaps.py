@@ -5,7 +5,6 @@ enabled. Nothing older is missed, so a first install answers no old mentions. Bo
 not with each message, which costs some overlap; the runtime drops the duplicates.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,8 +23,6 @@ _HEARD, _SINCE = f"{_PREFIX}heard", f"{_PREFIX}since:"
 @dataclass(frozen=True, slots=True)
 class Gap:
     chat: str
-    # Recently active, the latest first.
-    threads: Sequence[str]
     start: float
     enabled_at: float
 
@@ -47,8 +44,8 @@ class Gaps:
         await self._save({})
         floor = max(self._heard, self._link.now() - MAX_AGE)
         return [
-            Gap(chat, threads, max(floor, known[chat]), known[chat])
-            for chat, threads in (await self._link.enabled_chats()).items()
+            Gap(chat, max(floor, known[chat]), known[chat])
+            for chat in await self._link.enabled_chats()
             if chat in known
         ]
 
@@ -60,9 +57,9 @@ class Gaps:
             await trio.sleep(TICK)
 
     async def _save(self, state: dict[str, Any]) -> None:
-        chats, now = await self._link.enabled_chats(), self._link.now()
-        state |= {_SINCE + chat: None for chat in self._since.keys() - chats.keys()}
-        state |= {_SINCE + chat: now for chat in chats.keys() - self._since.keys()}
+        chats, now = set(await self._link.enabled_chats()), self._link.now()
+        state |= {_SINCE + chat: None for chat in self._since.keys() - chats}
+        state |= {_SINCE + chat: now for chat in sorted(chats - self._since.keys())}
         self._since = {chat: self._since.get(chat, now) for chat in chats}
         if state:
             await stored(self._link.submit([], state))

@@ -5,7 +5,7 @@ once they are stored. In the other direction it sends one `Post` at a time and s
 `Connector` is all that it must offer; the protocols after it are optional abilities, found by type.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -332,8 +332,10 @@ class Link(Protocol):
 
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None: ...
 
-    async def enabled_chats(self) -> Mapping[str, Sequence[str]]:
-        """Each enabled chat with its recently active threads, for back-fill."""
+    async def enabled_chats(self) -> Collection[str]: ...
+
+    async def threads(self, chat: str) -> Sequence[str]:
+        """Those lately active, the latest first, for back-fill."""
 
     async def speaks_in(self, chat: str) -> bool:
         """Whether the chat is enabled, and not only observed."""

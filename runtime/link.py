@@ -1,7 +1,7 @@
 """The runtime's side of the port."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ..actors.intake import Batch, Intake
@@ -31,18 +31,15 @@ class VenueLink:
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:
         await self._store.run(saved_state.save, self._venue.name, state, keep_for)
 
-    async def enabled_chats(self) -> Mapping[str, Sequence[str]]:
-        return await self._store.run(self._enabled_chats)
+    async def enabled_chats(self) -> Collection[str]:
+        policy, known = self._venue.policy, await self._store.run(conversations.every)
+        enabled = dict.fromkeys(policy.settings.enabled_chats, True)
+        enabled |= {each.chat: policy.enables(each) for each in known if each.platform == self._venue.name}
+        return [chat for chat in enabled if enabled[chat]]
 
-    def _enabled_chats(self, tx: Tx) -> dict[str, list[str]]:
-        policy = self._venue.policy
-        chats: dict[str, list[str]] = {chat: [] for chat in policy.settings.enabled_chats}
-        for conversation in conversations.every(tx):
-            if conversation.platform == self._venue.name:
-                chats[conversation.chat] = messages.threads(tx, conversation)
-                if not policy.enables(conversation):
-                    del chats[conversation.chat]
-        return chats
+    async def threads(self, chat: str) -> Sequence[str]:
+        known = await self._store.run(conversations.find, self._venue.name, chat)
+        return await self._store.run(messages.threads, known) if known else []
 
     async def speaks_in(self, chat: str) -> bool:
         policy = self._venue.policy

@@ -23,7 +23,7 @@ from ..actors.courier import Couriers
 from ..actors.registry import Registry
 from ..actors.store import conversations
 from ..actors.store.database import Store
-from ..actors.store.transaction import Tx, Worker
+from ..actors.store.transaction import Worker
 from ..actors.timekeeper import Timekeeper
 from ..actors.venue import Services, Venue
 from ..platforms.catalogue import CATALOGUE
@@ -137,10 +137,10 @@ class Tree:
             case "shared_memory" if self.services.shared_memory:
                 self.services.shared_memory.wake()
 
-    def _trim(self, tx: Tx) -> None:
+    async def _trim(self) -> None:
         for branch in list(self.branches.values()):
             if branch.link:
-                branch.link.intake.trim_all(tx)
+                await branch.link.intake.trim_all()
 
     async def _drain(self) -> None:
         with trio.move_on_after(DRAIN_SECONDS):

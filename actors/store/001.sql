@@ -30,6 +30,9 @@ CREATE TABLE messages (
     UNIQUE (conversation, id)
 );
 CREATE INDEX messages_by_expiry ON messages (expires_at);
+-- A chat's rows lie scattered over the table. These let trimming and counting leave them unread.
+CREATE INDEX messages_in_order ON messages (conversation, at) WHERE body IS NOT NULL;
+CREATE INDEX messages_of_ours ON messages (conversation, turn) WHERE turn IS NOT NULL;
 
 -- Events that an actor must act on. Handled rows stay, with no body, to catch duplicates and to answer `why`.
 CREATE TABLE inbox (

@@ -6,7 +6,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,17 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 _RETRY_SECONDS = 2
+_SLICE = 100
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "secure_delete = ON",
+    # Else each job's savepoint copies the pages that it changes to a temporary file.
+    "temp_store = MEMORY",
+    # A batch changes two or three pages for each chat in it. Both leave room for a whole one.
+    "cache_size = -16000",
+    "wal_autocheckpoint = 4000",
+)
 
 
 class StoreRefused(Exception):
@@ -84,6 +95,11 @@ class Store:
                 return await self.run(work, *args, **kwargs)
             except NotStored:
                 await trio.sleep(_RETRY_SECONDS)
+
+    async def insist_in_slices(self, work: Callable[[Tx, Sequence[T]], object], items: Sequence[T]) -> None:
+        """For a chore over many conversations. Messages are stored and acknowledged between the slices."""
+        for start in range(0, len(items), _SLICE):
+            await self.insist(work, items[start : start + _SLICE])
 
     async def offload(self, work: Callable[[], T]) -> T:
         """Run slow work that needs no SQL off the thread that acknowledges messages."""
@@ -212,7 +228,7 @@ def _open(folders: Folders, master_secret: str | None) -> tuple[Tx, ExitStack]:
             connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
             db = resources.enter_context(closing(connect(folders.database)))
             db.row_factory = sqlite3.Row
-            for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             migrate(db)
             tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media)

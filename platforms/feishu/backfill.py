@@ -94,8 +94,9 @@ class Backfill:
         """Those begun in the gap, then those lately active, then any others in sight."""
         seen = {item["message_id"]: item for item in items if item.get("thread_id")}
         new = [root for root, item in seen.items() if wire.seconds(item) > gap.start]
+        older = [r for r in dict.fromkeys([*await self._link.threads(gap.chat), *seen]) if r not in new]
         topics = []
-        for root in [*new, *[r for r in dict.fromkeys([*gap.threads, *seen]) if r not in new][:MAX_TOPICS]]:
+        for root in [*new, *older[:MAX_TOPICS]]:
             if root in seen:
                 topics.append(seen[root]["thread_id"])
                 continue

@@ -56,7 +56,7 @@ class Backfill:
         failed = []
         for gap in self._unread:
             try:
-                await self._read_chat(gap.chat, gap.threads, gap.start)
+                await self._read_chat(gap.chat, await self._link.threads(gap.chat), gap.start)
             except ApiError as error:
                 failed.append(f"{gap.chat} ({error})")
         problem = f"Cannot read what was missed in {', '.join(failed[:5])}. Is the bot a member?"

@@ -4,7 +4,7 @@ Only `overhear` runs one. On aTalk and Chips, running would spend a one-time tok
 """
 
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -65,8 +65,11 @@ class _Link:
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:
         pass
 
-    async def enabled_chats(self) -> Mapping[str, Sequence[str]]:
-        return dict.fromkeys(self._chats, ())
+    async def enabled_chats(self) -> Collection[str]:
+        return self._chats
+
+    async def threads(self, chat: str) -> Sequence[str]:
+        return ()
 
     async def speaks_in(self, chat: str) -> bool:
         return False

@@ -87,7 +87,11 @@ class RecordingLink:
 
     async def enabled_chats(self):
         await trio.lowlevel.checkpoint()
-        return self.chats
+        return list(self.chats)
+
+    async def threads(self, chat):
+        await trio.lowlevel.checkpoint()
+        return self.chats[chat]
 
     async def speaks_in(self, chat):
         await trio.lowlevel.checkpoint()
