@@ -82,7 +82,9 @@ def forwarded(wrapper: Json, items: Sequence[Json], us: Identity) -> Message:
 
 
 def seconds(item: Json, key: str = "create_time") -> float:
-    return int(item[key]) / 1000
+    if not 0 <= (milliseconds := int(item[key])) < 1e14:
+        raise ValueError("not a time")
+    return milliseconds / 1000
 
 
 def _received(message: Json, sender: Json, us: Identity) -> Message:

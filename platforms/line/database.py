@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ..mcp.wire import MALFORMED
 from ..port import Outage, Person, Unavailable
 from . import wire
 from .wire import PREFIX, Entry, Native
@@ -75,7 +76,7 @@ def _native(db: sqlite3.Connection, chat: str, message_id: str) -> Native | None
         return None
     try:
         native = wire.native(row["raw"], row["source"])
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except MALFORMED:
         return None
     quoted = _row(db, native.room or chat, native.quotes) if native.quotes else None
     return replace(native, quoted_sender=PREFIX + quoted["sender"]) if quoted else native

@@ -7,7 +7,7 @@ from typing import Any
 import trio
 
 from ..acks import stored
-from ..mcp.wire import Json, Rejected, expecting
+from ..mcp.wire import MALFORMED, Json, Rejected, expecting
 from ..nursery import open_helpers
 from ..port import Deleted, Echo, Edited, Event, Link, NeedsOperator, Unavailable
 from . import checks, database, sender, wire
@@ -77,7 +77,7 @@ class Intake:
         """One daemon may carry other platforms too."""
         try:
             entry = wire.entry(event)
-        except (AttributeError, LookupError, TypeError):
+        except MALFORMED:
             self._link.warn("malformed", "chatmux gave an event of an unknown shape, which was skipped")
             return None
         return entry if entry.chat.startswith(wire.PREFIX) else None

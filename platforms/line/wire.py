@@ -68,11 +68,17 @@ def entry(event: Json) -> Entry:
         str(message["chat_id"]),
         str(message["id"]),
         Person(str(sender.get("id") or ""), str(sender.get("display_name") or "")),
-        message["timestamp"] / 1000,
-        message["content"]["type"],
+        _seconds(message["timestamp"]),
+        str(message["content"]["type"]),
         str(message["content"].get("text") or ""),
-        (message.get("edited_at") or 0) / 1000,
+        _seconds(message.get("edited_at") or 0),
     )
+
+
+def _seconds(milliseconds: float) -> float:
+    if not 0 <= milliseconds < 1e14:
+        raise ValueError("not a time")
+    return milliseconds / 1000
 
 
 def native(raw_json: str, source: str) -> Native:

@@ -13,6 +13,8 @@ MAX_MESSAGE_BYTES = 256 * 1024 * 1024
 _METHOD_NOT_FOUND = -32601
 
 Json = dict[str, Any]
+# All that JSON of the wrong shape can raise.
+MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 class NotDelivered(Outage):
@@ -60,7 +62,7 @@ def decode(data: bytes) -> Json | None:
     """None for what is no message, such as a banner that a child process prints."""
     try:
         value = json.loads(data)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
 
@@ -83,7 +85,7 @@ def expecting(what: str) -> Iterator[None]:
     """Around code that picks an answer apart: a shape that it does not expect is the server's fault."""
     try:
         yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise NoAnswer(f"the answer to {what} is malformed ({type(error).__name__})") from None
 
 
