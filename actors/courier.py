@@ -95,9 +95,13 @@ class Couriers:
             if not await room.store.run(outbox.begin_attempt, entry.id):
                 return
             outcome = await _attempt(room, entry)
-        # Recorded even during shutdown, or the next start would have to doubt it.
-        with trio.move_on_after(1, shield=True):
+        try:
             await room.store.insist(settle, room, entry, outcome)
+        except trio.Cancelled:
+            # Recorded even during shutdown, or the next start would have to doubt it.
+            with trio.move_on_after(1, shield=True):
+                await room.store.insist(settle, room, entry, outcome)
+            raise
         await trio.sleep(capabilities.send_interval)
 
     async def _reconcile(self, room: Room, entry: Entry) -> None:
@@ -109,27 +113,35 @@ class Couriers:
 
 
 async def _attempt(room: Room, entry: Entry) -> Outcome:
-    connector, draft = room.venue.connector, entry.draft
+    draft = entry.draft
     card = draft.approval or draft.question
     post = Post(entry.id, draft.target, draft.text, card=card, turn=entry.turn, settled=draft.settled)
     if draft.replaces:
-        post = replace(post, replaces=await room.store.run(outbox.message_id, draft.replaces))
+        post = replace(post, replaces=await room.store.insist(outbox.message_id, draft.replaces))
         if not post.replaces:
             return Refused("the post that it replaces was never delivered")
     try:
         async with files.copy_for_send(room.store, draft.file) as file:
-            post = replace(post, file=file)
-            with trio.move_on_after(FILE_DEADLINE if file else connector.capabilities.send_deadline + 5):
-                if entry.state != "unsure":
-                    return await connector.send(post)
-                if isinstance(connector, Reconciles):
-                    return await connector.reconcile(post, entry.first_tried_at or entry.at)
-        return Unknown("the service did not answer in time")
+            return await _hand_over(room, entry, replace(post, file=file))
     except Unreadable:
         return Refused("its stored file is damaged")
+    except OSError as error:
+        reason = f"its file could not be copied ({error.strerror})"
+        return Unknown(reason) if entry.state == "unsure" else NotSent(reason)
+
+
+async def _hand_over(room: Room, entry: Entry, post: Post) -> Outcome:
+    connector = room.venue.connector
+    try:
+        with trio.move_on_after(FILE_DEADLINE if post.file else connector.capabilities.send_deadline + 5):
+            if entry.state != "unsure":
+                return await connector.send(post)
+            if isinstance(connector, Reconciles):
+                return await connector.reconcile(post, entry.first_tried_at or entry.at)
     except Exception as error:  # noqa: BLE001
         report(f"{room.conversation}: sending {entry.id} crashed", error)
         return Unknown("the connector crashed while sending")
+    return Unknown("the service did not answer in time")
 
 
 def settle(tx: Tx, room: Room, entry: Entry, outcome: Outcome) -> None:
@@ -173,8 +185,8 @@ def confirm(tx: Tx, room: Room, post: str, message_id: str) -> None:
     if entry is None or not entry.turn or not entry.draft.line:
         return
     draft = entry.draft
-    target = draft.target
-    line = Message(conversation.chat, message_id, US, entry.draft.line, tx.now, thread=target.thread)
+    target, at = draft.target, conversations.time_in(tx, conversation)
+    line = Message(conversation.chat, message_id, US, draft.line, at, thread=target.thread)
     if target.reply_to != target.thread:
         line = replace(line, quotes=target.reply_to)
     messages.add(

@@ -113,7 +113,7 @@ def _exchange(tx: Tx, room: Room, turn: turns.Record, session: str, answer: str)
         shorten(prompt.spoken(ask, room.name_of), tier1.MAX_QUESTION_CHARS),
         ask.author.id,
         room.name_of(ask.author),
-        tx.now,
+        conversations.time_in(tx, room.conversation),
         session,
         ask.id,
         shorten(answer, tier1.MAX_ANSWER_CHARS),

@@ -50,7 +50,7 @@ class Dispatcher:
         for turn in list(self._running.values()):
             if (answer := _answer_for(turn, item, event)) is not None and turn.open_question:
                 question, turn.open_question = turn.open_question, None
-                await room.store.run(self._note_joined, room, item, turn, "clarified")
+                await room.store.insist(self._note_joined, room, item, turn, "clarified")
                 agent.clarify(question.id, answer)
                 return True
         if isinstance(event, Choice) or item.rule == "not_addressed":
@@ -58,7 +58,7 @@ class Dispatcher:
         name, words = slash_command(event.text)
         for turn in _turns_meant(room, event, self._running.values()) if name == "steer" and words else ():
             if agent.steer(turn, f"{room.name_of(event.author)} adds: {words}"):
-                await room.store.run(self._note_joined, room, item, turn, "command")
+                await room.store.insist(self._note_joined, room, item, turn, "command")
                 return True
         return False
 

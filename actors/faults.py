@@ -4,6 +4,8 @@ import logging
 import random
 import traceback
 
+from ..crypto.keys import Unreadable
+
 log = logging.getLogger(__name__)
 
 
@@ -12,6 +14,8 @@ def report(what: str, error: BaseException) -> None:
     if isinstance(error, BaseExceptionGroup):
         for inner in error.exceptions:
             report(what, inner)
+    elif isinstance(error, Unreadable):
+        log.error("%s: %s", what, error)  # Ours names only the row or the key.
     else:
         log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 

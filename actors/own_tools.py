@@ -12,7 +12,7 @@ from .attachments import Attachments
 from .authority.gate import Gate
 from .memory import recall, tier1
 from .memory.shared import Caller
-from .store import derivations, media, memories, messages, turns
+from .store import conversations, derivations, media, memories, messages, turns
 from .store.memories import Memory
 from .store.transaction import Tx
 from .venue import Room
@@ -114,7 +114,7 @@ class OwnTools:
                 content,
                 ask.author.id,
                 room.name_of(ask.author),
-                tx.now,
+                conversations.time_in(tx, room.conversation),
                 self._session,
                 ask.id,
             )

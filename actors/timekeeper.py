@@ -1,8 +1,9 @@
 """What happens because time passes, so that a silent chat still forgets and still runs its jobs."""
 
 import logging
+import shutil
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 import trio
 
@@ -37,7 +38,7 @@ class Timekeeper:
                 expired, due = await store.insist(
                     lambda tx: (housekeeping.expire(tx), housekeeping.wake_alarmed(tx))
                 )
-                if expired or store.now() >= self._tidy_at:
+                if expired or not 0 < self._tidy_at - store.now() <= TIDY_SECONDS:
                     await self._tidy()
                 purges = await store.insist(lanes.purges_due)
                 if purges and not nursery.child_tasks:
@@ -66,6 +67,16 @@ class Timekeeper:
             await store.insist(housekeeping.drop_old_records)
             in_use = await store.insist(media.files_in_use)
             await store.offload(lambda: self._remove_stray_files(in_use))
+            cleared = await store.insist(conversations.epochs_of_cleared)
+            await store.offload(lambda: self._remove_old_workspaces(cleared))
+
+    def _remove_old_workspaces(self, epochs: Mapping[int, int]) -> None:
+        """A crash may have cut a clear short, or a tool that was still running may have written since."""
+        for conversation, epoch in epochs.items():
+            for earlier in range(1, epoch):
+                shutil.rmtree(
+                    self._services.store.folders.workspace(conversation, earlier), ignore_errors=True
+                )
 
     def _remove_stray_files(self, in_use: set[str]) -> None:
         for path in self._services.store.folders.media.iterdir():

@@ -9,7 +9,8 @@ from ..actors.store import conversations, messages
 from ..actors.store import state as saved_state
 from ..actors.store.transaction import Tx
 from ..actors.venue import Room, Venue
-from ..platforms.port import Event, Person, Target
+from ..crypto.keys import Unreadable
+from ..platforms.port import Event, NeedsOperator, Person, Target
 from .supervisor import Health
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,13 @@ class VenueLink:
         return self.intake.submit(events, state)
 
     async def load(self, prefix: str) -> dict[str, Any]:
-        return await self._store.run(saved_state.load, self._venue.name, prefix)
+        try:
+            return await self._store.run(saved_state.load, self._venue.name, prefix)
+        except Unreadable as damage:
+            # Not skipped: it may be all that stands between us and a second send.
+            raise NeedsOperator(
+                f"{damage}. For a cursor, run `troupe cursor reset`; else restore a backup"
+            ) from None
 
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:
         await self._store.run(saved_state.save, self._venue.name, state, keep_for)

@@ -1,11 +1,12 @@
 """Commands that make a chat forget, and that switch it off and on."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import trio
 
-from ...platforms.port import Message, Target
+from ...platforms.port import Message, NotStored, Target
 from ..delivery import recording_notice
 from ..memory import forgetting
 from ..store import housekeeping, lanes, memories
@@ -70,7 +71,8 @@ async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
     with trio.move_on_after(_STOP_WAIT_SECONDS):
         for turn_over in stopping:
             await turn_over.wait()
-    await room.store.run_between_commits(housekeeping.empty_log)
+    with suppress(NotStored):  # The timekeeper tries again.
+        await room.store.run_between_commits(housekeeping.empty_log)
     await purge(room.services)
     left = [room.phrase("left_chat"), room.phrase("left_logs")]
     if room.settings.profile_memory:

@@ -53,11 +53,11 @@ def add(tx: Tx, conversation: Conversation, approval: Approval) -> None:
 
 
 def unsettled(tx: Tx, conversation: Conversation) -> dict[str, Approval]:
-    """Those that are pending, or approved and not yet used."""
+    """Those that are pending, or approved and not yet used. One that cannot be read is cancelled."""
     rows = tx.all(
         "SELECT * FROM approvals WHERE conversation = ? AND body IS NOT NULL ORDER BY rowid", conversation.id
     )
-    return {
+    found = {
         row["id"]: Approval(
             row["id"],
             row["turn"],
@@ -70,6 +70,9 @@ def unsettled(tx: Tx, conversation: Conversation) -> dict[str, Approval]:
         )
         for row, call in tx.open_all(conversation, "approvals", rows, Parked)
     }
+    for damaged in {row["id"] for row in rows} - found.keys():
+        end(tx, damaged, "cancelled")
+    return found
 
 
 def state_of(tx: Tx, conversation: Conversation, approval: str) -> str | None:

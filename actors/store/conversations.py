@@ -4,10 +4,11 @@ from functools import partial
 
 from .transaction import Conversation, Tx
 
-# Everything that a clear takes along. The ledger and the day's usage stay.
-_CLEARED_TABLES = ("messages", "media", "memories", "derivations", "jobs", "grants", "state")
+# What a clear takes along with the messages. The ledger and the day's usage stay.
+_CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state")
 # These keep their rows, without bodies and in a final state.
 _EMPTIED_TABLES = {"inbox": "done", "turns": "stopped", "outbox": "dropped", "approvals": "cancelled"}
+_MAX_SKEW_SECONDS = 3600
 
 
 def get(tx: Tx, conversation: int) -> Conversation:
@@ -48,6 +49,8 @@ def update(tx: Tx, conversation: Conversation, **columns: object) -> Conversatio
 def start_epoch(tx: Tx, conversation: Conversation, cleared_at: float) -> Conversation:
     """Drop all that was sealed, and destroy the key so that stray copies are unreadable too."""
     tx.require_current(conversation)
+    # What marks a message as deleted stays, since a late copy may have been said after the clear.
+    tx.run("DELETE FROM messages WHERE conversation = ? AND body IS NOT NULL", conversation.id)
     for table in _CLEARED_TABLES:
         tx.run(f"DELETE FROM {table} WHERE conversation = ?", conversation.id)
     for table, ended in _EMPTIED_TABLES.items():
@@ -59,6 +62,16 @@ def start_epoch(tx: Tx, conversation: Conversation, cleared_at: float) -> Conver
     tx.run("UPDATE turns SET given = NULL WHERE conversation = ?", conversation.id)
     tx.after_commit.append(partial(tx.keyring.destroy, conversation.key_name))
     return update(tx, conversation, epoch=conversation.epoch + 1, cleared_at=cleared_at)
+
+
+def epochs_of_cleared(tx: Tx) -> dict[int, int]:
+    return {row["id"]: row["epoch"] for row in tx.all("SELECT id, epoch FROM conversations WHERE epoch > 1")}
+
+
+def time_in(tx: Tx, conversation: Conversation) -> float:
+    """When something that we make now was made: after all that was said, even if our clock is slow."""
+    query = "SELECT max(at) FROM messages WHERE conversation = ? AND at < ?"
+    return float(max(tx.now, tx.value(query, conversation.id, tx.now + _MAX_SKEW_SECONDS) or 0))
 
 
 def with_work(tx: Tx, platform: str) -> list[int]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from ...platforms.port import Deleted, Echo, Edited, Event
+from ...platforms.port import Deleted, Echo, Edited, Event, Message
 from .transaction import Conversation, Tx
 
 MAX_CRASHES = 3
@@ -62,9 +62,15 @@ def read(tx: Tx, conversation: Conversation, seq: int) -> Item:
     return Item(seq, tx.open(conversation, "inbox", row["id"], row["body"], _KINDS[row["kind"]]), row["rule"])
 
 
-def waiting_after(tx: Tx, conversation: Conversation, seq: int) -> list[Item]:
-    query = "SELECT seq FROM inbox WHERE conversation = ? AND state = 'waiting' AND seq > ? ORDER BY seq"
-    return [read(tx, conversation, later) for later in tx.column(query, conversation.id, seq)]
+def waiting_after(tx: Tx, conversation: Conversation, seq: int, at: float = 0) -> list[Item]:
+    """Without messages that were said by `at`, and only came later."""
+    query = "SELECT * FROM inbox WHERE conversation = ? AND state = 'waiting' AND seq > ? ORDER BY seq"
+    return [
+        Item(row["seq"], event, row["rule"])
+        for row in tx.all(query, conversation.id, seq)
+        for _, event in tx.open_all(conversation, "inbox", [row], _KINDS[row["kind"]])
+        if not (isinstance(event, Message) and event.at <= at)
+    ]
 
 
 def put_back(tx: Tx, conversation: Conversation, item: Item) -> None:

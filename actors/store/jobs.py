@@ -31,11 +31,16 @@ def add(tx: Tx, conversation: Conversation, job: Job) -> bool:
 
 
 def every(tx: Tx, conversation: Conversation) -> dict[str, Job]:
+    """One that cannot be read is paused, or its alarm would ring for ever."""
     rows = tx.all("SELECT * FROM jobs WHERE conversation = ? ORDER BY rowid", conversation.id)
-    return {
+    found = {
         row["id"]: Job(row["id"], row["state"], row["next_run"], task)
         for row, task in tx.open_all(conversation, "jobs", rows, Task)
     }
+    for row in rows:
+        if row["id"] not in found and row["state"] == "active":
+            update(tx, row["id"], "paused", row["next_run"])
+    return found
 
 
 def update(tx: Tx, job: str, state: str, next_run: float) -> None:

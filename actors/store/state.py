@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...crypto.keys import STORE_KEY
+from ...crypto.keys import STORE_KEY, Unreadable
 from ...platforms.port import ChatContent
 from . import conversations
 from .transaction import Tx
@@ -32,7 +32,8 @@ def save(tx: Tx, platform: str, state: Mapping[str, Any], keep_for: float | None
         )
 
 
-def load(tx: Tx, platform: str, prefix: str) -> dict[str, Any]:
+def load(tx: Tx, platform: str, prefix: str, if_damaged: str | None = None) -> dict[str, Any]:
+    """A damaged row gives `if_damaged`, or without that raises `Unreadable`."""
     rows = tx.all(
         """SELECT key, body, conversation FROM state
            WHERE platform = ?1 AND key >= ?2 AND key < ?2 || char(1114111)
@@ -43,6 +44,11 @@ def load(tx: Tx, platform: str, prefix: str) -> dict[str, Any]:
     )
     state = {}
     for name, body, conversation in rows:
-        key = tx.keyring.get(conversations.get(tx, conversation).key_name if conversation else STORE_KEY)
-        state[name] = json.loads(key.open(body, f"state row {platform}/{name}"))
+        try:
+            key = tx.keyring.get(conversations.get(tx, conversation).key_name if conversation else STORE_KEY)
+            state[name] = json.loads(key.open(body, f"state row {platform}/{name}"))
+        except Unreadable:
+            if if_damaged is None:
+                raise
+            state[name] = if_damaged
     return state

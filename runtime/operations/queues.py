@@ -72,7 +72,7 @@ async def saved(site: Site, platform: str, prefix: str) -> dict[str, Any]:
 @inquiry
 async def cursors(site: Site) -> dict[str, dict[str, Any]]:
     return await site.store.run(
-        lambda tx: {name: state.load(tx, name, CURSOR_PREFIX) for name in site.config.platforms}
+        lambda tx: {name: state.load(tx, name, CURSOR_PREFIX, "damaged") for name in site.config.platforms}
     )
 
 
