@@ -22,6 +22,7 @@ from .memory import tier1
 from .progress import Reporter
 from .registry import Doorbell
 from .store import inbox, media, turns
+from .store.approvals import unsettled
 from .store.transaction import Cleared, Tx
 from .turn import Turn
 from .venue import Room, Services
@@ -118,7 +119,9 @@ class _Actor:
                 turns.end(tx, turn.id, "refused", "the chat is no longer enabled and active")
         wanted = media.every(tx, room.conversation, "wanted")
         overfull = room.active and tier1.is_overfull(tx, room)
-        return _Work(room, turns.unfinished(tx, room.conversation), wanted, overfull)
+        unfinished = turns.unfinished(tx, room.conversation)
+        _cancel_lapsed_approvals(tx, room, unfinished)
+        return _Work(room, unfinished, wanted, overfull)
 
     def _align(self, work: _Work) -> list[trio.Event]:
         """Returns an event for each turn that it halted, set when that turn is over."""
@@ -169,3 +172,11 @@ class _Actor:
                 report(f"conversation {self._id}: {what} crashed", error)
 
         self._nursery.start_soon(guarded)
+
+
+def _cancel_lapsed_approvals(tx: Tx, room: Room, unfinished: list[turns.Record]) -> None:
+    """One whose turn ended before its call began can never run, and would swallow the same request again."""
+    carried = {turn.question.approval for turn in unfinished}
+    for approval in unsettled(tx, room.conversation).values():
+        if approval.state == "approved" and approval.id not in carried:
+            approvals.close(tx, room, approval, "cancelled")
