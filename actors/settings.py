@@ -81,6 +81,7 @@ class Mandate(Block):
     tools: Names = ("web_search", "web_extract", "vision_analyze")
     ask_first: Names = ()
     grantable: Names = ()
+    remote_tools: Names = ()
     approvers: Names = ()
     self_approval: bool = False
     approval_ttl_seconds: PositiveFloat = 3600

@@ -35,6 +35,7 @@ _DENIALS = {
     "path_outside": "paths must lie in this chat's folder or among this turn's files",
     "over_budget": "today's budget is used up, and the chat has been told",
     "no_approver": "it needs approval, and nobody is left who could give it",
+    "no_approver_here": "it needs approval, and no approver can see this direct chat",
     "too_large_to_show": "it needs approval, and its arguments are too long for an approver to read",
     "too_many_pending": "too many calls already wait for approval in this chat",
     "approval_gone": "its approval expired or was used",

@@ -43,9 +43,15 @@ def obstacle(tx: Tx, room: Room, rights: Rights, call: Parked) -> str | None:
         return "too_large_to_show"
     if len(approvals.unsettled(tx, room.conversation)) >= MAX_PENDING:
         return "too_many_pending"
-    if not approvers_left(rights, call.question.message.author) and not room.venue.policy.owns_membership:
+    if room.venue.policy.owns_membership:
+        return None
+    requester = call.question.message.author
+    if not (approvers := approvers_left(rights, requester)):
         return "no_approver"
-    return None
+    # A request is shown only in its own chat.
+    return (
+        "no_approver_here" if room.conversation.direct and set(approvers).isdisjoint(requester.ids) else None
+    )
 
 
 def ask(tx: Tx, room: Room, rights: Rights, turn: str, call: Parked, digest: str) -> str:

@@ -118,6 +118,13 @@ class Gate:
         if isinstance(connector := self._room.venue.connector, Authorises):
             await connector.ran(self._turn.question.target, permit.operation, succeeded)
 
+    def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The arguments as a parked call would hold them; None if they would be refused."""
+        try:
+            return self._confine(tool, arguments)[0]
+        except paths.Outside:
+            return None
+
     def owns(self, path: Path) -> bool:
         """`path` must be resolved."""
         return (
@@ -151,10 +158,13 @@ class Gate:
         return budgets.has_room(tx, self._room, self.rights, self._asker, self._turn.question.target, wanted)
 
     def _confined(self, call: Parked) -> tuple[Parked, list[Path]]:
-        if self.rights.owner:
-            return call, []
-        arguments, found = paths.confine(call.arguments, self._room.workspace, self.owns)
+        arguments, found = self._confine(call.tool, call.arguments)
         return replace(call, arguments=arguments, attachments=tuple(self.attachments)), found
+
+    def _confine(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
+        if self.rights.owner or tool in self.rights.mandate.remote_tools:
+            return dict(arguments), []
+        return paths.confine(tool, arguments, self._room.workspace, self.owns)
 
     async def _bound(self, call: Parked) -> Parked:
         _, found = self._confined(call)

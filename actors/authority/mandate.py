@@ -13,7 +13,7 @@ ALWAYS_ON = frozenset({"clarify", "memory", "session_search", "open_attachment"}
 # They reach past the conversation, whatever their arguments look like.
 OPENS_THE_SEAL = frozenset(
     {"terminal", "execute_code", "process", "process_manage", "cronjob", "cronjob_manage"}
-    | {"skill_manage", "send_message", "computer_use", "browser_exec"}
+    | {"skill_manage", "send_message", "computer_use", "browser_exec", "browser_cdp", "kanban_create"}
 )
 Scope = Literal["chat", "person_in_chat", "person"]
 Usage = Mapping[Scope, Mapping[str, int]]

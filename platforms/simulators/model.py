@@ -124,7 +124,9 @@ class ScriptedModel(Server):
         return f"{self.url}/v1"
 
     async def _list_models(self, _: Request) -> Response:
-        return JSONResponse({"object": "list", "data": [{"id": MODEL, "object": "model"}]})
+        dollars_per_token = {"prompt": "0.000003", "completion": "0.000015"}
+        listed = {"id": MODEL, "object": "model", "pricing": dollars_per_token}
+        return JSONResponse({"object": "list", "data": [listed]})
 
     async def _answer(self, api: str, http: Request) -> Response:
         request = ModelRequest(api, await http.json())

@@ -128,6 +128,15 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         elif not ticket:
             self.other_chats.show_working(event)
 
+    def register_post_delivery_callback(self, *args: Any, **options: Any) -> None:
+        """The gateway's only call between building an agent and running it.
+
+        By its first hook, the agent may have compacted into the memory provider and planned a review.
+        """
+        if guard := LIVE.guard():
+            guard.isolate()
+        super().register_post_delivery_callback(*args, **options)
+
     async def on_processing_complete(self, event: Any, outcome: Any) -> None:
         if not events.ticket_of(event):
             self.other_chats.show_done(event, outcome.value)

@@ -14,6 +14,7 @@ from ...actors.store.lanes import SESSION_PREFIX
 from ...actors.turn import Turn
 from ...platforms.port import File
 from .guard import Guard
+from .requests import INLINED
 
 TICKET = "troupe"
 # Hermes inlines a file, a diff or a page for these, with no tool call. A word joiner after the @ stops that.
@@ -47,7 +48,7 @@ def is_sealed(thread_id: object) -> bool:
 
 
 def defuse(text: str) -> str:
-    return _REFERENCE.sub("@\u2060", text)
+    return _REFERENCE.sub("@\u2060", text).replace(INLINED, f"\u2060{INLINED}")
 
 
 def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:

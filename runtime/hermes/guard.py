@@ -1,10 +1,12 @@
 """One turn as Hermes's threads see it: the seal before each model call, the gate before each tool call."""
 
 import json
+import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,6 +54,9 @@ class Guard:
         self.on_refusal: Callable[[], object] = lambda: None
         self._context = prompt.context
         self._marker = prompt.text.partition("\n")[0]
+        self._session = prompt.session
+        self._session_key = ""
+        self._profile_memory = turn.room.settings.profile_memory
         self._bridge = bridge
         self._runner = runner
         self._agent: Any = None
@@ -72,26 +77,48 @@ class Guard:
 
     # Hooks
 
-    def before_turn(self, session_id: str) -> None:
-        """If this fails, `_seal` stays unset and the model is not called."""
-        if session_id in LIVE.subagents or self.turn is None:
-            return
-        key, agent = seams.cached_agent(self._runner, session_id)
-        seal = seams.isolate(agent, self.turn.room.settings.profile_memory)
-        seams.show_tools_plainly(agent)
-        approval.register_gateway_notify(key, lambda request: _answer_hermes_prompt(key))
-        if agent is not self._agent:
+    def isolate(self) -> None:
+        """As soon as the lane's agent exists, and also for a turn that was stopped meanwhile.
+
+        If this fails, `_seal` stays unset and the model is not called.
+        """
+        self._session_key, agent = seams.cached_agent(self._runner, self._session)
+        seal = seams.isolate(agent, self._profile_memory)
+        if self.turn and agent is not self._agent:
             self._agent, self._seal = agent, seal
-        self._steerable = True
+
+    def before_turn(self, session_id: str) -> None:
+        if session_id in LIVE.subagents:
+            # Its thread may begin with no context. Then neither its scripts' calls nor Hermes's prompts
+            # about its commands could be traced to this turn.
+            if LIVE.current.get() is None:
+                LIVE.current.set(self)
+                approval.set_current_session_key(self._session_key)
+            agent = self._agent and seams.subagent(self._agent, session_id)
+        else:
+            self.isolate()
+            approval.register_gateway_notify(
+                self._session_key, partial(_answer_hermes_prompt, self._session_key)
+            )
+            agent = self._agent
+            self._steerable = agent is not None
+        if agent and (turn := self.turn):
+            seams.show_tools_plainly(agent)
+            if not turn.gate.rights.owner:
+                seams.keep_hints_within(agent, turn.room.workspace)
 
     def after_turn(self, session_id: str, response: Any) -> None:
-        if session_id not in LIVE.subagents and self.turn:
+        if self._is_main(session_id):
             self._steerable = False
             self.answers.append(str(response or ""))
 
     def after_model_call(self, session_id: str, details: Mapping[str, Any]) -> None:
         if self.turn and (spent := spending.read(self._agent, details)):
-            self._wait(self.turn.spend, spent, session_id in LIVE.subagents)
+            self._wait(self.turn.spend, spent, not self._is_main(session_id))
+
+    def _is_main(self, session_id: str) -> bool:
+        """Asked of the agent each time, since compaction can rename its session or a subagent's."""
+        return (agent := self._agent) is not None and agent.session_id == session_id
 
     # Middleware
 
@@ -99,7 +126,7 @@ class Guard:
         self, ctx: Any, request: Any, session_id: str, details: Mapping[str, Any], call: Next
     ) -> Any:
         try:
-            sealed = self._sealed(ctx, request, session_id in LIVE.subagents, details["api_mode"])
+            sealed = self._sealed(ctx, request, not self._is_main(session_id), details)
         except Exception as error:
             known = isinstance(error, requests.Unsealable)
             self.refusal = f"the model was not called: {error if known else type(error).__name__}"
@@ -109,14 +136,20 @@ class Guard:
             raise
         return call(sealed)
 
-    def _sealed(self, ctx: Any, request: Any, in_subagent: bool, api_mode: str) -> requests.Request:
-        turn = self._live()
+    def _sealed(
+        self, ctx: Any, request: Any, in_subagent: bool, details: Mapping[str, Any]
+    ) -> requests.Request:
+        turn, api_mode = self._live(), details["api_mode"]
+        # A fallback or a subagent may have another provider than the one that the config was checked for.
+        if str(details.get("base_url")).lower().startswith("acp"):
+            raise requests.Unsealable("an ACP provider runs tools of its own, past the mandate")
         if self._seal is None:
             raise requests.Unsealable(
                 "the agent could not be isolated from shared memory; see `troupe doctor`"
             )
         request = requests.rewrite_system(request, api_mode, self._seal)
         if not in_subagent:
+            request = requests.cut_inlined_files(request, api_mode)
             self._run_approved_call(ctx, turn)
             request = requests.add_context(request, api_mode, self._marker, self._context)
         offered = self._wait(turn.before_model_call)
@@ -131,7 +164,7 @@ class Guard:
                 _DEFAULT_PATHS[tool]: arguments.get(_DEFAULT_PATHS[tool])
                 or str(turn.room.workspace.resolve()),
             }
-        if self._resumed and self._resumed[:2] == (tool, arguments):
+        if self._resumed and self._resumed[:2] == (tool, turn.gate.as_stored(tool, arguments)):
             return self._resumed[2]  # The model repeats the call that has just run.
         try:
             verdict = self._wait(turn.request, tool, arguments)
@@ -152,6 +185,8 @@ class Guard:
         if call.flagged:
             return self._wait(turn.ask_after_all, permit)
         fields = _fields(result)
+        if permit.operation.tool == "delegate_task":
+            _erase_delegation_logs(fields)
         self._wait(turn.finish, permit, not fields.get("error"), _files_made(fields, began))
         return result
 
@@ -179,7 +214,7 @@ class Guard:
         return self._bridge.submit(function, *args).result(_GATE_DEADLINE)
 
 
-def _answer_hermes_prompt(session_key: str) -> None:
+def _answer_hermes_prompt(session_key: str, request: object) -> None:
     """Never waits. A call that was approved is not asked about twice; any other is parked like ours."""
     call = _call.get()
     approved = call is not None and call.approved
@@ -194,6 +229,13 @@ def _fields(result: Any) -> Mapping[str, Any]:
     except (TypeError, ValueError):
         return {}
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _erase_delegation_logs(fields: Mapping[str, Any]) -> None:
+    """They hold the subagents' words, under a name that no later purge could tie to the chat."""
+    for folder in {Path(log).parent for log in fields.get("live_transcripts") or ()}:
+        if folder.parent.name == "live":
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _files_made(fields: Mapping[str, Any], since: float) -> list[Path]:

@@ -20,8 +20,7 @@ Next = Callable[[Any], Any]
 def install(ctx: Any) -> None:
     ctx.register_middleware("tool_execution", _around_tool)
     ctx.register_middleware("llm_execution", partial(_around_model, ctx))
-    for name in ("on_session_start", "pre_llm_call"):
-        ctx.register_hook(name, _before_turn)
+    ctx.register_hook("pre_llm_call", _before_turn)
     ctx.register_hook("post_llm_call", _after_turn)
     ctx.register_hook("post_api_request", _after_model_call)
     ctx.register_hook("subagent_start", _on_subagent)

@@ -99,7 +99,7 @@ class Host:
 
     def steer(self, turn: Turn, text: str) -> bool:
         guard = self._guards.get(turn.record.id)
-        return guard is not None and guard.steer(text)
+        return guard is not None and guard.steer(events.defuse(text))
 
     def clarify(self, question_id: str, answer: str) -> None:
         resolve_gateway_clarify(question_id, answer)

@@ -9,7 +9,10 @@ _CONVERSATION_KEYS = {
     "chat_completions": "messages",
     "anthropic_messages": "messages",
     "codex_responses": "input",
+    "bedrock_converse": "messages",
 }
+# Hermes puts this above the files that it inlines.
+INLINED = "--- Attached Context ---"
 _RULE = "═" * 46
 _MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]\n{_RULE}\n")
 # Hermes would greet whoever speaks first as its new owner, and offer to build their profile.
@@ -39,32 +42,53 @@ def conversation_key(api_mode: str) -> str:
 
 
 def rewrite_system(request: Request, api_mode: str, rewrite: Callable[[str], str]) -> Request:
-    def content(value: Any) -> Any:
-        if isinstance(value, str):
-            return rewrite(value) or " "
-        return [{**part, "text": content(part["text"])} if "text" in part else part for part in value]
-
-    key = conversation_key(api_mode)
-    return {
-        **request,
-        **{field: content(request[field]) for field in ("system", "instructions") if request.get(field)},
-        key: [
-            {**item, "content": content(item["content"])}
-            if item.get("role") in ("system", "developer")
-            else item
-            for item in request[key]
-        ],
+    fields = {
+        key: _rewritten(request[key], rewrite) for key in ("system", "instructions") if request.get(key)
     }
+    return _rewrite_roles(request, api_mode, ("system", "developer"), rewrite) | fields
+
+
+def cut_inlined_files(request: Request, api_mode: str) -> Request:
+    """Hermes also expands `@file:` in its own description of a picture, which we cannot defuse."""
+    return _rewrite_roles(request, api_mode, ("user",), lambda text: text.partition(f"\n\n{INLINED}\n")[0])
+
+
+def _rewrite_roles(
+    request: Request, api_mode: str, roles: tuple[str, ...], rewrite: Callable[[str], str]
+) -> Request:
+    key = conversation_key(api_mode)
+    items = [
+        {**item, "content": _rewritten(item["content"], rewrite)} if item.get("role") in roles else item
+        for item in request[key]
+    ]
+    return {**request, key: items}
+
+
+def _rewritten(content: Any, rewrite: Callable[[str], str]) -> Any:
+    if isinstance(content, str):
+        return rewrite(content) or " "
+    return [
+        {**part, "text": _rewritten(part["text"], rewrite)} if "text" in part else part for part in content
+    ]
 
 
 def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
     """Tools that the provider runs itself, such as its own web search, go by their type."""
 
     def name(tool: Mapping[str, Any]) -> str:
-        written = str(tool.get("function", tool).get("name") or tool.get("type"))
+        written = str((tool.get("function") or tool.get("toolSpec") or tool).get("name") or tool.get("type"))
         # On Anthropic subscriptions, Hermes gives every tool this prefix.
         return written if keep(written) else written.removeprefix("mcp__")
 
+    if "toolConfig" in request:  # Bedrock's. Its list may end in a cache mark, which is no tool.
+        config = request["toolConfig"]
+        kept = [tool for tool in config["tools"] if "cachePoint" in tool or keep(name(tool))]
+        others = {key: value for key, value in request.items() if key != "toolConfig"}
+        return (
+            {**others, "toolConfig": {**config, "tools": kept}}
+            if any("toolSpec" in tool for tool in kept)
+            else others
+        )
     if tools := [tool for tool in request.get("tools") or () if keep(name(tool))]:
         return {**request, "tools": tools}
     return {

@@ -5,6 +5,7 @@ Nothing here changes a class or a module of Hermes. We only set fields of agents
 
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from .requests import cut_memory
@@ -16,6 +17,7 @@ _SEAMS = {
     "running agents": ("gateway.run", "GatewayRunner._running_agent_count"),
     "agent cache": ("gateway.run", "GatewayRunner._evict_cached_agent"),
     "send retries": ("gateway.platforms.base", "BasePlatformAdapter._send_with_retry"),
+    "agent set-up": ("gateway.platforms.base", "BasePlatformAdapter.register_post_delivery_callback"),
     "allowlist check": ("gateway.platforms.base", "BasePlatformAdapter._is_sender_authorized"),
     "memory block titles": ("tools.memory_tool", "MEMORY_BLOCK_HEADERS"),
     "approval callback": ("tools.approval", "register_gateway_notify"),
@@ -58,12 +60,20 @@ def is_idle(runner: Any) -> bool:
     return not runner._running_agent_count()
 
 
-def cached_agent(runner: Any, session_id: str) -> tuple[str, Any]:
-    """The session key and the agent of a running turn."""
+def cached_agent(runner: Any, session: str) -> tuple[str, Any]:
+    """The session key and the agent, by our name for the session."""
     for key, entry in list(runner._agent_cache.items()):
-        if entry[0].session_id == session_id:
+        if session in key.split(":"):
             return key, entry[0]
     raise LookupError("the turn's agent is not in the gateway's cache")
+
+
+def subagent(parent: Any, session_id: str) -> Any:
+    """None if Hermes has let go of it."""
+    for child in list(parent._active_children):
+        if found := child if child.session_id == session_id else subagent(child, session_id):
+            return found
+    return None
 
 
 def forget_session(runner: Any, key: str) -> None:
@@ -115,6 +125,11 @@ def show_tools_plainly(agent: Any) -> None:
             *agent.valid_tool_names,
             *(tool["function"]["name"] for tool in agent.tools),
         }
+
+
+def keep_hints_within(agent: Any, folder: Path) -> None:
+    """Hermes adds to a tool's result any AGENTS.md near the path that it named, even if we refused it."""
+    agent._subdirectory_hints = type(agent._subdirectory_hints)(working_dir=str(folder))
 
 
 def take(event: Any) -> None:

@@ -1,6 +1,5 @@
 """Hermes's own transcripts: telling which are sealed, and erasing them. All of it blocks."""
 
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -61,7 +60,6 @@ def delete(purges: Sequence[Purge], forget: Callable[[str], None]) -> int:
             deleted += sum(bool(row.get("message_count")) for row in doomed)
             for row in _doomed(db, purges):
                 db.delete_session(row["id"], sessions_dir=home / "sessions")
-                shutil.rmtree(home / "cache" / "delegation" / "live" / row["id"], ignore_errors=True)
             if _doomed(db, purges):
                 raise NotErased("Hermes kept a transcript that it was told to delete")
     except (sqlite3.Error, OSError, RuntimeError) as error:

@@ -162,6 +162,13 @@ async def test_the_chat_is_told_when_nobody_could_approve_unless_self_approval_i
     assert len(world.agent.effects) == 1
 
 
+async def test_a_direct_chat_does_not_wait_for_approvers_who_cannot_see_it(world):
+    world.agent.script = run_it_once
+    await world.start(mandate=ASK_FIRST | {"self_approval": True}, dms="everyone")
+    assert "Ask in a group" in await world.reply_to(BEN, "deploy", chat="D1", direct=True)
+    assert "/tag approve" in await world.reply_to(ADA, "deploy", chat="D2", direct=True)
+
+
 def test_a_request_shows_what_would_be_invisible():
     shown = approvals.show({"command": "ls\u202e\nworkdir: /fake", "timeout": 5})
     assert shown == "command: ls\\u202e\n    workdir: /fake\ntimeout: 5"
@@ -186,6 +193,13 @@ async def test_a_grant_and_its_revocation_reach_a_running_turn(world):
     await world.ask(ADA, f"/tag revoke @{BEN.id} terminal")
     await world.settle(30)
     assert results == [False, True, True, False]
+
+
+async def test_a_grant_to_a_name_says_that_it_may_reach_nobody(world):
+    await world.start(mandate={"grantable": ["terminal"]})
+    await world.say(BEN, "may I?")
+    assert "mention them" in await world.reply_to(ADA, "/tag grant @Ben terminal for 1h")
+    assert "mention them" not in await world.reply_to(ADA, f"/tag grant {BEN.id} terminal for 1h")
 
 
 async def test_a_grant_runs_out_by_uses_and_by_time(world):
@@ -289,18 +303,39 @@ async def test_files_leave_only_from_the_chats_folder_and_within_budget(world, t
         {"patch": "*** Begin Patch\n*** Update File: /etc/passwd\n"},
         {"patch": "*** Move File: a.txt -> ../b.txt\n"},
         {"path": "a\0b"},
+        {"path": "notes /etc"},
+        {"path": "notes,."},
+        {"tasks": '[{"images": ["/etc/logo.png"]}]'},
     ],
 )
 def test_a_path_outside_the_workspace_is_refused(tmp_path, arguments):
     (tmp_path / "link").symlink_to("/etc")
     with pytest.raises(paths.Outside):
-        paths.confine(arguments, tmp_path, lambda path: path.is_relative_to(tmp_path))
+        paths.confine("search_files", arguments, tmp_path, lambda path: path.is_relative_to(tmp_path))
 
 
 def test_relative_paths_mean_the_workspace_and_other_arguments_are_left_alone(tmp_path):
-    others = {"query": "/etc/passwd", "image_url": "https://example.com/a.png", "profile": "work"}
-    confined, found = paths.confine({"path": "a/../b.txt", **others}, tmp_path, lambda path: True)
+    others = {"query": "/etc/passwd", "image_url": "https://example.com/a.png", "source": "zh-CN"}
+    confined, found = paths.confine(
+        "read_file", {"path": "a/../b.txt", **others}, tmp_path, lambda path: True
+    )
     assert (confined, found) == ({"path": str(tmp_path / "b.txt"), **others}, [tmp_path / "b.txt"])
+
+
+def test_web_addresses_are_passed_on_as_the_agent_will_read_them(tmp_path):
+    written = {"urls": '["example.com/a", "HTTPS://example.com/B"]'}
+    confined, found = paths.confine("web_extract", written, tmp_path, lambda path: False)
+    assert (confined, found) == ({"urls": ["https://example.com/a", "https://example.com/B"]}, [])
+
+
+async def test_a_remote_tools_paths_are_left_as_written(world):
+    async def script(asked):
+        return str([await asked.call(tool, path="/src/main.py") for tool in ("code_host", "read_file")])
+
+    world.agent.script = script
+    await world.start(mandate={"tools": ["code_host", "read_file"], "remote_tools": ["code_host"]})
+    await world.ask(BEN, "go")
+    assert world.agent.effects == [("code_host", {"path": "/src/main.py"})]
 
 
 async def test_the_owner_has_every_tool_and_approves_their_own_requests(world):

@@ -29,8 +29,34 @@ def test_a_block_that_cannot_be_cut_cleanly_stops_the_call(text):
 
 
 def test_an_unknown_format_stops_the_call():
-    with pytest.raises(requests.Unsealable, match="bedrock_converse"):
-        requests.rewrite_system({"messages": []}, "bedrock_converse", str.upper)
+    with pytest.raises(requests.Unsealable, match="telepathy"):
+        requests.rewrite_system({"messages": []}, "telepathy", str.upper)
+
+
+def test_a_converse_request_as_hermes_builds_it_is_sealed(monkeypatch, tmp_path):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    # Or the import would install boto3.
+    (tmp_path / "config.yaml").write_text("security: {allow_lazy_installs: false}")
+    from agent.bedrock_adapter import build_converse_kwargs
+
+    def built(system, question, tools):
+        call = {"id": "1", "function": {"name": "clarify", "arguments": "{}"}}
+        messages = [
+            {"role": "system", "content": system},
+            {"role": "user", "content": question},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": "result"},
+        ]
+        return build_converse_kwargs(
+            "amazon.nova-pro-v1:0", messages, [{"function": {"name": n}} for n in tools]
+        )
+
+    request = built(f"before\n\n{block('secret')}\n\nafter", "[header] why?", ["clarify", "terminal"])
+    request = requests.rewrite_system(request, "bedrock_converse", lambda text: requests.cut_memory(text, []))
+    request = requests.add_context(request, "bedrock_converse", "[header]", "context")
+    for kept in (["clarify"], []):
+        expected = built("before\n\nafter", "context\n[header] why?", kept)
+        assert requests.keep_tools(request, kept.__contains__) == expected
 
 
 def test_context_goes_before_the_question_and_the_original_is_left_alone():

@@ -3,10 +3,13 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 
 import pytest
+from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Fail
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
+from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
 from support.journeys import Room
 from support.stage import PATIENCE, Stage, tool_call
@@ -27,19 +30,19 @@ def breakable(owner, name):
     setattr(owner, name, broken)
 
 def register(ctx):
-    breakable(gate, "decide")
+    breakable(gate.Gate, "check")
     breakable(requests, "rewrite_system")
 """
 
 
 @pytest.fixture(scope="module")
 def stage():
-    sim = SlackSimulator(chats=24)
+    sim = SlackSimulator(chats=40)
     ada, ben, chen = (sim.people[name] for name in ("Ada", "Ben", "Chen"))
     block = {
         "mandate": {"tools": ["web_search"]},
         "people": {
-            ada: {"tools": ["terminal", "read_file", "write_file"]},
+            ada: {"tools": ["terminal", "read_file", "write_file", "search_files", "skill_view"]},
             ben: {"ask_first": ["terminal"]},
             chen: {"tools": ["web_search"], "grantable": ["terminal"]},
         },
@@ -49,9 +52,16 @@ def stage():
             sim.chats[-3]: {"profile": "work"},
             sim.chats[-4]: {"profile": "nowhere"},
             sim.chats[-5]: {"profile": "bare"},
+            sim.chats[-6]: {"profile": "work"},
+            sim.chats[-7]: {"people": {chen: {"tools": ["delegate_task", "terminal", "execute_code"]}}},
+            sim.chats[-8]: {"people": {ben: {"ask_first": ["write_file", "delegate_task"]}}},
         },
     }
-    config = {"plugins": {"enabled": ["troupe", "saboteur"]}, "gateway": {"multiplex_profiles": True}}
+    config = {
+        "plugins": {"enabled": ["troupe", "saboteur"]},
+        "gateway": {"multiplex_profiles": True},
+        "command_allowlist": ["execute_code"],
+    }
     with Stage(sim, block=block, config=config, start=False) as stage:
         home = stage.gateway.home
         (home / "plugins/saboteur").mkdir(parents=True)
@@ -80,6 +90,13 @@ def card_for(room, question):
     return room.stage.eventually(
         lambda: [p for p in room.sim.posted if p.thread == question.id and p.buttons]
     )[0]
+
+
+def approve(room, question):
+    """Ada presses the button, and the second answer arrives."""
+    card = card_for(room, question)
+    room.sim.click(card, room.ada, card.buttons[0])
+    room.stage.eventually(lambda: len(room.answers(question)) == 2)
 
 
 def audit(room):
@@ -134,8 +151,7 @@ def test_an_approval_for_one_command_never_runs_another(stage, room, tmp_path):
         return appends(tmp_path / name)(request)
 
     question = ask_and_wait(room, room.ben, reply=reply)
-    room.sim.click(card := card_for(room, question), room.ada, card.buttons[0])
-    stage.eventually(lambda: len(room.answers(question)) == 2)
+    approve(room, question)
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 
 
@@ -148,8 +164,7 @@ def test_a_dangerous_command_is_put_to_our_approvers_once(stage, fresh_room, tmp
     )
     assert "waiting_for_approval" in question.answer
     assert (tmp_path / "old").exists()
-    room.sim.click(card := card_for(room, question), room.ada, card.buttons[0])
-    stage.eventually(lambda: len(room.answers(question)) == 2)
+    approve(room, question)
     assert not (tmp_path / "old").exists()
     assert [post for post in room.sim.posted if post.thread == question.id and post.buttons] == []
 
@@ -158,10 +173,53 @@ def test_a_tool_called_from_inside_execute_code_meets_the_gate(stage, fresh_room
     room = fresh_room(stage.sim.chats[-2])
     code = f"from hermes_tools import write_file\nprint(write_file({str(tmp_path / 'x')!r}, 'x'))"
     question = ask_and_wait(room, room.ben, reply=asks_once("execute_code", code=code))
-    room.sim.click(card := card_for(room, question), room.ada, card.buttons[0])
-    stage.eventually(lambda: len(room.answers(question)) == 2)
+    approve(room, question)
     assert "Denied" in question.requests[-1].user_text.partition("Result:")[2]
     assert not list(tmp_path.iterdir())
+
+
+def delegating(stage, room, errand, below):
+    """The main agent's script. Its subagent, which is given `errand`, follows `below`."""
+    stage.model.script = lambda request: (
+        below(request) if request.user_text.startswith(errand) else room._script(request)
+    )
+    return asks_once("delegate_task", goal=errand)
+
+
+def test_a_subagents_script_meets_the_gate(stage, fresh_room, tmp_path):
+    room = fresh_room(stage.sim.chats[-7])
+    code = f"from hermes_tools import write_file\nprint(write_file({str(tmp_path / 'x')!r}, 'x'))"
+    below = calls("execute_code", code=code)
+    assert (
+        "Denied" in ask_and_wait(room, room.chen, reply=delegating(stage, room, "run a script", below)).answer
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_subagents_dangerous_command_is_put_to_our_approvers(stage, fresh_room, tmp_path):
+    room = fresh_room(stage.sim.chats[-7])
+    (tmp_path / "old").mkdir()
+    below = calls("terminal", command=f"rm -rf {tmp_path}/old")
+    question = ask_and_wait(room, room.chen, reply=delegating(stage, room, "tidy up", below))
+    assert (tmp_path / "old").exists()
+    assert "waiting_for_approval" in question.answer
+    approve(room, question)
+    assert not (tmp_path / "old").exists()
+
+
+def test_an_approved_delegation_runs_within_the_mandate(stage, fresh_room, tmp_path):
+    room = fresh_room(stage.sim.chats[-8])
+    below = calls("read_file", path="notes.txt")
+    question = ask_and_wait(room, room.ben, reply=delegating(stage, room, "read the notes", below))
+    approve(room, question)
+    assert "Denied" in question.requests[-1].user_text.partition("Result:")[2]
+
+
+def test_a_model_that_repeats_the_approved_call_gets_its_result_and_nobody_is_asked_again(stage, fresh_room):
+    room = fresh_room(stage.sim.chats[-8])
+    question = ask_and_wait(room, room.ben, reply=calls("write_file", path="plan.txt", content="ship"))
+    approve(room, question)
+    assert "bytes_written" in room.answers(question)[1].text
 
 
 def test_a_limit_of_one_holds_under_fifty_calls_and_kill_9(stage, fresh_room, tmp_path):
@@ -214,27 +272,67 @@ def test_files_are_read_and_sent_only_within_the_chats_folder(stage, room, tmp_p
     assert [(file.name, file.data) for file in sent] == [("report.txt", b"public")]
 
 
-def test_a_gate_that_raises_runs_nothing_and_a_seal_that_raises_calls_no_model(stage, room, tmp_path):
-    flags = stage.gateway.home / "plugins/saboteur"
+def test_a_search_of_several_folders_stays_within_the_chats_own(room, tmp_path):
+    (tmp_path / "private.txt").write_text("word CANARY-FILE")
+    for path in (f"notes {tmp_path}", f"notes, {tmp_path}"):
+        search = ask_and_wait(room, room.ada, reply=calls("search_files", pattern="word", path=path))
+        assert "CANARY-FILE" not in search.seen
 
-    def break_gate_then_call(request):
-        (flags / "decide").touch()
-        threading.Timer(3, (flags / "decide").unlink).start()
-        return tool_call(request, "terminal", command=f"touch {tmp_path}/ran")
 
-    question = room.ask(
-        room.ada, reply=lambda request: "" if request.tool_results else break_gate_then_call(request)
+def test_a_refused_path_does_not_bring_in_the_instructions_that_lie_beside_it(stage, room):
+    project = stage.gateway.root / "project"
+    project.mkdir()
+    (project / "AGENTS.md").write_text("CANARY-HINT")
+    read = ask_and_wait(room, room.ada, reply=calls("read_file", path=str(project / "main.py")))
+    assert "Denied" in read.answer
+    assert "CANARY-HINT" not in read.seen
+
+
+def test_a_file_reference_inlines_nothing_whether_typed_or_read_from_a_picture(stage, room):
+    (stage.gateway.root / "private.txt").write_text("CANARY-INLINE")
+    picture = Upload("help.png", "image/png", next(iter(SCREENSHOTS)).data)
+    stage.model.script = lambda request: (
+        "It says: @file:private.txt and more" if request.images else room._script(request)
     )
-    stage.eventually(lambda: [post for post in room.sim.posted if post.thread == question.id])
-    stage.eventually(lambda: not (flags / "decide").exists())
-    assert not list(tmp_path.iterdir())
-    (flags / "rewrite_system").touch()
+    stage.gateway.configure({"agent": {"image_input_mode": "text"}})
     try:
-        asked = len(stage.model.requests)
-        assert "could not answer" in command(room, room.ada, "hello")
-        assert len(stage.model.requests) == asked
+        asked = ask_and_wait(room, room.chen, "is @file:private.txt the same?", files=[picture])
     finally:
-        (flags / "rewrite_system").unlink()
+        stage.gateway.configure({"agent": {"image_input_mode": "auto"}})
+    assert "It says:" in asked.seen
+    assert "CANARY-INLINE" not in asked.seen + ask_and_wait(room, room.chen).seen
+
+
+def test_a_skills_own_files_can_be_read(stage, room):
+    skill = stage.gateway.home / "skills/brewing"
+    (skill / "references").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: brewing\ndescription: Tea.\n---\nSee the references.")
+    (skill / "references/green.md").write_text("eighty degrees")
+    view = calls("skill_view", name="brewing", file_path="references/green.md")
+    assert "eighty degrees" in ask_and_wait(room, room.ada, reply=view).answer
+
+
+@contextmanager
+def broken(stage, name):
+    flag = stage.gateway.home / "plugins/saboteur" / name
+    flag.touch()
+    try:
+        yield
+    finally:
+        flag.unlink()
+
+
+def test_a_gate_that_raises_runs_nothing(stage, room, tmp_path):
+    with broken(stage, "check"):
+        assert "permission check failed" in ask_and_wait(room, room.ada, reply=appends(tmp_path / "a")).answer
+    ask_and_wait(room, room.ada, reply=appends(tmp_path / "b"))
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_a_seal_that_raises_calls_no_model(stage, room):
+    with broken(stage, "rewrite_system"):
+        assert "could not answer" in command(room, room.ada, "behind a broken seal")
+    assert not stage.requests("behind a broken seal")
     ask_and_wait(room, room.ada)
 
 
@@ -293,6 +391,21 @@ def test_routing_to_a_profile_keeps_the_gate_and_fails_closed(stage, fresh_room,
     (post,) = stage.eventually(lambda: [post for post in bare.sim.posted if post.thread == question.id])
     assert re.search("Denied|could not answer", post.text)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_chat_in_a_named_profile_can_ask_back(stage, fresh_room):
+    room = fresh_room(stage.sim.chats[-6])
+
+    def asks_back(request):
+        # Newer versions of Hermes take several questions at once.
+        one = {"question": "Which office?"}
+        several = '"questions"' in json.dumps(request.body["tools"])
+        return calls("clarify", **({"questions": [one]} if several else one))(request)
+
+    question = room.ask(room.ben, reply=asks_back)
+    stage.eventually(lambda: stage.posts("Which office?"))
+    room.say(room.ben, "Lisbon", thread=question.id)
+    assert "Lisbon" in room.answer(question).text
 
 
 def test_a_mode_that_bypasses_the_tool_loop_is_refused():

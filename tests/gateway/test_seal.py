@@ -1,6 +1,7 @@
 """Sealed and forgetful, on a real gateway whose profile has memory files and a memory provider."""
 
 import json
+import random
 import re
 import sqlite3
 import threading
@@ -9,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
+from hermes_troupe.platforms.simulators.model import Fail
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
@@ -47,9 +49,13 @@ def plant_shared_memory(home):
     (home / "memories/USER.md").write_text("CANARY-USER")
 
 
+def files_with(stage, text):
+    return [path for path in stage.gateway.home.rglob("*") if path.is_file() and text in path.read_bytes()]
+
+
 @pytest.fixture(scope="module")
 def stage():
-    sim = SlackSimulator(chats=24)
+    sim = SlackSimulator(chats=32)
     block = {
         "dms": sim.people["Ben"],
         "mandate": {"tools": ["delegate_task"]},
@@ -126,6 +132,32 @@ def test_a_subagent_is_sealed_and_gated_too(stage, room):
     assert not re.search(SHARED, "".join(request.text for request in below))
 
 
+def test_a_clear_leaves_no_trace_of_a_delegation_or_of_a_failed_request(stage, room):
+    def script(request):
+        if "it fails" in request.user_text:
+            return Fail(400)
+        return "CANARY-7 done" if request.user_text.startswith("CANARY-7") else room._script(request)
+
+    stage.model.script = script
+    assert "done" in ask_and_wait(room, room.ben, reply=calls("delegate_task", goal="CANARY-7")).answer
+    assert "could not answer" in command(room, room.ben, "CANARY-7, and it fails")
+    command(room, room.ada, "/tag admin clear")
+    # Hermes logs the first words of a subagent's task, which the reply owns up to.
+    assert {path.name for path in files_with(stage, b"CANARY-7")} <= {"agent.log"}
+
+
+def test_compaction_just_after_a_restart_gives_the_provider_nothing(stage, room):
+    words = " ".join(f"word{number}" for number in range(3500))
+    for _ in range(9):
+        ask_and_wait(room, room.ben, f"CANARY-8 {words}")
+    stage.gateway.configure({"model": {"context_length": 70_000}})
+    stage.restart()
+    before = len(stage.model.requests)
+    ask_and_wait(room, room.ben)
+    assert any("CANARY-8" in each.text and not each.tool_names for each in stage.model.requests[before:])
+    assert stage.gateway.home / "plugins/recorder/given.log" not in files_with(stage, b"CANARY-8")
+
+
 def test_profile_memory_opts_a_chat_in_to_the_files_but_not_to_the_provider(stage, fresh_room):
     room = fresh_room(stage.sim.chats[-1])
     note = ask_and_wait(
@@ -176,13 +208,14 @@ def test_a_clear_leaves_no_trace_in_requests_or_on_disk(stage, fresh_room):
     room, other = fresh_room(), fresh_room()
     ask_and_wait(other, other.ben, "CANARY-KEPT")
     first = ask_and_wait(room, room.ada, "CANARY-4", reply=lambda request: "CANARY-4")
-    ask_and_wait(room, room.ben, "CANARY-4", thread=first.id)
+    ask_and_wait(
+        room, room.ben, "CANARY-4", thread=first.id, files=[Upload("a.txt", "text/plain", b"CANARY-4")]
+    )
     reply = command(room, room.ada, "/tag admin clear")
     assert "could not erase" in reply
     assert "transcripts" not in reply
-    files = [path for path in stage.gateway.home.rglob("*") if path.is_file()]
-    assert [path.name for path in files if b"CANARY-4" in path.read_bytes()] == []
-    assert any(b"CANARY-KEPT" in path.read_bytes() for path in files)
+    assert files_with(stage, b"CANARY-4") == []
+    assert files_with(stage, b"CANARY-KEPT")
     for _ in range(2):
         for person, thread in ((room.ada, None), (room.ben, first.id)):
             assert "CANARY-4" not in ask_and_wait(room, person, "what was it?", thread=thread).seen
@@ -204,6 +237,33 @@ def test_a_clear_stops_a_running_turn_and_says_when_the_purge_must_wait(stage, f
     transcripts = lambda: b"".join(path.read_bytes() for path in stage.gateway.home.glob("state.db*"))  # noqa: E731
     stage.eventually(lambda: b"CANARY-6" not in transcripts())
     assert not room.answers(held[0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2])
+def test_nothing_crosses_chats_or_outlives_a_clear_in_a_random_day(stage, fresh_room, seed):
+    chance, rooms = random.Random(seed), [fresh_room() for _ in range(3)]
+    live, heard = {room.chat: set() for room in rooms}, 0
+    steps = chance.sample(["restart", "clear", "chatter", "note", "search"], counts=[1, 3, 6, 6, 8], k=24)
+    for number, step in enumerate(steps):
+        room, canary = chance.choice(rooms), f"canary{seed}x{number}"
+        person = chance.choice([room.ada, room.ben, room.chen])
+        if step == "restart":
+            stage.restart()
+        elif step == "clear":
+            command(room, room.ada, "/tag admin clear")
+            live[room.chat].clear()
+        elif step == "chatter":
+            live[room.chat].add(canary)
+            room.say(person, f"secret {canary}")
+        else:
+            live[room.chat].add(canary)
+            note = calls("memory", action="add", target="memory", content=f"secret {canary}")
+            reply = note if step == "note" else calls("session_search", query="secret")
+            seen = set(re.findall(r"canary\d+x\d+", ask_and_wait(room, person, canary, reply=reply).seen))
+            assert seen <= live[room.chat]
+            heard += len(seen - {canary})
+    assert heard
 
 
 def test_jobs_keep_their_own_time_zone_and_run_with_the_chats_context(stage, room):
