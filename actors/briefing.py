@@ -212,7 +212,7 @@ class Briefer:
         selection = select([as_line(message) for message in seen.history], question)
         if self._turn.question.job or ask.hidden == "exchange":
             selection = _with_recent_discussion(selection, seen.history)
-        return selection, recall.recall(seen.memories, question.text, seen.session, seen.fresh)
+        return selection, recall.recall(seen.memories, question.text, seen.session, seen.fresh, ask.at)
 
     def _lines(self, shown: Sequence[Message], attached: Attached) -> tuple[dict[str, str], int]:
         """Best first, and no one message takes more than half of what is left while others wait."""

@@ -186,7 +186,7 @@ def confirm(tx: Tx, room: Room, post: str, message_id: str) -> None:
         return
     draft = entry.draft
     target, at = draft.target, conversations.time_in(tx, conversation)
-    line = Message(conversation.chat, message_id, US, draft.line, at, thread=target.thread)
+    line = Message(conversation.chat, message_id, US, entry.draft.line, at, thread=target.thread)
     if target.reply_to != target.thread:
         line = replace(line, quotes=target.reply_to)
     messages.add(

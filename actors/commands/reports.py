@@ -2,6 +2,7 @@
 
 from ...platforms.port import Message
 from ..evidence.reasons import REASONS
+from ..memory import recall
 from ..store import approvals, gauges, jobs, ledger, media, memories, messages, outbox, turns
 from ..venue import Room
 from ..wording import inline, moment
@@ -59,8 +60,10 @@ def memory(call: Call) -> str:
     room, remembered = call.room, memories.every(call.tx, call.room.conversation)
     if not remembered:
         return room.phrase("memory_none")
-    # Notes first: they are few, and shape every answer.
-    listed = sorted(remembered, key=lambda item: (item.kind != "note", -item.at))[:MAX_LISTED]
+    if call.arguments:
+        listed = recall.rank(remembered, recall.searchable, call.arguments)[:MAX_LISTED]
+    else:  # Notes first: they are few, and shape every answer.
+        listed = sorted(remembered, key=lambda item: (item.kind != "note", -item.at))[:MAX_LISTED]
     lines = [room.phrase("memory_list", count=len(remembered), shown=len(listed))]
     for item in listed:
         words = " → ".join(inline(text, 100) for text in (item.text, item.answer) if text)

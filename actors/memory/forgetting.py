@@ -37,13 +37,14 @@ def delete_message(tx: Tx, room: Room, message_id: str) -> None:
     old = messages.get(tx, conversation, message_id)
     messages.delete(tx, conversation, message_id)
     inbox.discard(tx, conversation, message_id, "withdrawn")
-    _delete_media(tx, room, message_id, keep=())
+    lost_media = _delete_media(tx, room, message_id, keep=())
     for turn in turns.unfinished(tx, conversation):
         if turn.question.message.id == message_id:
             turns.end(tx, turn.id, "withdrawn")
     _withdraw_approvals(tx, room, message_id)
-    telltale = _telltale(tx, room, terms(old.text), old.at) if old else set()
-    _retract(tx, room, {message_id}, telltale, whole=True)
+    text, since = (old.text, old.at) if old else _as_remembered(tx, room, message_id)
+    words = [*terms(text), *(_words_drawn_from(tx, room, message_id) if lost_media else ())]
+    _retract(tx, room, {message_id}, _telltale(tx, room, words, since), whole=True)
 
 
 def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
@@ -65,7 +66,10 @@ def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
         if turn.question.message.id == new.id:
             turns.rephrase(tx, conversation, turn.id, replace(turn.question, message=new))
     # An edit may be a redaction, so what it took out is followed like a deletion.
-    removed = set(terms(old.text)) - set(terms(new.text)) if old else set()
+    text = old.text if old else _as_remembered(tx, room, new.id)[0]
+    removed = {*terms(text), *(_words_drawn_from(tx, room, new.id) if lost_media else ())} - set(
+        terms(new.text)
+    )
     if removed or lost_media or old is None:
         _withdraw_approvals(tx, room, new.id)
         _retract(tx, room, {new.id}, _telltale(tx, room, removed, new.at), whole=lost_media or old is None)
@@ -82,9 +86,28 @@ def forget_memory(tx: Tx, room: Room, memory: Memory) -> None:
     _retract(tx, room, set(map(memory_source, [memory.id, *merged])), telltale, whole=False)
 
 
+def _as_remembered(tx: Tx, room: Room, message_id: str) -> tuple[str, float]:
+    """The text and time of a message that has left Tier-0, if it was a question."""
+    for memory in memories.every(tx, room.conversation):
+        if memory.kind == "exchange" and memory.origin == message_id:
+            return memory.text, memory.at
+    return "", tx.now
+
+
+def _words_drawn_from(tx: Tx, room: Room, message_id: str) -> list[str]:
+    """What a picture or a document said, we know only from the answers that were given it."""
+    shown_to = derivations.made_from(tx, room.conversation, "turn", [message_id])
+    posts = [
+        id_ for id_, turn in messages.turns_of_our_posts(tx, room.conversation).items() if turn in shown_to
+    ]
+    answers = filter(None, (messages.get(tx, room.conversation, id_) for id_ in posts))
+    return [word for answer in answers for word in terms(answer.text)]
+
+
 def _telltale(tx: Tx, room: Room, words: Iterable[str], since: float) -> set[str]:
     """Those of the words that nobody else has used, nor the agent before `since`."""
-    telltale = set(words)
+    if not (telltale := set(words)):
+        return telltale
     for message in messages.recent(tx, room.conversation, room.settings.tier0_max_count):
         if message.author.kind != "self" or message.at < since:
             telltale.difference_update(terms(message.text))

@@ -12,6 +12,8 @@ T = TypeVar("T")
 MAX_EXCHANGES = 4
 # With nothing relevant, a fresh session still hears what was last talked about.
 _LATEST_WHEN_FRESH = 2
+# After this, the agent may have compacted or reset the transcript that held an exchange.
+_IN_MIND_SECONDS = 3600
 # Matches this much weaker than the best one are noise.
 _FLOOR = 0.3
 
@@ -40,9 +42,13 @@ def searchable(memory: Memory) -> str:
     return f"{memory.text}\n{memory.answer}"
 
 
-def recall(memories: Sequence[Memory], question: str, session: str, fresh: bool) -> list[Memory]:
+def recall(memories: Sequence[Memory], question: str, session: str, fresh: bool, now: float) -> list[Memory]:
     """Best first. Notes were saved on purpose, so they follow even where no word matches."""
-    unseen = [memory for memory in memories if memory.kind == "note" or memory.session != session]
+    unseen = [
+        memory
+        for memory in memories
+        if memory.kind == "note" or memory.session != session or memory.at < now - _IN_MIND_SECONDS
+    ]
     relevant = rank(unseen, searchable, question)
     picks = [memory for memory in relevant if memory.kind == "note"]
     picks += [memory for memory in relevant if memory.kind != "note"][:MAX_EXCHANGES]

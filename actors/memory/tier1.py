@@ -95,6 +95,8 @@ def _merge(tx: Tx, room: Room, parts: Sequence[Memory], text: str) -> None:
     memories.delete(tx, conversation, [part.id for part in parts])
     summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at)
     remember(tx, room, summary, [*sources, *(derivations.memory_source(part.id) for part in parts)])
+    for session in {part.session for part in parts} - {""}:
+        derivations.add(tx, conversation, "session", session, [derivations.memory_source(summary.id)])
     ledger.record(tx, conversation, "memory_merged", counts={"memories": len(parts)})
 
 

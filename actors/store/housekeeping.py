@@ -1,6 +1,9 @@
 """Expiry, and the alarms that are due."""
 
+import json
+
 from . import lanes
+from .derivations import MEMORY_PREFIX
 from .ledger import DAY
 from .transaction import Tx
 
@@ -14,9 +17,31 @@ DRAFT_SECONDS = 3600
 def expire(tx: Tx) -> int:
     """Cheap enough to run every second. Returns how many rows went."""
     tx.run("DELETE FROM jobs WHERE state = 'draft' AND at < ?", tx.now - DRAFT_SECONDS)
-    return sum(
-        tx.run(f"DELETE FROM {table} WHERE expires_at <= ?", tx.now)
-        for table in ("messages", "memories", "state")
+    return _expire_memories(tx) + sum(
+        tx.run(f"DELETE FROM {table} WHERE expires_at <= ?", tx.now) for table in ("messages", "state")
+    )
+
+
+def _expire_memories(tx: Tx) -> int:
+    """With the sessions whose transcripts hold them. Under a running turn they wait, recalled by none."""
+    holders = tx.all(
+        """SELECT DISTINCT l.conversation, l.session, EXISTS (
+               SELECT 1 FROM turns t
+               WHERE t.conversation = l.conversation AND t.state = 'started' AND t.lane = l.lane) AS busy
+           FROM memories m CROSS JOIN lanes l ON l.conversation = m.conversation
+           CROSS JOIN derivations d ON (d.conversation, d.kind, d.item, d.source)
+                                     = (m.conversation, 'session', l.session, ? || m.id)
+           WHERE m.expires_at <= ?""",
+        MEMORY_PREFIX,
+        tx.now,
+    )
+    for holder in holders:
+        if not holder["busy"]:
+            lanes.retire(tx, holder["conversation"], [holder["session"]])
+    return tx.run(
+        "DELETE FROM memories WHERE expires_at <= ? AND conversation NOT IN (SELECT value FROM json_each(?))",
+        tx.now,
+        json.dumps([holder["conversation"] for holder in holders if holder["busy"]]),
     )
 
 

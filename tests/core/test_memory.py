@@ -134,6 +134,34 @@ async def test_a_silent_chat_forgets_on_time(world):
     assert await count("memories") == 0
 
 
+async def test_an_expired_memory_leaves_the_agents_transcript_too_but_not_under_a_running_turn(world):
+    async def script(asked):
+        await trio.sleep(100 if asked.words == "slow" else 0)
+        return "ok"
+
+    world.agent.script = script
+    await world.start(tier0_ttl_seconds=100, tier1_ttl_seconds=200)
+    await world.ask(ADA, "canary9")
+    await world.settle(150)
+    await world.ask(ADA, "slow")
+    await world.settle(70)
+    assert "canary9" in str(world.agent.transcripts)
+    await world.settle(40)
+    assert (world.texts, world.agent.transcripts) == (["ok", "ok"], {})
+    await world.ask(ADA, "what did I say?")
+    assert "canary9" not in world.last_seen
+
+
+async def test_a_lane_is_reminded_of_what_the_agent_may_have_compacted_or_reset(world):
+    await world.start()
+    await world.ask(ADA, "the staging database lives on kestrel")
+    await world.ask(BEN, "where is the staging database?")
+    assert "kestrel" not in world.agent.asked[-1].prompt.context
+    await world.settle(2 * 3600)
+    await world.ask(BEN, "where is the staging database?")
+    assert "kestrel" in world.agent.asked[-1].prompt.context
+
+
 async def test_tier0_keeps_only_the_latest_messages(world):
     await world.start(tier0_max_count=10)
     await world.submit(*(world.message(BEN, str(number)) for number in range(30)))
@@ -159,6 +187,34 @@ async def test_a_deleted_message_takes_its_media_and_all_that_repeats_it(world):
     assert not list(world.store.folders.media.iterdir())
     await world.submit(secret)
     assert await world.read(messages.get, secret.id) is None
+
+
+async def test_what_was_read_from_a_deleted_file_goes_also_where_it_was_repeated(world):
+    async def script(asked):
+        return "canary6" if asked.files else await parrot(asked)
+
+    world.agent.script = script
+    await world.start()
+    secret = await world.say(BEN, "", files=[PICTURE])
+    assert await world.reply_to(ADA, "what is in the picture above?") == "canary6"
+    await world.settle(3 * 3600)
+    for number in range(20):
+        await world.say(ADA, f"topic{number}")
+    assert await world.reply_to(CHEN, "when is lunch?") == "I see canary6"
+    assert not world.agent.asked[-1].files
+    await world.delete(secret)
+    await world.ask(CHEN, "when is lunch?")
+    assert "canary6" not in world.last_seen
+
+
+async def test_a_question_deleted_after_it_expired_still_takes_what_repeats_it(world):
+    world.agent.script = parrot
+    await world.start()
+    secret = await world.ask(BEN, "the code is canary7")
+    assert await world.reply_to(CHEN, "say that again") == "I see canary7"
+    await world.settle(2 * 86400)
+    await world.delete(secret)
+    assert await remembered(world) == []
 
 
 async def test_a_deletion_that_overtakes_its_message_still_wins(world):
@@ -219,6 +275,17 @@ async def test_a_member_sees_and_forgets_one_memory(world):
     await world.ask(BEN, "which note did I make?")
     assert "canaryone" not in world.last_seen
     assert "canarytwo" in world.last_seen
+
+
+async def test_a_memory_too_old_for_the_list_is_found_by_its_words(world):
+    await world.start()
+    await world.ask(BEN, "my salary is canaryone")
+    for number in range(30):
+        await world.ask(BEN, f"topic{number}")
+    assert "canaryone" not in await world.reply_to(BEN, "/tag memory")
+    found = await world.reply_to(BEN, "/tag memory Salary")
+    assert "canaryone" in found
+    assert "topic" not in found
 
 
 async def test_clear_destroys_the_key_stops_turns_cancels_jobs_and_spares_other_chats(world):

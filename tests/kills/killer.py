@@ -47,9 +47,11 @@ class Killer:
         self.gateway.__exit__(*exc_info)
 
     def run(self, kills):
-        """Nothing is said before the first connection, since a new install reads no history."""
+        """A new install reads no history, so the kills begin once it has heard something."""
         self._launch()
         self._wait(self._is_up)
+        self.traffic.chatter()
+        self._wait(lambda: self._has_all(snapshot.read(self.gateway.data / "troupe.db")), pause=0.2)
         for number in range(kills):
             if number % len(AIMS) == 0:
                 aims = self.random.sample(AIMS, len(AIMS))
@@ -166,15 +168,17 @@ class Killer:
             now = len(traffic.said), len(traffic.posted()), *map(len, disk.tables.values())
             if now != last:
                 since, last = time.monotonic(), now
-            stored = disk.stored_ids()
             busy = (
                 disk.in_state("inbox", "waiting")
                 or disk.in_state("turns", "queued", "started")
                 or disk.in_state("outbox", "pending", "sending", "unsure")
-                or any((said.chat, said.id) not in stored for said in traffic.owed())
+                or not self._has_all(disk)
             )
             if time.monotonic() - since > (PATIENCE if busy else 5):
                 return
+
+    def _has_all(self, disk):
+        return {(said.chat, said.id) for said in self.traffic.owed()} <= disk.stored_ids()
 
     def _read_disk(self):
         return snapshot.take(self.gateway.data, self._scratch)

@@ -61,7 +61,8 @@ def _read(post):
         "W": r"\bW(\d{5})\s*$",
         "request": r"Approval needed.*echo (\d{5}) ",
         "verdict": r" approved request `?(\w+)",
-        "repeat": r"Request \w+ (?:is|was) already approved()",
+        "cancelled": r"Request \S+ \S+ was cancelled()",
+        "repeat": r"Request \w+ (?:(?:is|was) already approved|was cancelled)()",
         "interrupted": r"I was interrupted by a restart()",
     }.items():
         if found := re.search(pattern, post.text, re.S):
@@ -101,19 +102,22 @@ def _endings(record, seen):
     for turn in record.disk.rows("turns"):
         turns[turn["chat"], turn["message"]].append(turn)
     held = Counter(post["turn"] for post in record.outbox if post["state"] == "held")
-    fewest, most, owed = Counter(), Counter(), {said.number for said in record.owed}
+    fewest, most, lapsed = Counter(), Counter(), Counter()
+    owed = {said.number for said in record.owed}
     for said in (said for said in record.said.values() if said.kind in KINDS):
         its_turns = turns.pop((said.chat, said.id), [])
         expected = ["W", "A"][: 1 + bool(said.verdicts)] if said.kind == "approval" else ["A"]
         if len(its_turns) != len(expected) and (its_turns or said.number in owed):
             yield f"{len(its_turns)} turns instead of {len(expected)}: {_name(said)}"
         for kind, turn in zip(expected, its_turns, strict=False):
-            parts = ["W", "request"] if kind == "W" else ["A", "F"] if said.upload else ["A"]
+            # A request that Ada approved was seen, and may have been overwritten since.
+            parts = [kind, *["F"] * bool(said.upload), *["request"] * (kind == "W" and not said.verdicts)]
             missing = [part for part in parts if not seen[said.chat, part, str(said.number)]]
             if turn["state"] == "interrupted":
                 ending = "interrupted"
                 fewest[said.chat] += not held[turn["id"]]
                 most[said.chat] += 1
+                lapsed[said.chat] += kind == "A" and said.kind == "approval" and not turn["effects"]
                 if kind not in missing:
                     yield f"both answered and interrupted: {_name(said)}"
                 if record.runs[said.number] and kind == "A" and not turn["effects"]:
@@ -132,3 +136,5 @@ def _endings(record, seen):
     for chat in {said.chat for said in record.said.values()}:
         if not fewest[chat] <= (notices := seen[chat, "interrupted", ""]) <= most[chat]:
             yield f"{notices} notices for {most[chat]} interrupted turns in {chat}"
+        if seen[chat, "cancelled", ""] > lapsed[chat]:
+            yield f"unasked post: a request in {chat} was cancelled for no reason"

@@ -149,7 +149,7 @@ class Traffic:
     def _shows_verdict(self, sim, card, request):
         if sim.platform == "chips" and "answer" in sim.workspace.cards.get(card.id, ()):
             return True
-        return any(re.search(rf"approved request `?{request}", post.text) for post in list(sim.posted))
+        return any(re.search(rf"(approved r|R)equest `?{request}", post.text) for post in list(sim.posted))
 
     def _new(self, sim, chat, kind):
         said = Said(next(self._numbers), sim.platform, chat, kind)

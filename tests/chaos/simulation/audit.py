@@ -30,7 +30,7 @@ class Audit:
                 kept = said.id in stored or said.acked == inf or self._promises.may_be_gone(said)
                 self._require(kept, "Once", said, "was acknowledged and is not stored")
 
-    def nothing_is_left_undone(self):
+    def what_is_left_undone(self):
         for table, unfinished in (
             ("inbox", "state != 'done'"),
             ("turns", "body IS NOT NULL"),

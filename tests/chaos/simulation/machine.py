@@ -14,6 +14,7 @@ from hermes_troupe.runtime.tree import Tree
 from support.world import MONDAY_NOON
 
 DAY = 86400
+FULL_SECONDS = 10
 # Of a commit: before it is durable, before its files are removed, and before anyone hears of it.
 MOMENTS = ("before", "during", "after")
 
@@ -28,7 +29,7 @@ class Machine:
         self.alive = False
         self.disk_full = False
         self.commits = 0
-        # (the number of a commit, one of MOMENTS)
+        # The number of a commit, and the moment in it to die at, or "full" for the disk to fill.
         self.doom = None
         self.skew = 0.0
         # Goes up whenever the gateway's date changes, in either direction.
@@ -60,10 +61,17 @@ class Machine:
         self.history.note("clock set", skew)
         self.skew = skew
 
-    def fill_disk(self, full):
-        self.history.note("disk full" if full else "disk freed")
-        self.disk_full = full
-        self.history.set_calm(self.alive and not full)
+    def fill_disk(self):
+        async def free():
+            await trio.sleep(self.dice.choice((0.1, 3, FULL_SECONDS)))
+            self.history.note("disk freed")
+            self.disk_full = False
+            self.history.set_calm(self.alive)
+
+        self.history.note("disk full")
+        self.disk_full = True
+        self.history.set_calm(False)
+        self._nursery.start_soon(free)
 
     def kill(self, moment="at rest"):
         """The files are set aside as they are now, so that nothing the dying tasks tidy up counts."""
@@ -74,8 +82,8 @@ class Machine:
             _copy(self.folders.home, self._remains)
             self._life.cancel()
 
-    async def run(self, agent, services, on_start, task_status=trio.TASK_STATUS_IGNORED):
-        task_status.started()
+    async def run(self, agent, services, on_start, nursery):
+        self._nursery = nursery
         while True:
             with _MortalStore(self) as store, trio.CancelScope() as self._life:
                 self.tree, self.alive = Tree(store, agent), True
@@ -143,6 +151,9 @@ class _MortalStore(Store):
         def last_in_transaction(tx):
             if tx.db.total_changes == changes:
                 return
+            if moment == "full" and not machine.disk_full:
+                machine.doom = None
+                machine.fill_disk()
             if machine.disk_full:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             die = partial(machine.kill, f"{moment} a commit")
@@ -151,7 +162,7 @@ class _MortalStore(Store):
             else:
                 tx.after_commit.insert(0 if moment == "during" else len(tx.after_commit), die)
 
-        counts = machine.alive and not machine.disk_full
+        counts = machine.alive
         meddles = machine.disk_full or commit == machine.commits + 1
         super()._commit([*jobs, _Job(last_in_transaction)] if meddles else jobs)
-        machine.commits += counts and self._tx.db.total_changes != changes
+        machine.commits += counts and not machine.disk_full and self._tx.db.total_changes != changes

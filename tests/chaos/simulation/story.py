@@ -26,7 +26,7 @@ STEPS = 20
 _PAUSES = (0.001, 0.001, 0.001, 0.05, 0.05, 1, 1, 4, 15)
 _DEEDS = {"chatter": 8, "ask": 8, "intrude": 1, "edit": 2, "delete": 3, "judge": 5, "choose": 1, "borrow": 3}
 _DEEDS |= {"grant": 1, "revoke": 2, "clear": 2, "switch": 1, "stop": 1, "schedule": 1}
-_MISHAPS = {"_crash": 5, "_kill": 1, "_drop": 2, "_redeliver": 2, "_fill_disk": 1, "_jump": 2}
+_MISHAPS = {"_crash": 5, "_kill": 1, "_drop": 2, "_redeliver": 2, "_fill_disk": 2, "_jump": 2}
 _REST_SECONDS = 1500
 _RAM_DISK = Path("/dev/shm")
 
@@ -96,14 +96,14 @@ class _Story:
         self.audit = Audit(machine, self.promises, self.agent)
 
     async def run(self):
-        async with trio.open_nursery() as self.nursery:
-            self.history.on_broken = self.nursery.cancel_scope.cancel
-            await self.nursery.start(
-                self.machine.run, self.agent, self.services, self.audit.acknowledged_is_stored
-            )
+        async with trio.open_nursery() as nursery:
+            self.history.on_broken = nursery.cancel_scope.cancel
+            on_start = self.audit.acknowledged_is_stored
+            nursery.start_soon(self.machine.run, self.agent, self.services, on_start, nursery)
+            await trio.sleep(0.001)
             await self._storm()
             await self._calm()
-            self.nursery.cancel_scope.cancel()
+            nursery.cancel_scope.cancel()
 
     async def _storm(self):
         """Each seed leaves out some kinds of step, so that the rest meet each other more often."""
@@ -135,13 +135,8 @@ class _Story:
                 self.services[chat[0]].redeliver(said)
 
     def _fill_disk(self, chat):
-        async def fill():
-            await trio.sleep(self.dice.choice(_PAUSES))
-            self.machine.fill_disk(True)
-            await trio.sleep(self.dice.choice((0.1, 3, 10)))
-            self.machine.fill_disk(False)
-
-        self.nursery.start_soon(fill)
+        if not self.crash:
+            self.machine.doom = (self.machine.commits + self.dice.randint(1, 12), "full")
 
     def _jump(self, chat):
         if self.dice.random() < 0.5:
@@ -153,7 +148,6 @@ class _Story:
         machine, audit = self.machine, self.audit
         for service in self.services.values():
             service.risk = 0
-        await trio.sleep(max(_PAUSES) + 10)  # Until the disk is freed.
         await self._come_to_rest()
         audit.acknowledged_is_stored()
         audit.each_question_got_one_answer()
@@ -169,15 +163,15 @@ class _Story:
     async def _come_to_rest(self):
         for _ in range(_REST_SECONDS // 30):
             await trio.sleep(30)
-            undone = "the gateway" if not self.machine.alive else self.audit.nothing_is_left_undone()
+            self.machine.doom = None
+            is_up = self.machine.alive and not self.machine.disk_full
+            undone = self.audit.what_is_left_undone() if is_up else "the gateway"
             if not all(service.idle for service in self.services.values()):
                 undone = "the service"
             if not undone:
-                self.machine.doom = None
                 await trio.sleep(GRACE_SECONDS)
                 return
             if undone == "outbox":
-                self.machine.doom = None
                 await self._settle_held_posts()
         self.history.require(False, "Up", "work is stuck in", undone)
 
