@@ -57,13 +57,20 @@ async def _fetch(venue: Venue, chat: str, message_id: str) -> Message | None:
 
 async def _download(venue: Venue, attachment: Attachment, folder: Path) -> File:
     path = folder / f"{attachment.kind}_{secrets.token_hex(6)}_{files.safe_name(attachment)}"
-    with open(path, "wb", opener=private_opener) as out, trio.move_on_after(DEADLINE):
+    try:
+        with open(path, "wb", opener=private_opener) as out, trio.move_on_after(DEADLINE):
 
-        async def write(data: bytes) -> None:
-            if out.tell() + len(data) > MAX_FILE_BYTES:
-                raise Unavailable(files.TOO_LARGE)
-            out.write(data)
+            async def write(data: bytes) -> None:
+                if out.tell() + len(data) > MAX_FILE_BYTES:
+                    raise Unavailable(files.TOO_LARGE)
+                out.write(data)
 
-        await venue.connector.download(attachment, write)
-        return File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
-    raise Unavailable("the download took too long")
+            await venue.connector.download(attachment, write)
+            return File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
+        raise Unavailable("the download took too long")
+    except Unavailable:
+        path.unlink()
+        raise
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        raise Unavailable(f"it cannot be saved: {error.strerror}") from None

@@ -6,10 +6,12 @@ import secrets
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
 from tools import approval
@@ -35,6 +37,7 @@ from .. import passing
 from ..bridge import Stopped
 from ..operations import deliveries
 from ..operations.site import Refusal
+from ..revisions import Revisable
 from . import events
 
 if TYPE_CHECKING:
@@ -45,14 +48,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 _REMEMBERED = 2000
 _APPROVAL_SECONDS = 300
-
-
-@dataclass
-class _Draft:
-    """A post that Hermes may go on editing."""
-
-    target: Target
-    edits: int = 0
+# Where the answer goes, in the task and threads in which Hermes works on one message.
+_ANSWERING: ContextVar[Target | None] = ContextVar("troupe_answering", default=None)
 
 
 @dataclass(frozen=True)
@@ -70,17 +67,20 @@ class OtherChats:
         self._platform = platform
         # Where answers go, by chat and message; with no message, the chat's latest.
         self._targets: OrderedDict[tuple[str, str | None], Target] = OrderedDict()
-        self._drafts: OrderedDict[str, _Draft] = OrderedDict()
+        self._drafts: OrderedDict[str, Revisable] = OrderedDict()
         self._prompts: OrderedDict[str, _Prompt] = OrderedDict()
         self._starts: OrderedDict[str, Future[None]] = OrderedDict()
-        self._in_order = asyncio.Lock()
+        # By chat, so that one chat's download delays no other's question.
+        self._in_order: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
     def streams(self) -> bool:
         venue = self._host.tree.services.venues.get(self._platform)
-        return (
-            venue is not None and venue.policy.settings.streaming and venue.connector.capabilities.edits > 0
-        )
+        return bool(venue and venue.policy.settings.streaming and self._can_edit(_ANSWERING.get()))
+
+    def _can_edit(self, target: Target | None) -> bool:
+        venue = deliveries.venue_of(self._host.tree, self._platform)
+        return venue.connector.capabilities.edits > 0 and not (target and target.private)
 
     async def is_enabled(self, chat: str) -> bool:
         venue = self._host.tree.services.venues.get(self._platform)
@@ -92,7 +92,7 @@ class OtherChats:
         if isinstance(event, Decision):
             await self._decide(event)
         elif isinstance(event, Message | Command):
-            async with self._in_order:
+            async with self._in_order.setdefault(event.chat, asyncio.Lock()):
                 await self._adapter.handle_message(await self._as_hermes_event(event))
 
     async def _as_hermes_event(self, event: Message | Command) -> Any:
@@ -112,6 +112,8 @@ class OtherChats:
             chat_id=event.chat,
             chat_type="dm" if event.direct else "group",
             user_id=allowed or event.author.id,
+            # Hermes names a group's sessions by this, so they carry on from its own adapter's.
+            user_id_alt=next(reversed(event.author.aliases), None),
             user_name=whole.author,
             thread_id=target.thread,
             is_bot=event.author.kind == "bot",
@@ -126,9 +128,14 @@ class OtherChats:
         )
 
     def show_working(self, event: Any) -> None:
+        _ANSWERING.set(self._targets.get((event.source.chat_id, event.message_id)))
         self._show(event, Started(event.text))
 
     def show_done(self, event: Any, outcome: str) -> None:
+        # Not every text gets an edit that is marked as final: a list of tool calls never does.
+        for post, draft in self._drafts.items():
+            if (text := draft.withheld) and draft.target == _ANSWERING.get():
+                self._host.spawn(partial(self.edit, draft.target.chat, post, text, True))
         self._show(event, Ended("done" if outcome == "success" else "failed"))
 
     def _show(self, event: Any, progress: Progress) -> None:
@@ -156,49 +163,38 @@ class OtherChats:
     ) -> Any:
         target = self._target(chat, reply_to, metadata)
         try:
-            posts = await self._on_trio(
+            draft, posts = await self._on_trio(
                 deliveries.queue, self._host.tree, self._platform, target, text, [Path(path)] if path else []
             )
         except (Refusal, NotStored, Stopped) as refusal:
             log.warning("%s: could not send for Hermes: %s", self._platform, refusal)
             return SendResult(success=False, error=str(refusal))
-        for post in posts:
-            _remember(self._drafts, post, _Draft(target))
-        return SendResult(success=True, message_id=posts[0] if posts else None)
+        if draft.posts:
+            _remember(self._drafts, posts[0], draft)
+        return SendResult(success=True, message_id=next(iter(posts), None))
 
     async def edit(self, chat: str, post: str, text: str, final: bool) -> Any:
         """On a refusal, Hermes sends the rest as a new message."""
         draft = self._drafts.get(post)
-        if draft is None or not self.streams:
+        if draft is None or not self._can_edit(draft.target):
             return SendResult(success=False, error="it cannot be edited")
-
-        def add(tx: Tx, room: Room) -> bool:
-            connector = room.venue.connector
-            if len(connector.split(text)) != 1 or draft.edits >= connector.capabilities.edits:
-                return False
-            # Drafts are skipped while the outbox is behind, and the last edit is saved for the final text.
-            if final or (
-                draft.edits < connector.capabilities.edits - 1 and not outbox.backlog(tx, room.conversation)
-            ):
-                outbox.add(tx, room.conversation, outbox.Draft(draft.target, text, replaces=post))
-                draft.edits += 1
-            return True
-
-        return SendResult(success=await self._in_store(chat, add), message_id=post)
+        await self._in_store(draft.target.chat, partial(draft.show, text=text, final=final))
+        return SendResult(success=True, message_id=post)
 
     def _target(self, chat: str, reply_to: str | None, metadata: dict[str, Any]) -> Target:
         thread = metadata.get("thread_id")
         thread = None if events.is_sealed(thread) else thread
-        if asked := self._targets.get((chat, reply_to)) if reply_to else None:
+        # In a thread, Hermes may name its first message in place of the question.
+        if reply_to not in (None, thread) and (asked := self._targets.get((chat, reply_to))):
             return asked
+        asked = None if "job_id" in metadata else _ANSWERING.get()
+        if asked and (asked.chat, asked.thread) == (chat, thread):
+            return asked
+        # It answers nobody, but a recent message may know a way there.
         latest = self._targets.get((chat, None))
-        if latest is None or "job_id" in metadata:
-            return Target(chat, thread)
-        return (
-            latest
-            if thread == latest.thread
-            else replace(latest, thread=thread, reply_to=None, private=False)
-        )
+        if latest and latest.thread == thread and not latest.private:
+            return Target(chat, thread, route=latest.route, direct=latest.direct)
+        return Target(chat, thread)
 
     # Hermes's approval buttons
 
@@ -211,7 +207,8 @@ class OtherChats:
         )
 
         def add(tx: Tx, room: Room) -> str:
-            text = room.phrase("hermes_approval", command=fenced(command), why=inline(description, 300))
+            why, prefix = inline(description, 300), self._adapter.typed_command_prefix
+            text = room.phrase("hermes_approval", command=fenced(command), why=why, prefix=prefix)
             card = ApprovalCard(prompt_id, "terminal", command, (), tx.now + _APPROVAL_SECONDS)
             return room.post(tx, target, text, approval=card)
 
@@ -225,6 +222,12 @@ class OtherChats:
     async def _decide(self, decision: Decision) -> None:
         asked = self._prompts.get(decision.approval)
         if asked is None or asked.target.chat != decision.chat:
+            await self._in_store(
+                decision.chat,
+                lambda tx, room: room.notify(
+                    tx, room.target_of(decision), room.phrase("hermes_approval_over")
+                ),
+            )
             return
         allowed = any(
             self._adapter.is_operator(id_, asked.target.direct, decision.chat) for id_ in decision.author.ids
@@ -239,9 +242,9 @@ class OtherChats:
             if not allowed:
                 room.notify(tx, room.target_of(decision), room.phrase("not_approver", id=decision.approval))
                 return
-            state = "expired" if not resolved else "approved" if decision.approved else "denied"
+            verdict = "approval_was_approved" if decision.approved else "approval_was_denied"
             text = room.phrase(
-                f"approval_was_{state}",
+                verdict if resolved else "hermes_approval_over",
                 id=decision.approval,
                 tool=inline(asked.command),
                 who=inline(room.name_of(decision.author)),

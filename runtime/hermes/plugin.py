@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import sys
 from functools import partial
 from importlib import import_module
@@ -14,6 +15,10 @@ from . import hooks, tam_stub, tam_tools
 from .schemas import OPEN_ATTACHMENT
 
 log = logging.getLogger(__name__)
+# Ways to name a chat after `hermes send --to` that Hermes does not know by itself.
+_CHAT_REFERENCES = {"slack": r"#\S+", "dingtalk": r"cid\S+"}
+# Slack keeps a leading slash for itself.
+_TYPED_PREFIXES = {"slack": "!"}
 
 
 def install(ctx: Any) -> None:
@@ -38,6 +43,9 @@ def install(ctx: Any) -> None:
 
 
 def _claim(ctx: Any, name: str) -> None:
+    from gateway.platform_registry import PlatformEntry
+
+    takes_parser = name in _CHAT_REFERENCES and hasattr(PlatformEntry, "parse_target_ref_fn")
     ctx.register_platform(
         name,
         CATALOGUE[name].label,
@@ -45,19 +53,29 @@ def _claim(ctx: Any, name: str) -> None:
         _has_dependencies,
         is_connected=lambda config: True,
         env_enablement_fn=lambda: {"served_by": "troupe"},
-        apply_yaml_config_fn=partial(_export_allowlist, name),
+        apply_yaml_config_fn=partial(_export_allowlists, name),
         standalone_sender_fn=partial(_send_standalone, name),
         cron_deliver_env_var=f"{name.upper()}_HOME_CHANNEL",
+        **({"parse_target_ref_fn": partial(_read_reference, name)} if takes_parser else {}),
     )
 
 
-def _export_allowlist(name: str, config: Any, section: Any) -> None:
-    """The gateway reads only the variable. The adapters that we replace filled it from the config."""
+def _export_allowlists(name: str, config: Any, section: Any) -> None:
+    """The gateway reads only the variables. The adapters that we replace filled them from the config."""
     platform = blocks.platform_section(config, name)
-    for place in (section, platform, blocks.section(platform, "extra")):
-        if allowed := blocks.section(place).get("allowed_users"):
-            listed = allowed if isinstance(allowed, list) else [allowed]
-            os.environ.setdefault(f"{name.upper()}_ALLOWED_USERS", ",".join(map(str, listed)))
+    for key in ("allowed_users", "allow_bots"):
+        for place in (section, platform, blocks.section(platform, "extra")):
+            if allowed := blocks.section(place).get(key):
+                listed = allowed if isinstance(allowed, list) else [allowed]
+                os.environ.setdefault(f"{name}_{key}".upper(), ",".join(map(str, listed)))
+
+
+def _read_reference(name: str, written: str) -> tuple[str, None] | None:
+    """None leaves it to Hermes, whose directory has the operator's aliases."""
+    from gateway.channel_directory import resolve_channel_name
+
+    is_ours = re.fullmatch(_CHAT_REFERENCES[name], written) and not resolve_channel_name(name, written)
+    return (written, None) if is_ours else None
 
 
 def _late(module: str) -> Any:
@@ -72,7 +90,9 @@ def _has_dependencies() -> bool:
 
 
 def _build_adapter(ctx: Any, name: str, config: Any) -> Any:
-    return _late(".adapter").TroupeAdapter(ctx, name, config)
+    adapter = _late(".adapter").TroupeAdapter(ctx, name, config)
+    adapter.typed_command_prefix = _TYPED_PREFIXES.get(name, "/")
+    return adapter
 
 
 async def _send_standalone(name: str, config: Any, chat_id: str, message: str, **options: Any) -> Any:

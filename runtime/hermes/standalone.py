@@ -1,6 +1,8 @@
 """Sends from a Hermes process that is not the gateway, such as `hermes cron run` or `hermes send`."""
 
 import asyncio
+import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,7 +10,7 @@ import trio
 from hermes_constants import get_hermes_home
 
 from ...actors.agent import Agent
-from ...actors.store.database import StoreRefused
+from ...actors.store.database import StoreInUse, StoreRefused
 from ...platforms.port import NotStored
 from .. import control
 from ..config import BadConfig, read
@@ -16,6 +18,10 @@ from ..operations.deliveries import deliver
 from ..operations.site import Refusal, Site
 from ..tree import Tree
 from . import events
+
+log = logging.getLogger(__name__)
+# Jobs that fall due together each want the store, and one may keep it for the whole of its wait.
+_LOCK_WAIT_SECONDS = 120
 
 
 async def send(
@@ -30,25 +36,36 @@ async def send(
     thread = None if events.is_sealed(thread_id) else thread_id
     paths = [str(path) for path, _ in media_files or ()]
     try:
-        post = await asyncio.to_thread(
+        result = await asyncio.to_thread(
             trio.run, _send, Path(get_hermes_home()), platform, chat, thread, text or caption or "", paths
         )
     except (Refusal, BadConfig, StoreRefused, NotStored) as problem:
         return {"error": str(problem)}
-    return {"success": True, "platform": platform, "chat_id": chat, "message_id": post}
+    if "note" in result:
+        log.warning("%s: a post is %s", platform, result["note"])
+    return {"success": True, "platform": platform, "chat_id": chat, **result}
 
 
-async def _send(home: Path, platform: str, chat: str, thread: str | None, text: str, paths: list[str]) -> str:
-    try:
-        return await control.ask_gateway(home, deliver, platform, chat, thread, text, paths)
-    except control.NotRunning:
-        config = read(home)
-    with control.open_store(config) as store:
+async def _send(
+    home: Path, platform: str, chat: str, thread: str | None, text: str, paths: list[str]
+) -> dict[str, Any]:
+    deadline = trio.current_time() + _LOCK_WAIT_SECONDS
+    while True:
+        with suppress(control.NotRunning):
+            return await control.ask_gateway(home, deliver, platform, chat, thread, text, paths)
+        try:
+            store = control.open_store(config := read(home))
+            break
+        except StoreInUse:
+            if trio.current_time() > deadline:
+                raise
+        await trio.sleep(0.5)
+    with store:
         tree = Tree(store, cast(Agent, None))  # Sending needs no agent.
         async with tree.running(send_only=True):
             await tree.add(platform, config.platforms[platform], connect=False)
             try:
                 return await deliver(Site(store, config, tree), platform, chat, thread, text, paths)
-            except Refusal as error:
-                refusal = error  # Raised outside the nurseries, which would wrap it.
-    raise refusal
+            except (Refusal, NotStored) as error:
+                problem = error  # Raised outside the nurseries, which would wrap it.
+    raise problem

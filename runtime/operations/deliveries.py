@@ -1,7 +1,9 @@
 """Posts that Hermes itself sends, such as cron results: through the outbox, like all others."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import trio
 
@@ -12,11 +14,18 @@ from ...actors.store.outbox import Draft
 from ...actors.store.transaction import Tx
 from ...actors.venue import Room, Venue
 from ...platforms.catalogue import CATALOGUE
-from ...platforms.port import MAX_FILE_BYTES, Target, Unavailable
+from ...platforms.port import MAX_FILE_BYTES, Lists, Target, Unavailable
+from ..revisions import Revisable
 from ..tree import Tree
 from .site import Refusal, Site, operation
 
 _WAIT_SECONDS = 20
+
+
+class Queued(NamedTuple):
+    text: Revisable
+    # Outbox ids: the text's parts, then the files.
+    posts: list[str]
 
 
 def venue_of(tree: Tree, platform: str) -> Venue:
@@ -35,11 +44,10 @@ def room_for_posting(tx: Tx, venue: Venue, chat: str) -> Room:
     return room
 
 
-async def queue(
-    tree: Tree, platform: str, target: Target, text: str, paths: Sequence[Path] = ()
-) -> list[str]:
-    """Returns the outbox ids of the last part of the text, and of each file."""
+async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Sequence[Path] = ()) -> Queued:
     venue, store = venue_of(tree, platform), tree.services.store
+    if target.chat.startswith("#"):
+        target = replace(target, chat=await _chat_named(venue, target.chat))
     sealed: list[Sealed] = []
     for path in paths:
         try:
@@ -50,32 +58,46 @@ async def queue(
         except (OSError, Unavailable) as error:
             raise Refusal(f"{path.name} cannot be read: {error}") from None
 
-    def add(tx: Tx) -> list[str]:
+    def add(tx: Tx) -> Queued:
         room = room_for_posting(tx, venue, target.chat)
         if room.enabled:
             ledger.record(
                 tx, room.conversation, "delivery", requester="operator", counts={"files": len(sealed)}
             )
-        posts = [room.post(tx, target, text)] if text.strip() else []
-        return posts + [outbox.add(tx, room.conversation, Draft(target, file=file)) for file in sealed]
+        words = Revisable(target)
+        words.show(tx, room, text)
+        uploads = [outbox.add(tx, room.conversation, Draft(target, file=file)) for file in sealed]
+        return Queued(words, words.posts + uploads)
 
     return await store.run(add)
+
+
+async def _chat_named(venue: Venue, name: str) -> str:
+    """A cron job may deliver to `#reports`. A chat's settings go by its id."""
+    try:
+        chats = await venue.connector.list_chats() if isinstance(venue.connector, Lists) else {}
+    except Unavailable as error:
+        raise Refusal(f"{name} cannot be looked up: {error}") from None
+    found = [chat for chat, label in chats.items() if label.lstrip("#").lower() == name[1:].lower()]
+    if len(found) != 1:
+        raise Refusal(f"the bot is in {len(found) or 'no'} chats named {name}; give the chat's id")
+    return found[0]
 
 
 @operation
 async def deliver(
     site: Site, platform: str, chat: str, thread: str | None, text: str, paths: list[str]
-) -> str:
-    """Wait a little for the outcome. What is still unsent by then stays in the outbox."""
+) -> dict[str, Any]:
+    """Wait a little for the outcome. What is still unsent by then stays in the outbox, and a note says so."""
     assert site.tree, "the caller starts a tree where no gateway runs"
-    posts = await queue(site.tree, platform, Target(chat, thread), text, [Path(path) for path in paths])
-    with trio.move_on_after(_WAIT_SECONDS):
-        for post in posts:
-            while (found := (await site.store.run(outbox.summaries, post))[0])["state"] not in (
-                "sent",
-                "held",
-            ):
-                if found["state"] == "refused":
-                    raise Refusal(f"{platform} refused it: {found['reason']}")
-                await trio.sleep(0.05)
-    return posts[0] if posts else ""
+    _, posts = await queue(site.tree, platform, Target(chat, thread), text, [Path(path) for path in paths])
+    result, deadline = {"message_id": next(iter(posts), "")}, trio.current_time() + _WAIT_SECONDS
+    for post in posts:
+        while (found := (await site.store.run(outbox.summaries, post))[0])["state"] != "sent":
+            if found["state"] in ("refused", "dropped"):
+                raise Refusal(f"{platform} refused it: {found['reason']}")
+            if found["state"] == "held" or trio.current_time() > deadline:
+                why = found["reason"] or "other posts are ahead of it"
+                return result | {"note": f"queued, but not delivered yet ({why}); see `troupe outbox`"}
+            await trio.sleep(0.05)
+    return result

@@ -1,33 +1,20 @@
 """HTTPS and secure sockets, through a proxy that plays the service too."""
 
-import datetime
 import ssl
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import pytest
 import trio
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from hermes_troupe.platforms import http, sockets
 from hermes_troupe.platforms.port import NotSent, Outage, Unknown
+from support.proxy import write_certificate
 from wsproto import ConnectionType, WSConnection, events
 
 
 @pytest.fixture
 def certificate(tmp_path, monkeypatch):
-    """For chat.test alone, and trusted by way of SSL_CERT_FILE."""
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name, day = x509.Name.from_rfc4514_string("CN=chat.test"), datetime.timedelta(days=1)
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("chat.test")]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (path := tmp_path / "chat.pem").write_bytes(signed.public_bytes(pem) + private)
+    path = write_certificate(tmp_path / "chat.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(path))
     http.tls_context.cache_clear()
     yield path
