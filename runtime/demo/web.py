@@ -1,9 +1,10 @@
 """`troupe demo --web`: the simulated chat as a page, beside the console."""
 
 import argparse
+import json
 import os
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import trio
@@ -57,6 +58,8 @@ def script(request: ModelRequest) -> Answer:
     context, _, question = request.user_text.rpartition("</troupe-context>")
     if "<troupe-approved-call>" in request.text:
         result = request.text.rpartition("Result: ")[2].partition("\n</troupe-approved-call>")[0]
+        with suppress(ValueError, KeyError, TypeError):
+            result = json.loads(result)["output"]
         return Answer(f"The call was approved, and gave:\n```\n{result}\n```", input_tokens=tokens)
     if request.tool_results:
         return Answer("I need the shell for that, and cannot use it on my own.", input_tokens=tokens)

@@ -61,8 +61,8 @@ class Chat:
 
     async def replay(self) -> None:
         """The talk that comes before the question in `troupe demo`."""
-        for screenshot in late_mention.SCREENSHOTS if "files_in" in self._sim.features else ():
-            self._post("Ada", "", images=(screenshot,))
+        if "files_in" in self._sim.features:
+            self._post("Ada", "", images=late_mention.SCREENSHOTS)
         for name, text in (("Ada", late_mention.NOTE), *late_mention.TALK):
             self._post(name, text)
 

@@ -16,6 +16,7 @@ from ..config import Config, PlatformConfig
 # By the start of a note's code.
 _NOTE_FIXES = {
     "seal:allowlist": "Change that variable in .env, and restart the gateway.",
+    "seal:profile_memory": "Set `profile_memory: false`, unless these chats may share what the agent notes.",
     "seal": "Remove that setting, unless everyone in these chats may know what is said in the others.",
 }
 _MAX_DEPTH = 5

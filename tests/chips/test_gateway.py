@@ -95,6 +95,7 @@ def test_a_run_has_status_steps_usage_and_the_reply(room):
         ("file", "done"),
     ]
     assert [(usage["input_tokens"], usage["output_tokens"]) for usage in run.of("usage")] == [(100, 10)] * 2
+    assert [usage["cost"]["usd"] for usage in run.of("usage")] == pytest.approx([0.00045] * 2)
     assert run.of("context.usage")[-1]["limit_tokens"] == 128_000
     assert [post["reply_to"] for post in run.of("message.post")] == [question.id]
 

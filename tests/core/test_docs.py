@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from hermes_troupe.actors.commands.tag import COMMANDS
 from hermes_troupe.actors.settings import Limits, Mandate, PlatformSettings, Triggers
 from hermes_troupe.runtime.cli import main
@@ -31,6 +32,15 @@ def test_every_command_is_documented():
     in_chat = re.findall(r"^\| `/tag (.*?)` \| (\w+) \|", page("commands.md"), re.M)
     assert in_chat == [(f"{name} {entry.arguments}".strip(), entry.who) for name, entry in COMMANDS.items()]
     assert re.findall(r"^\| `troupe (\w+)`", page("commands.md"), re.M) == list(main.COMMANDS)
+
+
+@pytest.mark.parametrize("command", main.COMMANDS)
+def test_every_flag_is_documented(command, capsys):
+    with pytest.raises(SystemExit):
+        main.main([command, "--help"])
+    usage = capsys.readouterr().out.partition("\n\n")[0]
+    [takes] = re.findall(rf"^\| `troupe {command}` \|(.*?) \| ", page("commands.md"), re.M)
+    assert set(re.findall(r"--[\w-]+", takes)) == set(re.findall(r"--[\w-]+", usage))
 
 
 def test_the_mandate_examples_are_valid():

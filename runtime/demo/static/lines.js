@@ -40,11 +40,11 @@ function draw({ name, text, mention, images = [], buttons = [], answers, only_fo
 const withCode = (text) =>
   text.split(/\n?```+\n?/).map((part, index) => (index % 2 ? h("pre", part.trim()) : part.split("\n\n").map(paragraph)));
 
-/** As much Markdown as the bot's own notices use. */
+/** As much Markdown, or Slack's kind of it, as the bot's own notices use. */
 function paragraph(text) {
   const aside = /^_(.*)_$/s.exec(text.trim())?.[1];
-  const pieces = (aside ?? text.trim()).split(/(`[^`]+`|\*\*[^*]+\*\*)/);
-  const marked = (piece) => (piece[0] === "`" ? h("code", piece.slice(1, -1)) : h("strong", piece.slice(2, -2)));
+  const pieces = (aside ?? text.trim()).split(/(`[^`]+`|\*\*?[^*\s][^*\n]*\*\*?)/);
+  const marked = (piece) => (piece[0] === "`" ? h("code", piece.slice(1, -1)) : h("strong", piece.replaceAll("*", "")));
   return text.trim() && h(aside ? "p.said.faint.small" : "p.said", pieces.map((piece, index) => (index % 2 ? marked(piece) : piece)));
 }
 
