@@ -1,0 +1,73 @@
+"""Stores in which every chat's buffer is full, written by the store's own code."""
+
+import random
+import sqlite3
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import trio
+from hermes_troupe.actors.settings import ChatSettings
+from hermes_troupe.actors.store import conversations, messages
+from hermes_troupe.actors.store.database import Store
+from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.platforms.port import Message, Person
+
+from . import chatter
+
+MASTER_KEY = "a key for made-up chatter, and nothing else"
+FULL = ChatSettings().tier0_max_count
+_TTL = ChatSettings().tier0_ttl_seconds
+_SECONDS_APART = 20
+
+
+def fill(home, platform, chats):
+    trio.run(_fill, home, platform, chats)
+
+
+async def _fill(home, platform, chats):
+    dice, people = random.Random(0), [Person(id_) for id_ in chatter.AUTHORS[platform]]
+    texts = [chatter.text(dice) for _ in range(5000)]
+
+    def add_to_each(tx, at):
+        rows = []
+        for known in dice.sample(every, len(every)):
+            id_ = chatter.message_id(platform, at, dice)
+            message = Message(known.chat, id_, dice.choice(people), dice.choice(texts), at)
+            rows.append(messages.row(tx, known, message, at + _TTL))
+        messages.add(tx, rows)
+
+    def add_all(tx, start):
+        # The chats take turns, so that their rows lie as scattered as real traffic leaves them.
+        for n in range(FULL):
+            add_to_each(tx, start + n * _SECONDS_APART)
+
+    with Store(Folders(home), MASTER_KEY, inline=True) as store:
+        # Only to fill it quickly. The gateway opens it with its own settings.
+        for pragma in ("journal_mode = OFF", "cache_size = -1000000"):
+            await store.run_between_commits(lambda tx, pragma=pragma: tx.all(f"PRAGMA {pragma}"))
+        every = await store.run(lambda tx: [conversations.ensure(tx, platform, chat) for chat in chats])
+        await store.run(add_all, time.time() - FULL * _SECONDS_APART)
+
+
+@dataclass(frozen=True)
+class Contents:
+    rows: int
+    fullest_chat: int
+    megabytes: float
+
+
+def contents(home):
+    folders = Folders(home)
+    with closing(sqlite3.connect(f"file:{folders.database}?mode=ro", uri=True)) as db:
+        sizes = [size for (size,) in db.execute("SELECT count(*) FROM messages GROUP BY conversation")]
+    return Contents(
+        sum(sizes), max(sizes), sum(file.stat().st_size for file in folders.data.glob("*.db*")) / 1e6
+    )
+
+
+def kept_since(home, since):
+    with closing(sqlite3.connect(f"file:{Folders(home).database}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT count(*) FROM messages WHERE expires_at >= ?", (since + _TTL,)).fetchone()[
+            0
+        ]

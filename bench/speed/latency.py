@@ -1,0 +1,110 @@
+"""How long an ack, a hand-over and a gate decision take."""
+
+import itertools
+import statistics
+import time
+
+from hermes_troupe.platforms.simulators.model import Call
+
+from .rig import ANSWER, running
+from .services import SERVICES
+from .table import Result, middle, ratios
+
+_FLOOD_SECONDS = 30
+# What Hermes does after an answer is posted should not run into the next question.
+_PAUSE = 0.2
+
+
+def _p99(rig, sizes, blocked):
+    frames = rig.service.chatter(sizes.rate * sizes.paced_seconds)
+    if blocked:
+        rig.probe("block_loop", sizes.paced_seconds)
+    return statistics.quantiles(rig.service.paced(frames, sizes.rate), n=100)[-1]
+
+
+def ack(stores, sizes):
+    for platform in SERVICES:
+        with running(stores, platform, sizes.chats) as rig:
+            free, blocked = ([_p99(rig, sizes, block) for _ in range(sizes.runs)] for block in (False, True))
+        yield Result(f"{platform.title()}: ack p99 at {sizes.rate:,} messages a second", free, "ms", 0.05)
+        yield Result(f"The same with Hermes's loop blocked for {sizes.paced_seconds} s", blocked, "ms", 0.1)
+
+
+def _handover(rig, mentions):
+    times = []
+    for _ in range(mentions):
+        time.sleep(_PAUSE)
+        written, handed_over = rig.mention()
+        times.append(handed_over - written)
+    return statistics.median(times)
+
+
+def _warm_up(rig):
+    rig.mention()
+    rig.settle()
+
+
+def handover(stores, sizes):
+    for platform in SERVICES:
+        with (
+            running(stores, platform, sizes.chats) as troupe,
+            running(stores, platform, sizes.chats, builtin=True) as builtin,
+        ):
+            rigs = troupe, builtin
+            for rig in rigs:
+                _warm_up(rig)
+            runs = [[_handover(rig, sizes.mentions) for rig in rigs] for _ in range(sizes.runs)]
+            assert "Earlier messages" in troupe.model.requests[-1].text, "no evidence was selected"
+        ours, theirs = zip(*runs, strict=True)
+        beside = f"{middle(ours, 'ms')} against {middle(theirs, 'ms')}"
+        measure = f"{platform.title()}: mention to hand-over"
+        if platform == "slack":
+            extra = [our - their for our, their in runs]
+            yield Result(f"{measure}, beyond the built-in adapter's", extra, "ms", 0.015, beside)
+        else:
+            yield Result(f"{measure}, against the built-in adapter's", ratios(ours, theirs), "×", 0.1, beside)
+
+
+def flood(stores, sizes):
+    with running(stores, "slack", sizes.chats) as rig:
+        _warm_up(rig)
+        idle, flooded = [], []
+        for _ in range(sizes.runs):
+            idle.append(_handover(rig, sizes.mentions))
+            frames = rig.service.chatter(sizes.rate * _FLOOD_SECONDS, rig.service.chats[:1])
+            with rig.service.flooding(frames, sizes.rate):
+                flooded.append(_handover(rig, sizes.mentions))
+    yield Result(
+        f"Mention to hand-over while another chat gets {sizes.rate:,} messages a second, against idle",
+        ratios(flooded, idle),
+        "×",
+        2,
+        f"{middle(flooded, 'ms')} against {middle(idle, 'ms')}",
+    )
+
+
+def gate(stores, sizes):
+    serials = itertools.count()
+
+    def script(request):
+        if request.tool_results:
+            return ANSWER
+        steps = (
+            {"id": str(next(serials)), "content": "a step", "status": "pending"} for _ in itertools.count()
+        )
+        return [Call("todo", {"todos": [step]}) for step in itertools.islice(steps, sizes.tool_calls)]
+
+    mandate = {"tools": ["todo"], "limits": {"tool_calls_per_day": 10_000}}
+    with running(stores, "slack", sizes.chats, mandate=mandate) as rig:
+        _warm_up(rig)
+        rig.model.script = script
+        rig.probe("time_gate")
+        before, after = [], []
+        for _ in range(sizes.runs):
+            rig.mention()
+            calls = rig.probe("take_gate_times")
+            assert [len(marks) for marks in calls] == [4] * sizes.tool_calls, "a call did not run"
+            before.append(statistics.median(ran - asked for asked, ran, _, _ in calls))
+            after.append(statistics.median(done - ended for _, _, ended, done in calls))
+    beside = f"recording the outcome afterwards: {middle(after, 'ms')}"
+    yield Result("A gate decision with its commit", before, "ms", 0.005, beside)
