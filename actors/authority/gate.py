@@ -255,10 +255,8 @@ class Gate:
             if waiting.digest == digest:
                 return Waiting(waiting.id)
         if obstacle := approving.obstacle(tx, room, self.rights, call):
-            if obstacle == "no_approver":
-                room.notify(
-                    tx, call.question.target, room.phrase("no_approver", tool=call.tool), self._turn.id
-                )
+            if obstacle in ("no_approver", "no_approver_here"):
+                room.notify(tx, call.question.target, room.phrase(obstacle, tool=call.tool), self._turn.id)
             return self._refuse(tx, call, obstacle)
         turns.count_effect(tx, self._turn.id)
         self._record(tx, call, "parked")

@@ -1,7 +1,7 @@
 """Commands about what people may do: mandate, usage, approvals and lent tools."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ...platforms.port import Message, Person
 from .. import schedule
@@ -9,7 +9,7 @@ from ..authority import approvals as approving
 from ..authority import budgets
 from ..authority.mandate import OPENS_THE_SEAL, Rights, rights_of
 from ..settings import Limits
-from ..store import approvals, ledger
+from ..store import approvals, ledger, messages
 from ..wording import inline, moment
 from .call import Call, Usage
 
@@ -95,8 +95,12 @@ def grant(call: Call) -> str:
         action=tool,
         counts={"seconds": seconds, "uses": loan.uses_left or 0},
     )
-    reply = room.phrase("granted", who=inline(room.name_of(person)), loan=_loan(call, loan))
-    return f"{reply} {room.phrase('seal_open')}" if tool in OPENS_THE_SEAL else reply
+    reply = [room.phrase("granted", who=inline(room.name_of(person)), loan=_loan(call, loan))]
+    if not _is_known(call, person):
+        reply.append(room.phrase("grantee_unknown"))
+    if tool in OPENS_THE_SEAL:
+        reply.append(room.phrase("seal_open"))
+    return " ".join(reply)
 
 
 def revoke(call: Call) -> str:
@@ -127,10 +131,19 @@ def revoke(call: Call) -> str:
 def _person(call: Call, written: str) -> Person:
     """A mention or an id. Never a display name, which anyone can take."""
     person_id = written.strip("<>`").removeprefix("@").partition("|")[0]
-    mentioned = call.event.mentions if isinstance(call.event, Message) else ()
     if not re.fullmatch(r"[!-~]{1,128}", person_id):
         raise Usage
-    return next((person for person in mentioned if person_id in person.ids), Person(person_id))
+    return next((person for person in _mentioned(call) if person_id in person.ids), Person(person_id))
+
+
+def _mentioned(call: Call) -> Sequence[Person]:
+    return call.event.mentions if isinstance(call.event, Message) else ()
+
+
+def _is_known(call: Call, person: Person) -> bool:
+    said = messages.recent(call.tx, call.room.conversation, call.room.settings.tier0_max_count)
+    people = [call.event.author, *_mentioned(call), *(message.author for message in said)]
+    return any(person.id in known.ids for known in people)
 
 
 def _loan(call: Call, loan: ledger.Grant) -> str:
