@@ -87,7 +87,7 @@ class Attachments:
         if record.state != "stored":
             with trio.move_on_after(_DOWNLOAD_WAIT_SECONDS):
                 await self._downloads.start(room, record).wait()
-            state, reason = await room.store.run(media.outcome_of, record.sealed.file)
+            state, reason = await room.store.insist(media.outcome_of, record.sealed.file)
             if state != "stored":
                 raise Unavailable(reason or "it is still downloading")
         try:

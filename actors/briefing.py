@@ -63,12 +63,12 @@ class Briefer:
         room, ask = self._room, self._ask
         for anchor in dict.fromkeys(filter(None, (ask.quotes, ask.thread))):
             await self._fetch(anchor)
-        seen = await room.store.run(self._snapshot)
+        seen = await room.store.insist(self._snapshot)
         partial = [message.id for message in [*seen.history[-20:], ask] if message.partial]
         if any([await self._fetch(message_id) for message_id in partial[-3:]]):
-            seen = replace(await room.store.run(self._snapshot), fresh=seen.fresh)
+            seen = replace(await room.store.insist(self._snapshot), fresh=seen.fresh)
         if ask.partial:
-            whole = await room.store.run(messages.get, room.conversation, ask.id)
+            whole = await room.store.insist(messages.get, room.conversation, ask.id)
             ask = whole or ask
         speakers = [
             person
@@ -112,7 +112,7 @@ class Briefer:
             ("Could not be shown", [*attached.left_out, *self._unread(ask, shown)]),
             ("Other files in this chat, for open_attachment", self._others(seen, attached, by_id)),
         ]
-        await room.store.run(self._commit, seen.session, given, shown, recalled, attached.records)
+        await room.store.insist(self._commit, seen.session, given, shown, recalled, attached.records)
         question = self._turn.question
         occasion = (
             _OCCASIONS["approval"]
@@ -133,11 +133,11 @@ class Briefer:
         room, connector = self._room, self._room.venue.connector
         if not isinstance(connector, Fetches) or (message_id == self._ask.id and not self._ask.partial):
             return False
-        if not await room.store.run(self._lacks, message_id):
+        if not await room.store.insist(self._lacks, message_id):
             return False
         with trio.move_on_after(NETWORK_DEADLINE):
             try:
-                await room.store.run(self._keep, await connector.fetch(room.conversation.chat, message_id))
+                await room.store.insist(self._keep, await connector.fetch(room.conversation.chat, message_id))
                 return True
             except Unavailable as failure:
                 log.info("%s: could not fetch message %s: %s", room.conversation, message_id, failure)

@@ -9,7 +9,7 @@ import trio
 from ...platforms.port import Message, NotStored, Target
 from ..delivery import recording_notice
 from ..memory import forgetting
-from ..store import housekeeping, lanes, memories
+from ..store import housekeeping, inbox, lanes, memories
 from ..store.transaction import Conversation, Tx
 from ..timekeeper import purge
 from ..venue import Room
@@ -51,7 +51,7 @@ def disable(call: Call) -> Erased:
 
 def _erase(call: Call, room: Room, what: str) -> Erased:
     call.record(what)
-    at = call.event.at if isinstance(call.event, Message) else call.tx.now
+    at = call.event.at if isinstance(call.event, Message) else inbox.received_at(call.tx, call.seq)
     return Erased(
         forgetting.clear(call.tx, room, call.seq, at), room.conversation, room.target_of(call.event), what
     )

@@ -190,7 +190,7 @@ def _withdraw_approvals(tx: Tx, room: Room, message_id: str) -> None:
 def clear(tx: Tx, room: Room, seq: int, at: float) -> Room:
     """Forget everything up to inbox item `seq`, said at `at`. What came after it is carried over."""
     old = room.conversation
-    later_items = inbox.waiting_after(tx, old, seq)
+    later_items = inbox.waiting_after(tx, old, seq, at)
     later_lines = [
         line
         for line in messages.recent(tx, old, room.settings.tier0_max_count)

@@ -62,7 +62,7 @@ def read(tx: Tx, conversation: Conversation, seq: int) -> Item:
     return Item(seq, tx.open(conversation, "inbox", row["id"], row["body"], _KINDS[row["kind"]]), row["rule"])
 
 
-def waiting_after(tx: Tx, conversation: Conversation, seq: int, at: float = 0) -> list[Item]:
+def waiting_after(tx: Tx, conversation: Conversation, seq: int, at: float) -> list[Item]:
     """Without messages that were said by `at`, and only came later."""
     query = "SELECT * FROM inbox WHERE conversation = ? AND state = 'waiting' AND seq > ? ORDER BY seq"
     return [
@@ -71,6 +71,10 @@ def waiting_after(tx: Tx, conversation: Conversation, seq: int, at: float = 0) -
         for _, event in tx.open_all(conversation, "inbox", [row], _KINDS[row["kind"]])
         if not (isinstance(event, Message) and event.at <= at)
     ]
+
+
+def received_at(tx: Tx, seq: int) -> float:
+    return float(tx.value("SELECT at FROM inbox WHERE seq = ?", seq))
 
 
 def put_back(tx: Tx, conversation: Conversation, item: Item) -> None:
