@@ -34,7 +34,7 @@ def _help(call: Call) -> str:
 COMMANDS = {
     "help": Entry("members", "", _help),
     "why": Entry("members", "", reports.why),
-    "memory": Entry("members", "", reports.memory),
+    "memory": Entry("members", "[<words>]", reports.memory),
     "memory forget": Entry("members", "<id>", erasing.forget),
     "mandate": Entry("members", "", rights.mandate),
     "usage": Entry("members", "", rights.usage),
