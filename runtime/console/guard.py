@@ -45,7 +45,9 @@ class Guard:
             await send({"type": "websocket.close"})
         elif scope["type"] == "http" and (objection := self._objection(scope)):
             status, reason = objection
-            await JSONResponse({"error": reason}, status)(scope, receive, with_headers)
+            # Its body is unread, so the connection cannot be used again.
+            refusal = JSONResponse({"error": reason}, status, {"connection": "close"})
+            await refusal(scope, receive, with_headers)
         else:
             await self._app(scope, receive, with_headers)
 
