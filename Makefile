@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos chaos-kills release-data bench lint types pins
+.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -22,10 +22,22 @@ test-tam: .venv/ready .venv-tam/ready
 test-browser: .venv/ready
 	$(PYTEST) -m browser
 
+chaos: chaos-seeds chaos-kills
+
+SEEDS ?= 10000
 KILLS ?= 200
+
+chaos-seeds: .venv/ready
+	PYTHONPATH=tests $(BIN)/python -m chaos.simulation $(if $(SEED),--seed $(SEED),--seeds $(SEEDS))
 
 chaos-kills: .venv/ready
 	KILLS=$(KILLS) $(PYTEST) -n 2 -rP --show-capture=stdout -m kills tests/kills
+
+bench: .venv/ready
+	$(BIN)/python bench/run.py
+
+bench-atalk: .venv/ready
+	$(BIN)/python bench/atalk.py
 
 release-data: .venv/ready
 	PYTHONPATH=tests $(BIN)/python -m releases.write

@@ -46,7 +46,7 @@ class Audit:
         history, promises = self._history, self._promises
         for chat in ACTIVE:
             for asked in history.said(chat, "question"):
-                told = promises.outcomes[asked.id]
+                told = promises.outcomes(asked)
                 endings = [text for text in told if text.startswith(("answer", *_ENDING_TEXTS))]
                 continuations = len(history.said(chat, "approve"))
                 self._require(len(endings) <= 1 + continuations, "Once", asked, "got", endings)

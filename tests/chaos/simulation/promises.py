@@ -28,8 +28,8 @@ class Promises:
     def __init__(self, machine):
         self.history = machine.history
         self.require = machine.history.require
-        # What the chat got, or the service refused, for each message: "answer", or a notice's text.
-        self.outcomes = defaultdict(list)
+        # What the chat got, or the service refused, by message and post: "answer", or a notice's text.
+        self._outcomes = defaultdict(dict)
         self._machine = machine
         self._counts = Counter()
         # Each approval's question, and when its card appeared.
@@ -95,6 +95,8 @@ class Promises:
             else:
                 rewrites = said.at > origin.at and word == origin.word
                 covers = said.about is message and (said.kind == "delete" or rewrites)
+                # Once its text has expired, a repetition at second hand cannot be recognised.
+                covers &= min(said.settled_by, self.history.furthest) < message.at + TIER0_SECONDS - 3600
             if covers and self.binds(said, position, question):
                 return said
         return None
@@ -213,7 +215,10 @@ class Promises:
 
     def note_refusal(self, platform, post):
         answers = post.text.startswith(f"Answer to {post.target.reply_to}:")
-        self.outcomes[post.target.reply_to].append("answer" if answers else post.text)
+        self._outcomes[post.target.reply_to][post.id] = "answer" if answers else post.text
+
+    def outcomes(self, asked):
+        return list(self._outcomes[asked.id].values())
 
     def check_passed_on(self, platform, event):
         said = self.history.messages[event.id]

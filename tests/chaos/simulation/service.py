@@ -28,6 +28,7 @@ class Service(world.Service):
         # (when it is due, what was said), and what is on the wire and not acknowledged.
         self._queue = []
         self._unacked = []
+        self._sending = 0
         self._doorbell = Doorbell()
         self._down_until = 0.0
 
@@ -54,7 +55,7 @@ class Service(world.Service):
 
     @property
     def idle(self):
-        return not self._queue and not self._unacked
+        return not self._queue and not self._unacked and not self._sending
 
     async def run(self):
         self._queue[:0] = [(trio.current_time() + self._delay(), said) for said in self._unacked]
@@ -95,7 +96,11 @@ class Service(world.Service):
             return Refused("not in the chat")
         if fate != "lost request":
             self._arrive(post)
-        await trio.sleep(inf if fate == "no reply" else self._delay() / 10)
+        self._sending += 1
+        try:
+            await trio.sleep(inf if fate == "no reply" else self._delay() / 10)
+        finally:
+            self._sending -= 1
         return Sent(f"post-{post.id}") if fate == "sent" else Unknown("the connection broke")
 
     def _arrive(self, post):

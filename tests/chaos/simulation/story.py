@@ -16,7 +16,7 @@ from hermes_troupe.runtime.operations import queues
 
 from .agent import Agent, PlantedBug
 from .audit import Audit
-from .history import GRACE_SECONDS, Broken, History
+from .history import GRACE_SECONDS, Broken, History, words_in
 from .machine import DAY, MOMENTS, Machine
 from .people import ACTIVE, CONFIG, OBSERVED, OTHER, People
 from .promises import Promises
@@ -71,7 +71,7 @@ def _watching_the_log(history):
     class Watcher(logging.Handler):
         def emit(self, record):
             text = record.getMessage()
-            history.require("zq" not in text, "Forgetful", "chat text is in the log:", text)
+            history.require(not words_in(text), "Forgetful", "chat text is in the log:", text)
             if record.name.endswith(".faults"):
                 history.require(PlantedBug.__name__ in text, "Up", text)
 
@@ -191,4 +191,4 @@ class _Story:
             await trio.sleep(1)
         asked = self.people.ask(chat, plan=())
         await trio.sleep(GRACE_SECONDS)
-        self.history.require(self.promises.outcomes[asked.id] == ["answer"], "Up", asked, "got no answer")
+        self.history.require(self.promises.outcomes(asked) == ["answer"], "Up", asked, "got no answer")

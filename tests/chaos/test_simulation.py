@@ -1,0 +1,75 @@
+"""A short run of the simulation, and proof that it notices a broken promise."""
+
+from collections import Counter
+from itertools import product
+
+import pytest
+from chaos.simulation.history import Broken
+from chaos.simulation.machine import MOMENTS
+from chaos.simulation.story import play
+from hermes_troupe.actors import courier
+from hermes_troupe.actors.authority import gate
+from hermes_troupe.actors.authority.mandate import Allow
+from hermes_troupe.actors.intake import Batch
+from hermes_troupe.actors.memory import forgetting
+from hermes_troupe.platforms.port import NotSent, Unknown
+
+SEEDS = range(100)
+FAULTS = {"offered again", "socket dropped", "ack lost", "lost reply", "429", "disk full", "clock set"}
+FAULTS |= {"suspended", "killed at rest", *(f"killed {moment} a commit" for moment in MOMENTS)}
+
+
+def test_every_promise_holds_through_every_kind_of_fault():
+    happened = sum((play(seed).tally for seed in SEEDS), Counter())
+    assert FAULTS | {"ran deploy", "ran lent", "quote shown", "job ran", "held"} <= set(happened)
+
+
+def test_a_seed_replays_exactly():
+    first, other, again = (play(seed).lines() for seed in (1, 2, 1))
+    assert first == again != other
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_every_promise_holds_after_a_crash_at_each_commit(seed):
+    commits = play(seed, crash=(0, "never")).tally["commits"]
+    assert commits > 20
+    for commit, moment in product(range(1, commits + 1), MOMENTS):
+        assert play(seed, crash=(commit, moment)).tally[f"killed {moment} a commit"] <= 1
+
+
+def ack_before_the_commit(patch):
+    async def at_once(batch):
+        pass
+
+    patch.setattr(Batch, "wait", at_once)
+
+
+def resend_blindly(patch):
+    def hopeful(tx, room, entry, outcome, settle=courier.settle):
+        settle(tx, room, entry, NotSent(outcome.reason) if isinstance(outcome, Unknown) else outcome)
+
+    patch.setattr(courier, "settle", hopeful)
+
+
+def allow_every_tool(patch):
+    patch.setattr(gate, "decide", lambda *_: Allow())
+
+
+def keep_what_came_of_a_deleted_message(patch):
+    patch.setattr(forgetting, "_retract", lambda *_, **__: None)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "verdict"),
+    [
+        (ack_before_the_commit, "Once: .* was acknowledged and is not stored"),
+        (resend_blindly, "Once: post .* arrived twice"),
+        (allow_every_tool, "Mandated: "),
+        (keep_what_came_of_a_deleted_message, "Forgetful: "),
+    ],
+)
+def test_the_simulation_fails_a_product_that_would(sabotage, verdict, monkeypatch):
+    sabotage(monkeypatch)
+    with pytest.raises(Broken, match=verdict):
+        list(map(play, SEEDS))
