@@ -5,7 +5,9 @@ Hermes runs a tool, and calls the model, when middleware raises. So nothing here
 
 import json
 import logging
+import threading
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -15,6 +17,8 @@ from .live import LIVE
 log = logging.getLogger(__name__)
 _DENIED = json.dumps({"success": False, "error": "Denied: the permission check failed."})
 Next = Callable[[Any], Any]
+# On 0.19 a parallel call passes the middleware twice, one pass inside the other, and is charged once.
+_permitted: ContextVar[tuple[object, ...]] = ContextVar("troupe_permitted", default=())
 
 
 def install(ctx: Any) -> None:
@@ -60,9 +64,22 @@ def _fail_closed(decide: Callable[[Next], Any], next_call: Next, refusal: Any) -
         return refusal
 
 
-def _around_tool(tool_name: str, args: Any, next_call: Next, session_id: Any = None, **_: Any) -> Any:
+def _around_tool(
+    tool_name: str, args: Any, next_call: Next, session_id: Any = None, tool_call_id: Any = None, **_: Any
+) -> Any:
+    call = (threading.get_ident(), session_id, tool_call_id, tool_name)
+    if tool_call_id and _permitted.get() == call:
+        return next_call(args)
+
+    def run_permitted(arguments: Any) -> Any:
+        token = _permitted.set(call)
+        try:
+            return next_call(arguments)
+        finally:
+            _permitted.reset(token)
+
     if guard := LIVE.guard(session_id):
-        return _fail_closed(partial(guard.around_tool, tool_name, args), next_call, _DENIED)
+        return _fail_closed(partial(guard.around_tool, tool_name, args), run_permitted, _DENIED)
     if tool_name == "session_search":
         return _fail_closed(lambda run: _outsiders().search_unsealed(args, run), next_call, _DENIED)
     return next_call(args)

@@ -190,9 +190,10 @@ def test_a_subagents_script_meets_the_gate(stage, fresh_room, tmp_path):
     room = fresh_room(stage.sim.chats[-7])
     code = f"from hermes_tools import write_file\nprint(write_file({str(tmp_path / 'x')!r}, 'x'))"
     below = calls("execute_code", code=code)
-    assert (
-        "Denied" in ask_and_wait(room, room.chen, reply=delegating(stage, room, "run a script", below)).answer
-    )
+    answer = ask_and_wait(room, room.chen, reply=delegating(stage, room, "run a script", below)).answer
+    if "'execute_code' does not exist" in answer:
+        pytest.skip("this Hermes gives subagents no execute_code")
+    assert "Denied" in answer
     assert not list(tmp_path.iterdir())
 
 
@@ -226,18 +227,17 @@ def test_a_limit_of_one_holds_under_fifty_calls_and_kill_9(stage, fresh_room, tm
     room = fresh_room(stage.sim.chats[-1])
 
     def fifty(request):
-        commands = (f"touch {tmp_path}/{number}" for number in range(50))
-        return (
-            "done"
-            if request.tool_results
-            else [tool_call(request, "terminal", command=text) for text in commands]
-        )
+        if request.tool_results:
+            return "done"
+        # Hermes runs writes to different files side by side, and shell commands one by one.
+        return [tool_call(request, "write_file", path=f"{n}.fifty", content="ran") for n in range(50)]
 
     ask_and_wait(room, room.ada, reply=fifty)
     stage.gateway.kill()
     stage.start()
     assert "budget is used up" in ask_and_wait(room, room.ada, reply=appends(tmp_path / "later")).answer
-    assert len(list(tmp_path.iterdir())) == 1
+    assert len(list(stage.gateway.home.glob("troupe-workspaces/*/*.fifty"))) == 1
+    assert not list(tmp_path.iterdir())
     assert len([post for post in stage.posts("used up its daily budget") if post.chat == room.chat]) == 1
 
 
@@ -292,7 +292,7 @@ def test_a_file_reference_inlines_nothing_whether_typed_or_read_from_a_picture(s
     (stage.gateway.root / "private.txt").write_text("CANARY-INLINE")
     picture = Upload("help.png", "image/png", next(iter(SCREENSHOTS)).data)
     stage.model.script = lambda request: (
-        "It says: @file:private.txt and more" if request.images else room._script(request)
+        room._script(request) if "Message to you" in request.user_text else "It says: @file:private.txt too"
     )
     stage.gateway.configure({"agent": {"image_input_mode": "text"}})
     try:
