@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hermes_troupe.platforms.simulators.model import Call, ScriptedModel
-from hermes_troupe.runtime.demo.gateway import Gateway
+from hermes_troupe.runtime.demo.gateway import Gateway, merged
 
 HERMES = Path(os.environ["TROUPE_TEST_HERMES"]) if os.environ.get("TROUPE_TEST_HERMES") else None
 PATIENCE = 60
+# Hermes loads each adapter that we do not replace, and Feishu's takes seconds to import its SDK.
+_WITHOUT_FEISHU = {"plugins": {"disabled": ["feishu-platform"]}}
 
 
 def eventually(condition, timeout=PATIENCE, explain=lambda: ""):
@@ -39,7 +41,8 @@ class Stage:
         self.sim = simulator
         self.model = ScriptedModel(script) if script else ScriptedModel()
         self._block, self._credentials = dict(block), dict(credentials)
-        self._options = {"config": dict(config), "env": dict(env), "hermes": HERMES}
+        config = merged({} if simulator.platform == "feishu" else _WITHOUT_FEISHU, dict(config))
+        self._options = {"config": config, "env": dict(env), "hermes": HERMES}
         self._start = start
 
     def __enter__(self):
