@@ -11,6 +11,10 @@ from rich.cells import cell_len
 
 # HTML is off, so that tags in a reply are text like any other.
 PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# `[1]: https://...` defines a link and shows nothing. But its use may be in another part, or nowhere.
+_KEEPS_DEFINITIONS = (
+    MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,11 @@ def split(markdown: str, limit: int, size: Callable[[str], int] = len) -> list[s
         part, rest = _take(rest, limit, measure)
         parts.append(part)
     return [part for part in (*parts, rest) if part.strip()]
+
+
+def tree(markdown: str) -> SyntaxTreeNode:
+    """For a service that cannot show Markdown: every word is in it, and tables are code."""
+    return SyntaxTreeNode(_KEEPS_DEFINITIONS.parse(align_tables(markdown)))
 
 
 def align_tables(markdown: str) -> str:

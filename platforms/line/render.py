@@ -25,8 +25,7 @@ def text_of(post: Post) -> str:
 
 
 def plain(source: str) -> str:
-    tree = SyntaxTreeNode(markdown.PARSER.parse(markdown.align_tables(source)))
-    return "\n\n".join(map(_block, tree.children)).strip("\n")
+    return "\n\n".join(map(_block, markdown.tree(source).children)).strip("\n")
 
 
 def _block(node: SyntaxTreeNode) -> str:

@@ -25,8 +25,7 @@ def split(text: str) -> list[str]:
 
 
 def mrkdwn(text: str) -> str:
-    tree = SyntaxTreeNode(markdown.PARSER.parse(markdown.align_tables(text)))
-    return _blocks(tree, "\n\n") or escape(text)
+    return _blocks(markdown.tree(text), "\n\n") or escape(text)
 
 
 def escape(text: str) -> str:
@@ -74,7 +73,7 @@ def _block(node: SyntaxTreeNode) -> str:
             code = escape(node.content.removesuffix("\n")).replace("```", f"`{_GAP}`{_GAP}`")
             return f"```\n{code}\n```"
         case "heading":
-            return f"*{_inline(node.children[0]).replace('*', '')}*" if node.children[0].content else ""
+            return f"*{_inline(node.children[0], in_bold=True)}*" if node.children[0].content else ""
         case "blockquote":
             return "> " + _blocks(node, "\n\n").replace("\n", "\n> ")
         case "bullet_list":
@@ -96,10 +95,10 @@ def _item(marker: str, item: SyntaxTreeNode) -> str:
     return f"{marker} {'```'.join(pieces)}"
 
 
-def _inline(parent: SyntaxTreeNode) -> str:
+def _inline(parent: SyntaxTreeNode, in_bold: bool = False) -> str:
     text, after_mark = "", False
     for node in parent.children:
-        span, is_mark = _span(node), node.type in _MARKS
+        span, is_mark = _span(node, in_bold), node.type in _MARKS
         # Slack styles only whole words, which Chinese and Japanese do not set apart.
         if (is_mark and text[-1:].isalnum()) or (after_mark and span[:1].isalnum()):
             text += _GAP
@@ -107,10 +106,12 @@ def _inline(parent: SyntaxTreeNode) -> str:
     return text
 
 
-def _span(node: SyntaxTreeNode) -> str:
+def _span(node: SyntaxTreeNode, in_bold: bool) -> str:
     match node.type:
+        case "strong" if in_bold:
+            return _inline(node, in_bold)
         case "strong" | "em" | "s":
-            return f"{_MARKS[node.type]}{_inline(node)}{_MARKS[node.type]}"
+            return f"{_MARKS[node.type]}{_inline(node, in_bold)}{_MARKS[node.type]}"
         case "code_inline":
             return f"`{escape(node.content)}`"
         case "softbreak" | "hardbreak":

@@ -16,6 +16,7 @@ from hermes_troupe.platforms.port import Person, Post, Target
         ("- one\n  - inner\n- two", "• one\n  • inner\n• two"),
         ("9. nine\n10. ten\n    more", "9. nine\n10. ten\n    more"),
         ("```py\nif a:\n    b(**c)\n```", "if a:\n    b(**c)"),
+        ("Sources:\n\n[1]: https://example.com/a", "Sources:\n\n[1]: https://example.com/a"),
         ("> quoted\n> twice", "> quoted\n> twice"),
         ("at ~~14:00~~ 15:00", "at ~14:00~ 15:00"),
         ("| a | b |\n|---|---|\n| 1 | 22 |", "a | b\n- | --\n1 | 22"),
