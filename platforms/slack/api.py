@@ -10,7 +10,7 @@ from ..port import NeedsOperator, NotSent, Outage, Unknown
 
 DEFAULT_URL = "https://slack.com/api/"
 
-_NOT_DONE = ("ratelimited", "rate_limited", "request_timeout")
+_NOT_DONE = ("ratelimited", "rate_limited", "request_timeout", "team_added_to_org")
 _PERHAPS_DONE = ("internal_error", "fatal_error", "service_unavailable")
 _BAD_TOKEN = (
     "invalid_auth",

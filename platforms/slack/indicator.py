@@ -47,4 +47,6 @@ class Indicator:
                 except ApiError as error:
                     if error.code == "missing_scope":
                         self._forbidden.add(method)
+                    # Left by a run that crashed, and still ours to remove.
+                    return error.code == "already_reacted"
         return False

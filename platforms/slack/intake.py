@@ -10,7 +10,7 @@ from .. import sockets
 from ..acks import Acks, acknowledging
 from ..nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Link, NeedsOperator, Outage, Receipt
-from . import wire
+from . import stubs, wire
 from .api import Api, ApiError
 from .backfill import Backfill
 from .text import Json
@@ -41,6 +41,7 @@ class Intake:
             retiring: trio.Event = await helpers.start(self._serve_socket)
             self._link.up()
             helpers.start_soon(self._backfill.run)
+            helpers.start_soon(self._workspaces.watch_tokens)
             while True:
                 await trio.sleep(1)  # However often Slack asks for a new socket.
                 await retiring.wait()
@@ -91,21 +92,23 @@ class Intake:
         while True:
             match frame := _frame(await socket.receive()):
                 case {"envelope_id": str(envelope)}:
-                    await acks.add(self._submit(frame), f'{{"envelope_id":{json.dumps(envelope)}}}')
+                    await acks.add(await self._submit(frame), f'{{"envelope_id":{json.dumps(envelope)}}}')
                 case {"type": "disconnect"}:
                     return _check_goodbye(frame)
             match frame:
                 case {"payload": {"event": {"type": "tokens_revoked" | "app_uninstalled"}}}:
-                    await self._workspaces.identify()  # Raises if it was one of our tokens.
+                    self._workspaces.doubt_tokens()
 
-    def _submit(self, envelope: Json) -> Receipt | None:
+    async def _submit(self, envelope: Json) -> Receipt | None:
         try:
-            workspace = self._workspace(envelope["payload"])
-            event = wire.parse(envelope["type"], envelope["payload"], workspace.us) if workspace else None
+            if not (workspace := self._workspace(payload := envelope["payload"])):
+                return None
+            await stubs.complete(payload, workspace.api)
+            event = wire.parse(envelope["type"], payload, workspace.us)
         except wire.MALFORMED as error:
             logger.warning("Skipped a malformed Slack envelope (%s)", type(error).__name__)
             return None
-        if not (workspace and event):
+        if not event:
             return None
         self._workspaces.remember(event.chat, workspace)
         return self._link.submit([event])

@@ -2,7 +2,12 @@
 
 from typing import Any
 
-_CHATS = ("channels", "groups", "im", "mpim")
+_EVENTS = (
+    "app_mention",
+    *(f"message.{kind}" for kind in ("channels", "groups", "im", "mpim")),
+    "app_uninstalled",
+    "tokens_revoked",
+)
 
 # What stops working without each scope.
 REQUIRED_SCOPES = {
@@ -41,7 +46,7 @@ def manifest(name: str = "Hermes") -> dict[str, Any]:
         },
         "oauth_config": {"scopes": {"bot": sorted(REQUIRED_SCOPES | OPTIONAL_SCOPES)}},
         "settings": {
-            "event_subscriptions": {"bot_events": ["app_mention", *(f"message.{kind}" for kind in _CHATS)]},
+            "event_subscriptions": {"bot_events": list(_EVENTS)},
             "interactivity": {"is_enabled": True},
             "socket_mode_enabled": True,
             "token_rotation_enabled": False,

@@ -27,7 +27,7 @@ from . import render, wire
 from .api import FAILURES, Api, ApiError
 from .pace import Pace
 from .rules import BuiltinRules
-from .text import readable
+from .text import gist
 from .workspaces import Workspace, Workspaces
 
 # A post that is not in the history this long after it was sent did not arrive.
@@ -51,8 +51,16 @@ class Sender:
         self._link = link
         self._rules = rules
         self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(interval=1, burst=10))
+        # By chat, when an attempt last ended in doubt. It may be a post's second attempt, or a slow one.
+        self._doubted_at: dict[str, float] = {}
 
     async def send(self, post: Post) -> Outcome:
+        outcome = await self._send(post)
+        if isinstance(outcome, Unknown):
+            self._doubted_at[post.target.chat] = self._link.now()
+        return outcome
+
+    async def _send(self, post: Post) -> Outcome:
         try:
             place = await self._locate(post)
             if post.target.private and not post.file:
@@ -67,7 +75,10 @@ class Sender:
             return Refused(str(error))
         except Outage as outage:
             return NotSent(str(outage), outage.retry_after)
-        except (NeedsOperator, NotStored) as error:
+        except NeedsOperator as error:
+            self._workspaces.doubt_tokens()
+            return NotSent(str(error), retry_after=60)
+        except NotStored as error:
             return NotSent(str(error), retry_after=60)
 
     async def reconcile(self, post: Post, first_tried_at: float) -> Outcome:
@@ -78,16 +89,17 @@ class Sender:
         upload = (await self._link.load(_upload_key(post))).get(_upload_key(post))
         if post.file and not upload:
             return NotSent("the upload never finished")
+        settles_at = max(first_tried_at, self._doubted_at.get(post.target.chat, 0)) + SETTLE_SECONDS
         try:
             place = await self._locate(post)
             found = await self._find(post, place, upload, first_tried_at)
-            if not found and (early := first_tried_at + SETTLE_SECONDS - self._link.now()) > 0:
+            if not found and (early := settles_at - self._link.now()) > 0:
                 await trio.sleep(min(early, SETTLE_SECONDS))
                 found = await self._find(post, place, upload, first_tried_at)
         except FAILURES as error:
             return Unknown(f"cannot read the history: {error}")
         if found:
-            return Sent(found)
+            return found
         # Slack shares a file only after scanning it, which takes as long as it takes.
         return Unknown("the file is not in the chat yet") if upload else NotSent("not in the chat's history")
 
@@ -109,14 +121,18 @@ class Sender:
         args |= {"unfurl_links": False, "unfurl_media": False}
         if place.thread and self._rules.reply_broadcast:
             args["reply_broadcast"] = True
-        metadata = {"event_type": wire.POST_EVENT, "event_payload": {"post": post.id}}
-        try:
-            answer = await place.workspace.api.attempt("chat.postMessage", metadata=metadata, **args)
-        except ApiError as error:
-            if "metadata" not in error.code:
-                raise
-            answer = await place.workspace.api.attempt("chat.postMessage", **args)
-        return Sent(answer["ts"]) if isinstance(answer, dict) else answer
+        args["metadata"] = {"event_type": wire.POST_EVENT, "event_payload": {"post": post.id}}
+        while True:
+            try:
+                answer = await place.workspace.api.attempt("chat.postMessage", **args)
+            except ApiError as error:
+                # The text says everything, so it goes out without an extra that Slack refuses.
+                refused = [extra for extra in ("metadata", "blocks") if extra in error.code and extra in args]
+                if not refused:
+                    raise
+                del args[refused[0]]
+            else:
+                return Sent(answer["ts"]) if isinstance(answer, dict) else answer
 
     async def _update(self, post: Post, place: _Place) -> Outcome:
         args = {"channel": place.chat, "ts": post.replaces, "blocks": [], **_content(post, place)}
@@ -157,21 +173,26 @@ class Sender:
         )
         return Sent(slot["file_id"]) if isinstance(answer, dict) else answer
 
-    async def _find(self, post: Post, place: _Place, upload: str | None, since: float) -> str | None:
+    async def _find(
+        self, post: Post, place: _Place, upload: str | None, since: float
+    ) -> Sent | Unknown | None:
         method = "conversations.replies" if place.thread else "conversations.history"
         args = {"channel": place.chat, "ts": place.thread, "oldest": f"{since - CLOCK_SKEW:.6f}"}
         items = await place.workspace.api.items(method, "messages", include_all_metadata=True, **args)
-        text = _content(post, place)["text"]
+        words, doubt = gist(_content(post, place)["text"]), None
         for item in (item for item in items if wire.is_ours(item, place.workspace.us)):
             if upload:
                 is_it = any(file["id"] == upload for file in item.get("files", ()))
             elif marked := wire.post_id(item):
                 is_it = marked == post.id
             else:
-                is_it = readable(item.get("text", "")) == readable(text) and float(item["ts"]) > since - 2
+                is_it = not item.get("files") and gist(item.get("text", "")) == words
+                if is_it and float(item["ts"]) <= since - 2:
+                    # An earlier post, or this one by a clock that is behind ours.
+                    is_it, doubt = False, Unknown("a post with the same text is dated before this one")
             if is_it:
-                return str(item["ts"])
-        return None
+                return Sent(item["ts"])
+        return doubt
 
 
 def _content(post: Post, place: _Place) -> dict[str, Any]:

@@ -40,6 +40,15 @@ def full_markup(message: Json) -> str:
     return "\n".join(dict.fromkeys(filter(None, lines)))
 
 
+def is_forward(attachment: Json) -> bool:
+    return bool(attachment.get("is_share") or attachment.get("is_msg_unfurl"))
+
+
+def gist(markup: str) -> str:
+    """What survives Slack's rewriting of a post, which names emoji, marks up addresses and joins lines."""
+    return re.sub(r":[a-z0-9_+-]+:|\W", "", readable(markup))
+
+
 def _tag(target: str, label: str | None, without: str) -> str:
     match target[:1]:
         case "@":
@@ -56,8 +65,7 @@ def _tag(target: str, label: str | None, without: str) -> str:
 
 
 def _attachment_lines(attachment: Json) -> list[str]:
-    is_forward = attachment.get("is_share") or attachment.get("is_msg_unfurl")
-    if "from_url" in attachment and not is_forward:
+    if "from_url" in attachment and not is_forward(attachment):
         return []  # A link's preview is the site's text, not the author's.
     lines = [attachment.get(key) for key in ("pretext", "author_name", "title", "text")]
     lines += [
@@ -65,7 +73,7 @@ def _attachment_lines(attachment: Json) -> list[str]:
     ]
     lines += _block_lines(attachment.get("blocks"))
     said = [line for line in lines if line] or [attachment.get("fallback") or ""]
-    return ["> " + line.replace("\n", "\n> ") for line in said] if is_forward else said
+    return ["> " + line.replace("\n", "\n> ") for line in said] if is_forward(attachment) else said
 
 
 def _block_lines(node: Any) -> Iterator[str]:

@@ -16,7 +16,7 @@ from ..port import (
     Person,
 )
 from . import commands
-from .text import Json, full_markup, mentioned, mentions_everyone, readable
+from .text import Json, full_markup, is_forward, mentioned, mentions_everyone, readable
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -92,7 +92,7 @@ def message(chat: str, item: Json, us: Identity, shared: bool | None = None) -> 
         replies_to_us=item.get("parent_user_id") == us.user,
         mentions=tuple(Person(who, name) for who, name in mentioned(markup).items() if who != us.user),
         thread=_id(thread) if thread and thread != ts else None,
-        attachments=tuple(_attachment(file, us) for file in item.get("files") or () if _exists(file)),
+        attachments=tuple(_attachment(file, us) for file in _files(item)),
     )
 
 
@@ -177,6 +177,13 @@ def _author(item: Json, us: Identity, shared: bool | None) -> Person:
 
 def _is_tag_command(markup: str) -> bool:
     return markup == "!tag" or markup.startswith("!tag ")
+
+
+def _files(item: Json) -> list[Json]:
+    """Its own, and those of the messages that it forwards."""
+    holders = [item, *filter(is_forward, item.get("attachments") or ())]
+    by_id = {file["id"]: file for holder in holders for file in holder.get("files") or () if _exists(file)}
+    return list(by_id.values())
 
 
 def _exists(file: Json) -> bool:

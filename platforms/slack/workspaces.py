@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import httpx
+import trio
 
 from ..port import NeedsOperator, Setup
 from .api import Api, ApiError
@@ -23,12 +24,23 @@ class Workspaces:
         self.apis = [Api(client, token, source) for token, source in _bot_tokens(setup).items()]
         self._by_team: dict[str, Workspace] = {}
         self._homes: dict[str, Workspace] = {}
+        self._doubted = trio.Event()
 
     async def identify(self) -> Mapping[str, Workspace]:
         """Try every token afresh."""
         found = [await identify(api) for api in self.apis]
         self._by_team = {workspace.us.team: workspace for workspace in found}
         return self._by_team
+
+    def doubt_tokens(self) -> None:
+        self._doubted.set()
+
+    async def watch_tokens(self) -> None:
+        """Raises once a token is revoked. The socket has a token of its own, and would stay open."""
+        while True:
+            await self._doubted.wait()
+            self._doubted = trio.Event()
+            await self.identify()
 
     async def by_team(self) -> Mapping[str, Workspace]:
         return self._by_team or await self.identify()

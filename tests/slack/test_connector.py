@@ -8,7 +8,7 @@ import trio
 from hermes_troupe.platforms import port
 from hermes_troupe.platforms.port import Message, NeedsOperator, NotSent, Person, Post, Refused, Sent, Target
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.platforms.slack import manifest
+from hermes_troupe.platforms.slack import manifest, sender
 from hermes_troupe.platforms.slack.pace import Pace
 from support.conformance import PICTURE, Rig
 from support.link import until
@@ -57,6 +57,23 @@ async def test_socket_mode_switched_off_needs_the_operator(rig):
 
     with pytest.raises(NeedsOperator, match="Socket Mode"):
         await switch_off()
+
+
+@pytest.mark.parametrize("found_by", ["a send", "tokens_revoked", "app_uninstalled"])
+async def test_a_revoked_bot_token_stops_the_connection_though_its_socket_is_open(rig, found_by):
+    async def revoke():
+        async with rig.connected() as connector:
+            rig.sim.fail_next("auth.test", "token_revoked")
+            if found_by in manifest.manifest()["settings"]["event_subscriptions"]["bot_events"]:
+                payload = {"team_id": "T0TROUPE", "event": {"type": found_by}}
+                rig.sim.push({"envelope_id": "e", "type": "events_api", "payload": payload})
+            elif found_by == "a send":
+                rig.sim.fail_next("chat.postMessage", "token_revoked")
+                await connector.send(post(Target(rig.chat)))
+            await trio.sleep(30)
+
+    with pytest.raises(NeedsOperator, match="Slack rejects SLACK_BOT_TOKEN"):
+        await revoke()
 
 
 async def test_malformed_frames_do_not_end_the_connection(rig):
@@ -160,6 +177,7 @@ async def test_overwriting_a_card_removes_its_buttons(rig):
         ("is_archived", Refused),
         ("ratelimited", NotSent),
         ("token_revoked", NotSent),
+        ("team_added_to_org", NotSent),
         ("internal_error", port.Unknown),
     ],
 )
@@ -171,11 +189,32 @@ async def test_errors_inside_http_200_are_outcomes(rig, error, outcome):
 
 
 async def test_a_post_is_found_by_its_text_where_metadata_is_refused(rig):
-    connector, lost, tried_at = rig.build(), post(Target(rig.chat), "a < b"), rig.link.now()
+    connector, lost, tried_at = rig.build(), post(Target(rig.chat), "a < b\nat a.test 🎉"), rig.link.now()
     rig.sim.fail_next("chat.postMessage", "invalid_metadata_schema")
     rig.sim.lose_next_send_reply()
     await connector.send(lost)
-    assert await connector.reconcile(lost, tried_at) == Sent(rig.sim.posted[0].id)
+    [arrived] = rig.sim.posted
+    rig.sim.history[rig.chat][arrived.id]["text"] = "a &lt; b at <http://a.test|a.test> :tada:"
+    assert await connector.reconcile(lost, tried_at) == Sent(arrived.id)
+    by_a_fast_clock = await connector.reconcile(lost, tried_at + 60)
+    assert isinstance(by_a_fast_clock, port.Unknown)
+
+
+async def test_a_second_attempt_gets_its_own_time_to_show_in_the_history(rig, monkeypatch):
+    monkeypatch.setattr(sender, "SETTLE_SECONDS", 0.01)
+    connector, lost, now = rig.build(), post(Target(rig.chat)), rig.link.now()
+    rig.link.clock = lambda: now
+    rig.sim.fail_next("chat.postMessage", "internal_error")
+    await connector.send(lost)
+    assert isinstance(await connector.reconcile(lost, now - 60), NotSent)
+    assert len(rig.sim.calls_to("conversations.history")) == 2
+
+
+async def test_a_card_whose_blocks_are_refused_goes_out_as_text(rig):
+    rig.sim.fail_next("chat.postMessage", "invalid_blocks")
+    card = port.ApprovalCard("a1", "terminal", "ls", (), 0)
+    await rig.build().send(post(Target(rig.chat), "Say /tag approve a1", card=card))
+    assert [(each.text, each.buttons) for each in rig.sim.posted] == [("Say /tag approve a1", ())]
 
 
 async def test_an_earlier_post_with_the_same_text_is_not_taken_for_a_lost_one(rig):
@@ -208,8 +247,19 @@ async def test_the_pace_allows_a_burst_and_then_one_a_second(autojump_clock):
 # Files, names and lists
 
 
-async def test_a_file_stub_is_looked_up_and_a_login_page_is_no_file(rig):
+async def test_a_screenshot_in_a_shared_channel_is_an_image(rig):
     async with rig.connected():
+        stub = {"id": rig.sim.store_file(PICTURE)["id"], "file_access": "check_file_info"}
+        said = rig.sim.publish(rig.chat, {"user": rig.ben, "files": [stub]})
+        [attachment] = (await rig.link.event(Message, id=said)).attachments
+        assert (attachment.kind, attachment.name, attachment.mime) == ("image", "shot.png", "image/png")
+        rig.sim.edit(rig.chat, said, "a caption")
+        assert (await rig.link.event(port.Edited)).message.attachments == (attachment,)
+
+
+async def test_a_file_stub_is_looked_up_again_and_a_login_page_is_no_file(rig):
+    async with rig.connected():
+        rig.sim.fail_next("files.info", "internal_error")
         stub = {"id": rig.sim.store_file(PICTURE)["id"], "file_access": "check_file_info"}
         said = rig.sim.publish(rig.chat, {"user": rig.ben, "files": [stub]})
         assert await rig.download((await rig.link.event(Message, id=said)).attachments[0]) == PICTURE.data
@@ -254,6 +304,14 @@ async def test_the_indicator_comes_and_goes_within_a_budget(rig):
     statuses = [args.get("status", "") for args in rig.sim.calls_to("assistant.threads.setStatus")]
     assert statuses == ["is thinking...", ""] * 25
     assert 0 < len(rig.sim.calls_to("reactions.add")) == len(rig.sim.calls_to("reactions.remove")) <= 20
+
+
+async def test_eyes_left_by_a_crash_are_removed_when_the_turn_ends(rig):
+    connector, target = rig.build(), Target(rig.chat, reply_to="1.0")
+    rig.sim.fail_next("reactions.add", "already_reacted")
+    await connector.show("a", target, port.Started("?"))
+    await connector.show("a", target, port.Ended("done"))
+    assert [args["timestamp"] for args in rig.sim.calls_to("reactions.remove")] == ["1.0"]
 
 
 async def test_a_missing_scope_is_tried_once(rig):

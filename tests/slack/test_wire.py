@@ -76,6 +76,12 @@ def test_a_forwarded_message_is_quoted_and_a_link_preview_is_left_out():
     assert heard(attachments=[forward, preview]).text == "hi\n> Ben\n> ship it"
 
 
+def test_a_forwarded_message_brings_its_files():
+    shot = {"id": "F1", "name": "shot.png", "mimetype": "image/png"}
+    message = heard(attachments=[{"is_share": True, "files": [shot]}, {"files": [shot | {"id": "F2"}]}])
+    assert [(file.id, file.kind) for file in message.attachments] == [("F1", "image")]
+
+
 @pytest.mark.parametrize(
     ("shared", "fields", "kind"),
     [
