@@ -1,5 +1,6 @@
 """HTTP for connectors: one pool each, the operator's proxy, and failures that say what may have arrived."""
 
+import ipaddress
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache
@@ -14,13 +15,19 @@ CONNECT_DEADLINE = 10.0
 TRANSFER_DEADLINE = 600.0
 CHUNK_BYTES = 64 * 1024
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _BEFORE_SENDING = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 
 @cache
 def tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Proxies:
@@ -32,7 +39,7 @@ class Proxies:
         self._exempt = {"no": env.get("no_proxy") or env.get("NO_PROXY", "")}
 
     def route(self, url: httpx.URL) -> httpx.URL | None:
-        if url.host in _LOOPBACK or proxy_bypass_environment(url.netloc.decode(), self._exempt):
+        if is_loopback(url.host) or proxy_bypass_environment(url.netloc.decode(), self._exempt):
             return None
         return self._secure if url.scheme in ("https", "wss") else self._plain
 

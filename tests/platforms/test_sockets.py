@@ -149,6 +149,7 @@ async def test_a_socket_goes_through_the_proxy_with_its_login():
         ("http://chat.test/api", "http://plain.test"),
         ("https://files.inside.test/a", None),
         ("ws://127.0.0.1:8000", None),
+        ("http://127.0.1.1:3737", None),
     ],
 )
 def test_the_proxy_follows_the_usual_variables(url, proxy):
