@@ -13,6 +13,8 @@ from . import wire
 from .wire import Json, NoAnswer, NotDelivered
 
 _EXIT_SECONDS = 1.0
+_LOG_BYTES = 4096
+_REASON_CHARS = 300
 
 
 class Stdio:
@@ -22,8 +24,13 @@ class Stdio:
         self._child = child
         self._outgoing, self._unwritten = trio.open_memory_channel[Json](0)
         self._waiting: dict[int, trio.MemorySendChannel[Json]] = {}
+        # The end of the child's log. None once it has had a tool call, which its log may quote.
+        self._log: bytes | None = b""
+        self._log_ended = trio.Event()
 
     async def exchange(self, request: Json) -> Json:
+        if request["method"] == "tools/call":
+            self._log = None
         self._waiting[request["id"]], answers = trio.open_memory_channel[Json](1)
         try:
             await self.notify(request)
@@ -59,7 +66,17 @@ class Stdio:
                     await self._receive(wire.decode(bytes(line)) or {})
         with trio.move_on_after(_EXIT_SECONDS):
             await self._child.wait()
-        raise NoAnswer(f"its process ended with status {self._child.returncode}")
+            await self._log_ended.wait()
+        last_line = (self._log or b"").decode(errors="replace").strip().rpartition("\n")[2]
+        reason = f": {last_line[:_REASON_CHARS]}" if last_line else ""
+        raise NoAnswer(f"its process ended with status {self._child.returncode}{reason}")
+
+    async def _read_log(self) -> None:
+        assert self._child.stderr
+        async for chunk in self._child.stderr:
+            if self._log is not None:
+                self._log = (self._log + chunk)[-_LOG_BYTES:]
+        self._log_ended.set()
 
     async def _receive(self, message: Json) -> None:
         if (id_ := wire.answered_id(message)) in self._waiting:
@@ -76,14 +93,14 @@ class Stdio:
 async def spawn(command: Sequence[str], env: Mapping[str, str], folder: Path) -> AsyncIterator[Stdio]:
     """If the child ends, so does the block, in an `Outage`. If we die, the child sees its input close."""
     try:
-        # Its log may quote what we sent. A session of its own keeps Ctrl-C in a terminal away from it.
+        # A session of its own keeps Ctrl-C in a terminal away from it.
         child = await trio.lowlevel.open_process(
             command,
             env=env,
             cwd=folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
@@ -94,6 +111,7 @@ async def spawn(command: Sequence[str], env: Mapping[str, str], folder: Path) ->
         async with open_helpers() as helpers:
             helpers.start_soon(transport._write)
             helpers.start_soon(transport._read)
+            helpers.start_soon(transport._read_log)
             yield transport
     finally:
         transport._abandon_calls()
@@ -104,9 +122,11 @@ async def spawn(command: Sequence[str], env: Mapping[str, str], folder: Path) ->
 async def _stop(child: trio.Process) -> None:
     assert child.stdin
     assert child.stdout
+    assert child.stderr
     await child.stdin.aclose()
     with trio.move_on_after(_EXIT_SECONDS):
         await child.wait()
     child.kill()
     await child.wait()
     await child.stdout.aclose()
+    await child.stderr.aclose()

@@ -60,11 +60,17 @@ async def test_errors_quote_nothing_that_the_server_said():
 
 
 async def test_a_crash_ends_the_block_and_later_calls_at_once():
-    with pytest.raises(NoAnswer, match="status 3"):
+    with pytest.raises(NoAnswer, match=r"status 3$"):
         async with child() as client:
             await client.call("crash", {})
     with pytest.raises(NotDelivered):
         await client.call("echo", {})
+
+
+async def test_a_child_that_cannot_start_says_why():
+    with pytest.raises(NoAnswer, match=r"status 1: ModuleNotFoundError: No module named 'absent'$"):
+        async with stdio.spawn([sys.executable, "-c", "import absent"], {}, HERE) as transport:
+            await Client(transport).version()
 
 
 async def test_a_frozen_child_does_not_outlive_the_block():
