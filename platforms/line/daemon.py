@@ -34,12 +34,14 @@ class Daemon:
         """Run a function of `database`."""
         return await trio.to_thread.run_sync(read, self.settings.database, *args)
 
-    async def own_id(self) -> str:
+    async def own_id(self, remembered: str | None = None) -> str:
         try:
             if found := self.settings.self_id or await self.query(database.own_id):
                 return found
             why = "its database holds no direct message yet"
         except Unavailable as failure:
+            if remembered:
+                return remembered
             why = str(failure)
         raise NeedsOperator(f"set self_id to the account's user id. chatmux cannot tell it: {why}")
 

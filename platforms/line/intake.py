@@ -17,6 +17,7 @@ from .wire import Entry, Native
 CURSOR = "cursor"
 # When the cursor was taken. chatmux appends old history to its log too, at any time.
 SINCE = "cursor_since"
+ACCOUNT = "account"
 # Messages that chatmux catches up on come with no push.
 POLL_SECONDS = 5
 STATUS_SECONDS = 30
@@ -36,7 +37,7 @@ class Intake:
     async def run(self) -> None:
         client = self._daemon.client
         mark_read = (await client.tools()).get("mark_read")
-        self._us = await self._daemon.own_id()
+        self._us = await self._own_id()
         cursor = await self._resume()
         await client.request("resources/subscribe", {"uri": "chat://chats"})
         async with open_helpers() as helpers:
@@ -52,6 +53,14 @@ class Intake:
                     await self._mark_read(mark_read, entries)
                 with trio.move_on_after(0 if has_more else POLL_SECONDS):
                     await self._pushed.wait()
+
+    async def _own_id(self) -> str:
+        """Remembered, so that a database that can no longer be read stops nothing but mentions."""
+        remembered: str | None = (await self._link.load(ACCOUNT)).get(ACCOUNT)
+        us = await self._daemon.own_id(remembered)
+        if us != remembered:
+            await stored(self._link.submit([], {ACCOUNT: us}))
+        return us
 
     async def _resume(self) -> str:
         saved = await self._link.load(CURSOR)

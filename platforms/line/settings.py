@@ -53,7 +53,11 @@ def _loopback_url(written: str) -> str:
     """chatmux has no authentication, and a name could resolve to anything."""
     try:
         url = httpx.URL(written)
-        if url.scheme == "http" and ipaddress.ip_address(url.host).is_loopback:
+        if (
+            url.scheme == "http"
+            and ipaddress.ip_address(url.host).is_loopback
+            and 0 <= (url.port or 0) < 2**16
+        ):
             return str(url if url.path.strip("/") else url.copy_with(path="/mcp"))
     except (httpx.InvalidURL, ValueError):
         pass

@@ -70,6 +70,7 @@ def calls(rig, tool):
         "http://chatmux.invalid/mcp",
         "http://192.0.2.1/mcp",
         "http://127.0.0.1.invalid",
+        "http://127.0.0.1:77177/mcp",
     ],
 )
 def test_only_a_numeric_loopback_address_is_accepted(rig, url):
@@ -260,6 +261,17 @@ async def test_a_changed_schema_means_not_mentioned_and_shows_in_doctor(rig):
         [finding] = [finding for finding in await connector.check() if finding.level != "ok"]
     assert "no such column: messages.raw" in finding.what
     assert "no such column" in rig.link.warnings["database"]
+
+
+async def test_the_accounts_id_outlasts_a_changed_schema(rig):
+    rig.sim.say(rig.ben, rig.ben, "hi")
+    async with rig.connected(options=options(rig, self_id=None)):
+        pass
+    sql(rig, "ALTER TABLE messages RENAME COLUMN raw TO payload")
+    async with rig.connected(options=options(rig, self_id=None)):
+        rig.sim.say(rig.chat, US, "typed on the phone")
+        heard = await rig.hear(chat=rig.ada)
+    assert (rig.link.events, heard.direct) == ([heard], True)
 
 
 async def test_a_malformed_row_or_a_missing_database_means_not_mentioned(rig):
