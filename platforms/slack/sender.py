@@ -110,7 +110,10 @@ class Sender:
             opened = await workspace.api.call("conversations.open", users=person.id)
             return _Place(workspace, opened["channel"]["id"], None, "")
         thread = self._rules.thread_for(target)
-        is_attached = target.reply_to in (None, thread) or target.direct or target.private
+        # Only a slash command has a route, and it leaves no message to answer under.
+        is_attached = (
+            (target.reply_to in (None, thread) and not target.route) or target.direct or target.private
+        )
         # Mentioning a bot would ask it a question.
         greeting = f"<@{person.id}> " if person and person.kind != "bot" and not is_attached else ""
         return _Place(await self._workspaces.of_chat(target.chat), target.chat, thread, greeting)

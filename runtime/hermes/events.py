@@ -69,9 +69,10 @@ def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
 
 
 def media_fields(files: Sequence[File]) -> dict[str, Any]:
-    kinds = {file.kind for file in files}
+    types = {_TYPES[file.kind] for file in files} or {MessageType.TEXT}
     return {
-        "message_type": next((_TYPES[kind] for kind in _TYPES if kind in kinds), MessageType.TEXT),
+        # Under PHOTO each file goes by its own MIME type. Under VOICE, all would be sent for transcription.
+        "message_type": types.pop() if len(types) == 1 else MessageType.PHOTO,
         "media_urls": [str(file.path) for file in files],
         "media_types": [file.mime for file in files],
     }

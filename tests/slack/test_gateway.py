@@ -8,6 +8,7 @@ from hermes_troupe.platforms.port import MAX_FILE_BYTES
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Call
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
+from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support import journeys
 
 
@@ -24,6 +25,21 @@ class TestSlack(journeys.GatewaySuite):
         assert room.answer(question).thread == alert
         assert room.stage.model.requests[before:] == question.requests
         assert "disk 97% on db-2" in question.requests[0].text
+
+    def test_only_the_voice_clip_among_mixed_files_is_taken_for_speech(self, room):
+        clip = Upload("audio_message.m4a", "audio/mp4", b"sound")
+        files = [clip, SCREENSHOTS[0], Upload("notes.txt", "text/plain", b"Ship on Friday.")]
+        question = room.ask(room.ben, "what now?", files=files)
+        request = room.request(question)
+        assert request.user_text.count("[voice message") == 1
+        assert request.images == [SCREENSHOTS[0].data]
+        assert "Ship on Friday." in request.text
+        room.answer(question)
+
+    def test_a_question_by_slash_command_is_answered_to_its_asker(self, room):
+        room.stage.model.script = lambda request: "It is noon."
+        room.sim.command(room.chat, room.ben, "/hermes what time is it?")
+        assert room.stage.post("It is noon.").pings == (room.ben,)
 
     def test_a_slash_command_is_answered_privately(self, room):
         room.sim.command(room.chat, room.ben, "/tag help")
