@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
@@ -33,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
         raise Failure("--model-url and --model go together")
     if args.model_url and not args.model_url.startswith(("http://", "https://")):
         raise Failure("--model-url must start with http:// or https://")
+    _end_as_on_ctrl_c()
     if args.web:
         status: int = import_module(".web", demo.__name__).serve(args)
         return status
@@ -48,6 +50,13 @@ def run(args: argparse.Namespace) -> int:
     if show.failed:
         raise Failure(f"{len(show.failed)} of the demo's checks failed")
     return 0
+
+
+def _end_as_on_ctrl_c() -> None:
+    """Else a `kill` or a closed terminal would leave the gateway running, and its home behind."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 def simulator_for(platform: str) -> Simulator:

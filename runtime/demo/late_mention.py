@@ -65,6 +65,8 @@ def play(show: Show) -> None:
     if screenshots:
         is_whole = sorted(request.images) == sorted(file.data for file in screenshots)
         show.check(is_whole, "The model got all three screenshots, byte for byte.")
+    is_apology = any("troupe why" in post.text for post in show.sim.posted)
+    show.check(show.model_has_answered and not is_apology, "The reply is the model's answer.")
     if "threads" in show.sim.features:
         is_attached = asked in (show.sim.posted[0].thread, show.sim.posted[0].reply_to)
         show.check(is_attached, "The answer is attached to the question.")

@@ -34,7 +34,7 @@ class Relay:
         try:
             message = response.json()["choices"][0]["message"]
             functions = [call["function"] for call in message.get("tool_calls") or ()]
-            calls = [Call(each["name"], json.loads(each["arguments"])) for each in functions]
-        except (ValueError, LookupError, TypeError):
+            calls = [Call(each["name"], json.loads(each["arguments"] or "{}")) for each in functions]
+            return Answer((message.get("content") or "").strip(), calls)
+        except (AttributeError, LookupError, TypeError, ValueError):
             return Fail(400, f"{self.url} did not answer with a chat completion")
-        return Answer(message.get("content") or "", calls)

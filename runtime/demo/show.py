@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.simulators.base import Posted, Simulator, Upload
-from ...platforms.simulators.model import Fail, ModelRequest, Script, ScriptedModel
+from ...platforms.simulators.model import Answer, Fail, ModelRequest, Script, ScriptedModel
 from ..cli.failure import Failure
 from .gateway import Gateway, GatewayError
 from .relay import MODEL_DEADLINE, Relay
@@ -35,6 +35,8 @@ class Show:
         self.console = Console(highlight=False, markup=False, emoji=False)
         self.console.width = min(self.console.width, 100)
         self.failed: list[str] = []
+        # A real model may end with nothing, or with a question. Hermes then posts words of its own.
+        self.model_has_answered = relay is None
         self._relay = relay
         self._stack = stack
         self._model_failure = ""
@@ -120,6 +122,7 @@ class Show:
         assert self._relay
         if isinstance(answer := self._relay(request), Fail):
             self._model_failure = answer.message
+        self.model_has_answered = isinstance(answer, Answer) and bool(answer.text) and not answer.calls
         return answer
 
     def _row(self, name: str, line: Text) -> None:

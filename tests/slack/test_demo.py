@@ -2,11 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from hermes_troupe.platforms.simulators.model import Fail, ScriptedModel
 from hermes_troupe.runtime.demo.gateway import Gateway
-from support.stage import HERMES
+from support.stage import HERMES, eventually
 
 pytestmark = pytest.mark.gateway
 
@@ -31,7 +32,11 @@ def test_the_demo_answers_and_says_that_the_model_is_scripted(demo):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "status", "shown"),
-    [("The pool is too small.", 0, "pool is too small"), (Fail(401), 1, "HTTP 401")],
+    [
+        ("The pool is too small.", 0, "pool is too small"),
+        (Fail(401), 1, "HTTP 401"),
+        ("", 1, "✗ The reply is the model's answer"),
+    ],
 )
 def test_the_demo_can_ask_another_model(demo, answer, status, shown):
     with ScriptedModel(lambda request: answer) as model:
@@ -39,6 +44,18 @@ def test_the_demo_can_ask_another_model(demo, answer, status, shown):
     assert result.returncode == status
     assert shown in result.stdout + result.stderr
     assert (model.requests[0].body["model"], len(model.requests[0].images)) == ("mine", 3)
+
+
+@pytest.mark.slow
+def test_a_terminated_demo_leaves_no_gateway_and_no_home(tmp_path):
+    command = [(HERMES or Path(sys.executable)).with_name("troupe"), "demo"]
+    with psutil.Popen(command, env={"HOME": str(tmp_path)}, stdout=subprocess.DEVNULL) as demo:
+        [gateway] = eventually(lambda: [child for child in demo.children() if "gateway" in child.cmdline()])
+        home = Path(gateway.cwd())
+        eventually((home / "hermes/logs").exists)
+        demo.terminate()
+        assert demo.wait(30) == 130
+    assert (gateway.is_running(), home.exists()) == (False, False)
 
 
 def test_a_model_needs_its_address(demo):
