@@ -2,7 +2,8 @@
 
     python bench/evidence/train.py DATA/train
 
-The same data and the versions in bench/requirements-train.txt give the same file.
+The same data and the versions in bench/requirements-train.txt give the same file on the same kind of CPU.
+On another, OpenBLAS rounds differently, and the weights drift apart.
 """
 
 import os
