@@ -33,7 +33,9 @@ def read_export(path: Path, bot: str | None) -> Iterator[Entry]:
         people = _people(root)
         asked = _asked(people, bot)
         for channel in _channels(root):
-            messages = {message.id: message for day in _days(channel) for message in _messages(channel, day)}
+            messages = {
+                message.id: message for day in _days(channel) for message in _messages(channel, day, people)
+            }
             for message in sorted(messages.values(), key=lambda message: message.at):
                 yield _entry(message, people, asked)
 
@@ -41,7 +43,7 @@ def read_export(path: Path, bot: str | None) -> Iterator[Entry]:
 @contextmanager
 def _opened(path: Path) -> Iterator[Traversable]:
     if path.is_dir():
-        yield path
+        yield path.resolve()  # "." has no name to give its channel
         return
     try:
         # Slack writes names in UTF-8 without always saying so.
@@ -96,11 +98,13 @@ def _people(root: Traversable) -> dict[str, Person]:
         raise Unreadable("users.json: not a list of Slack users") from None
     names = Counter(person.name for person in people)
     return {
-        person.id: replace(person, name=f"{person.name} {person.id}".strip())
-        if names[person.name] > 1 or not person.name
-        else person
+        person.id: _with_id(person) if names[person.name] > 1 or not person.name else person
         for person in people
     }
+
+
+def _with_id(person: Person) -> Person:
+    return replace(person, name=f"{person.name} {person.id}".strip())
 
 
 def _asked(people: dict[str, Person], bot: str | None) -> set[str]:
@@ -115,11 +119,16 @@ def _asked(people: dict[str, Person], bot: str | None) -> set[str]:
     return found or {wanted}
 
 
-def _messages(channel: Traversable, day: Traversable) -> Iterator[Message]:
+def _messages(channel: Traversable, day: Traversable, people: dict[str, Person]) -> Iterator[Message]:
+    """Adds to `people` the authors that users.json lacks, as it does those of other organisations."""
     label = f"{channel.name}/{day.name}"
     for number, item in enumerate(_objects(day, label), 1):
         try:
             said = wire.said(channel.name, item, _NOBODY)
+            if isinstance(said, Message) and said.author.id not in people and item.get("user_profile"):
+                author = wire.person({"id": said.author.id, "profile": item["user_profile"]}, _NOBODY)
+                taken = any(person.name == author.name for person in people.values())
+                people[author.id] = _with_id(author) if taken else author
         except wire.MALFORMED as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else "a field has the wrong type"
             raise Unreadable(f"{label}: message {number} is not a Slack message: {cause}") from None
@@ -142,4 +151,5 @@ def _entry(message: Message, people: dict[str, Person], asked: set[str]) -> Entr
     line = Line(
         message.id, name(message.author), text.strip(), message.at, mentions, None, message.thread, media
     )
-    return Entry(message.chat, line, asks=len(mentions) < len(message.mentions))
+    asks = len(mentions) < len(message.mentions) and message.author.id not in asked
+    return Entry(message.chat, line, asks)

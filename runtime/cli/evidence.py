@@ -107,7 +107,21 @@ def _questions(entries: Iterable[Entry], args: argparse.Namespace) -> Iterator[Q
         history.append(entry.line)
     if args.ask is not None:
         for chat, history in histories.items():
-            yield chat, list(history), Line(f"{chat}:ask", args.asker or "you", args.ask, history[-1].at + 60)
+            asker = _known_as(args.asker, chat, history) if args.asker else "you"
+            yield chat, list(history), Line(f"{chat}:ask", asker, args.ask, history[-1].at + 60)
+
+
+def _known_as(name: str, chat: str, history: Iterable[Line]) -> str:
+    """The author that `name` means. Who asks changes the picks, so a misspelling must not pass unseen."""
+    authors = sorted({line.author for line in history})
+    alike = [author for author in authors if author.casefold() == name.removeprefix("@").casefold()]
+    if name in authors:
+        return name
+    if not alike:
+        print(
+            f"troupe: {name!r} has not spoken lately in {_plain(chat)}; asking as a newcomer", file=sys.stderr
+        )
+    return alike[0] if alike else name
 
 
 def _answer(ask: Line, selection: Selection, *, with_reasons: bool) -> dict[str, object]:

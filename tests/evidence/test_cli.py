@@ -173,6 +173,28 @@ def test_an_export_can_be_asked_a_question_or_given_a_stand_in_for_the_bot(troup
     assert "nobody with the display name or id 'Zed'" in troupe(export, "--bot", "Zed")[2]
 
 
+def test_an_export_names_guests_and_the_bot_does_not_ask_itself(troupe, export, monkeypatch):
+    guest = {"user": "U7", "user_profile": {"real_name": "Gus Roe"}}
+    day = [
+        guest | {"ts": "200000.1", "text": "", "files": [{"id": "F2", "name": "terms.pdf"}]},
+        {"user": "U1", "ts": "200900.1", "text": "", "files": [{"id": "F3", "name": "menu.pdf"}]},
+        {"user": "U2", "ts": "201000.1", "text": "<@U9> summarise Gus's PDF"},
+        {"user": "U9", "ts": "201010.1", "text": "Mention <@U9> for more"},
+    ]
+    (export / "legal").mkdir()
+    (export / "legal" / "1970-01-03.json").write_text(json.dumps(day))
+    assert json.loads(troupe(export, "--chat", "legal")[1])["media"] == ["F2"]
+    monkeypatch.chdir(export / "legal")
+    assert json.loads(troupe(".", "--chat", "legal", "--bot", "U9")[1])["media"] == ["F2"]
+
+
+def test_the_asker_is_found_in_any_case_or_is_said_to_be_new(troupe, export):
+    options = ("--chat", "ops", "--explain", "--ask", "and now?", "--as")
+    _, out, err = troupe(export, *options, "@ada")
+    assert (out.splitlines()[0], err) == ("ops  1970-01-02 01:02 [ops:ask] Ada: and now?", "")
+    assert "'Adda' has not spoken lately in ops" in troupe(export, *options, "Adda")[2]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
