@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from . import phrases
 from .batches import LULL, Batch, Item, find_batches
 from .cues import Cues
-from .implied import is_implied, just_sent
+from .implied import IN_VIEW, is_implied, just_sent
 from .keywords import keywords
 from .model import BUDGET, Line
 from .remarks import gist
 from .salience import ON_TOPIC, Salience
 from .search import Matches
-from .versions import wanted_versions
+from .versions import revised, wanted_versions
 
 Chosen = dict[Item, str]
 """Attachments, best first, each with its reason."""
@@ -71,9 +71,24 @@ class Attachments:
     def _named(self) -> Chosen:
         """By sort, by owner or by subject."""
         cues, pool = self._cues, self._eligible(self._batches)
-        if self._salience.nouns or (cues.owners and phrases.POSTED.occurs(gist(cues.ask))):
+        if self._salience.nouns:
+            return self._best([batch for batch in pool if not self._salience.is_far_fetched(batch)])
+        if cues.owners and cues.posted:
             return self._best(pool)
-        return {} if cues.about_talk else self._best(list(filter(self._salience.is_the_subject, pool)))
+        if cues.about_talk:
+            return self._best(self._spoken(pool))
+        if not cues.subject and phrases.VERSIONS.occurs(gist(cues.ask)):
+            return self._best(revised(pool[-BUDGET:]))
+        return self._best(list(filter(self._salience.is_the_subject, pool)))
+
+    def _spoken(self, pool: Sequence[Batch]) -> list[Batch]:
+        """For "what did Ben say?": a voice message, if that is how he last spoke."""
+        cues, history = self._cues, self._history
+        if cues.subject or not phrases.SAID.occurs(gist(cues.ask)):
+            return []
+        speakers = cues.people or {line.author for line in history} - {cues.ask.author}
+        last = [n for n in range(len(history))[-IN_VIEW:] if history[n].author in speakers][-1:]
+        return [batch for batch in pool if batch.items[-1].sort == "audio" and set(last) & set(batch.places)]
 
     def _implied(self) -> Chosen:
         cues = self._cues
@@ -148,8 +163,16 @@ class Attachments:
                 met |= claims
                 extra += self._narrowed(batch)
         if alone and wants_several and not extra:
-            return _run(best, others)[-BUDGET:]
+            return _run(best, others)[-BUDGET:] or self._earlier_try(best)
         return extra
+
+    def _earlier_try(self, best: Batch) -> list[Item]:
+        """For "compare both versions", when nothing marks the two as versions."""
+        if not (self._cues.wants_older or phrases.VERSIONS.occurs(gist(self._cues.ask))):
+            return []
+        own = [batch for batch in self._batches if batch.first.author == best.first.author]
+        before = [item for batch in own[: own.index(best)][-1:] for item in batch.items]
+        return before if [item.sort for item in before] == [best.items[0].sort] else []
 
 
 def _run(best: Batch, pool: Sequence[Batch]) -> list[Item]:

@@ -16,6 +16,7 @@ _EXTENSIONS = {
     "audio": "mp3 m4a wav ogg opus amr",
     "video": "mp4 mov webm mkv",
     "pdf": "pdf",
+    "word": "docx doc odt rtf pages",
     "sheet": "xlsx xls csv tsv ods numbers",
     "slides": "pptx ppt key odp",
     "log": "log txt",

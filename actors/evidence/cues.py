@@ -15,11 +15,13 @@ _POINTING = 6  # the leaning of "this"; "it" has 2 and "the" 1
 _NUMBERS = {name: count for count, names in enumerate(phrases.CARDINALS, 1) for name in names.split()}
 _SAYS_NO_SUBJECT = (
     phrases.SEVERAL,
+    phrases.POSTED,
     *phrases.WHEN.values(),
     phrases.PENULTIMATE,
     *phrases.ORDINALS.values(),
     *phrases.NOUNS.values(),
     phrases.TASK,
+    phrases.SOFTENER,
     phrases.TALK,
     phrases.POINTER,
 )
@@ -30,12 +32,14 @@ class Cues:
     ask: Line
     subject: frozenset[str]  # keywords, less those that only point or instruct
     nouns: frozenset[str]  # keys of `phrases.NOUNS`
+    generic: frozenset[str]  # nouns of a how-to question, which may mean no attachment in particular
     people: frozenset[str]
     owners: frozenset[str]  # people named as having posted something
     when: frozenset[str]  # keys of `phrases.WHEN`
     places: tuple[int, ...]  # 1 is the first, -1 the last, 0 the middle
     detail: float  # how much it says by itself, in words
     leaning: int  # how much of its meaning it leaves to what came before, in words
+    posted: bool  # "what Ben sent"
     requests: bool
     general: bool  # "how do I ...", "write a ..."
     figurative: bool  # "docker image"
@@ -64,10 +68,10 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
     said = gist(ask).replace("’", "'").strip()
     people, possessors, text = _without_names(said, set(authors) - {ask.author})
     literal = phrases.FIGURATIVE.erase(text)
-    nouns = _nouns(literal)
-    posted = bool(nouns or phrases.POSTED.occurs(text))
-    owners = people if posted else possessors
-    if posted and phrases.MINE.occurs(text) and (not owners or phrases.COMPARING.occurs(text)):
+    nouns = _nouns(literal, how_to=not people and _is_how_to(literal))
+    posted = phrases.POSTED.occurs(text)
+    owners = people if nouns or posted else possessors
+    if (nouns or posted) and phrases.MINE.occurs(text) and (not owners or phrases.COMPARING.occurs(text)):
         owners = owners | {ask.author}
     greeting = phrases.GREETING.occurs(text)
     subject = frozenset[str]() if greeting else _subject(phrases.SAID.erase(text) if people else text)
@@ -77,11 +81,13 @@ def read_cues(ask: Line, authors: Iterable[str]) -> Cues:
         subject=subject,
         detail=_detail(subject, ask),
         nouns=nouns,
+        generic=_nouns(literal, how_to=False) - nouns,
         people=people,
         owners=owners,
         when=frozenset(name for name, pattern in phrases.WHEN.items() if pattern.occurs(text)),
         places=_places(phrases.NOT_COUNTED.erase(text)),
         leaning=_leaning(text),
+        posted=posted,
         requests=manner.asks or manner.opens_as_question or phrases.REQUEST.occurs(text),
         general=greeting or phrases.GENERAL.occurs(text),
         figurative=literal != text,
@@ -145,13 +151,19 @@ def _detail(subject: frozenset[str], ask: Line) -> float:
     return size(subject) + bool(specific) + size(word for word in subject if word > "\u0e00") / 2
 
 
-def _nouns(text: str) -> frozenset[str]:
+def _is_how_to(text: str) -> bool:
+    return phrases.HOW_TO.occurs(text) and not (phrases.TASK.occurs(text) or phrases.POINTER.occurs(text))
+
+
+def _nouns(text: str, *, how_to: bool) -> frozenset[str]:
     """The sorts of attachment that are spoken of as existing: "the photo", but not "take a photo"."""
     general = phrases.GENERAL.regex.search(text)
 
     def exists(noun: re.Match[str]) -> bool:
         before = text[: noun.start()]
-        if general and general.start() < noun.start():
+        # "图里的…" is in one picture, but "Excel里…" is in the program.
+        inside = not noun[0].isascii() and phrases.INSIDE.regex.match(text, noun.end())
+        if (general and general.start() < noun.start()) or (how_to and not inside):
             return phrases.DETERMINED.occurs(before)
         return not phrases.INDEFINITE.occurs(before)
 

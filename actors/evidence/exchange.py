@@ -84,11 +84,18 @@ class _Talk:
             if soon and (line.author in self._involved or not self._answered):
                 return True
             return (soon or len(words) >= 3) and not self._starts_aside(place, text)
+        if phrases.ADVICE.occurs(text) or self._answers_a_remark(place, gap):
+            return True
         if len(words) < 3:
             return False
         if line.author in self._involved:
             return previous.author not in self._involved
         return phrases.OPINION.occurs(text)
+
+    def _answers_a_remark(self, place: int, gap: float) -> bool:
+        """The poster speaks straight after somebody who came back to the topic."""
+        returned = place - 1 in (*self.sure[-1:], *self.likely[-1:])
+        return returned and gap <= PAUSE and self._history[place].author in self._posters
 
     def _starts_aside(self, place: int, text: str) -> bool:
         """People who were not involved take it up among themselves."""

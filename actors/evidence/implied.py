@@ -46,11 +46,14 @@ def _in_view(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
     lulls = [n for n, (old, new) in enumerate(pairwise(since), 1) if new.at - old.at >= LULL]
     if not lulls:
         return True
+    if batch.items[0].sort != "image" and age < 3600 and len(since) - lulls[0] <= 2:
+        return True  # A stray line or two do not bury a document.
     # Talk that began after a lull takes its place, except for a poster who had no part in that talk.
     waiting = batch.first.author == ask.author and all(
         line.author != ask.author for line in since[lulls[0] :]
     )
-    return age < 3 * 3600 and not cues.subject and (waiting or cues.plural)
+    counted = bool(cues.places) and len(batch.items) > 1
+    return age < 3 * 3600 and not cues.subject and (waiting or cues.plural or counted)
 
 
 def _moved_on(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:

@@ -14,7 +14,7 @@ from .search import Matches
 ON_TOPIC = 0.24  # of the question's subject
 _HOUR = 3600
 _DAY = 24 * _HOUR
-_DOCUMENTS = {"file", "pdf", "sheet", "slides", "log"}
+_DOCUMENTS = {"file", "pdf", "word", "sheet", "slides", "log"}
 # For each noun: the sorts that it names, and the sorts that it may be used of loosely.
 _MEANINGS: dict[str, tuple[set[str], set[str]]] = {
     "image": ({"image"}, set()),
@@ -23,7 +23,8 @@ _MEANINGS: dict[str, tuple[set[str], set[str]]] = {
     "video": ({"video"}, set()),
     "recording": ({"audio", "video"}, set()),
     "pdf": ({"pdf"}, set()),
-    "sheet": ({"sheet"}, {"image", "file"}),
+    "word": ({"word"}, set()),
+    "sheet": ({"sheet"}, {"image", "file", "word"}),
     "slides": ({"slides"}, {"pdf", "image"}),
     "log": ({"log"}, {"file", "image"}),
     "file": (_DOCUMENTS, {"image", "audio", "video"}),
@@ -38,7 +39,7 @@ class Salience:
         self._history, self._cues, self._matches = history, cues, matches
         self._previous = dict(zip(batches[1:], batches, strict=False))
         since = history[batches[-1].places[-1] + 1 :] if batches else ()
-        self.nouns = cues.nouns - _used_figuratively(cues.nouns, since[-IN_VIEW:])
+        self.nouns = (cues.nouns - _used_figuratively(cues.nouns, since[-IN_VIEW:])) | _at_hand(batches, cues)
         near = {place for batch in batches for place in (*batch.places, *batch.reactions)}
         # Lines that use the question's words, and have nothing to do with an attachment.
         self._rivals = {place: matches.strength([place]) for place in matches.words if place not in near}
@@ -70,6 +71,10 @@ class Salience:
             return int(not self.nouns.isdisjoint(_DOCUMENTS))
         return int(any(sort in _MEANINGS[noun][1] for noun in self.nouns))
 
+    def is_far_fetched(self, batch: Batch) -> bool:
+        """A picture may show "the logs", but not one that was posted for fun."""
+        return max(map(self.fit, batch.items)) < 2 and is_for_fun(batch, self._history)
+
     def topic(self, batch: Batch) -> float:
         """How much of the question's subject it covers. What people said of it counts half."""
         own = self._matches.strength(batch.places)
@@ -88,8 +93,8 @@ class Salience:
         )
 
     def has_rival(self, batch: Batch) -> bool:
-        """A plain message of about its time, or a later one, uses the question's words."""
-        since = batch.first.at - LULL
+        """A plain message uses the question's words. It may be older, if the asker ignored the batch."""
+        since = batch.first.at - (LULL if self._involves_asker(batch) else 3 * _HOUR)
         return any(strength >= 0.3 and self._history[n].at > since for n, strength in self._rivals.items())
 
     def claims(self, batch: Batch) -> set[str]:
@@ -102,7 +107,8 @@ class Salience:
 
     def _least_topic(self, batch: Batch) -> float:
         """One stray word is not enough for a general question, nor for a batch that is long out of sight."""
-        general = self._cues.general and not self._cues.leaning
+        stray = len(self._matches.used_in([*batch.places, *batch.reactions])) < 2
+        general = stray and self._cues.general and not self._cues.leaning
         buried = len(self._history) - batch.places[-1] > IN_VIEW and self._age(batch) > 6 * _HOUR
         return ON_TOPIC * (1 + general + buried)
 
@@ -118,6 +124,13 @@ class Salience:
         retry = before.first.author == batch.first.author and batch.first.at - before.first.at < LULL
         tries = (before, batch) if retry else (batch,)
         return any(involves(one, self._history, self._cues.ask.author) for one in tries)
+
+
+def _at_hand(batches: Sequence[Batch], cues: Cues) -> set[str]:
+    """A how-to question about photos is about the photo that the asker has just posted."""
+    own = [batch for batch in batches[-1:] if batch.first.author == cues.ask.author]
+    sorts = {item.sort for batch in own if cues.ask.at - batch.first.at < LULL for item in batch.items}
+    return {noun for noun in cues.generic if sorts & _MEANINGS[noun][0]}
 
 
 def _used_figuratively(nouns: frozenset[str], lines: Sequence[Line]) -> set[str]:

@@ -11,6 +11,7 @@ from .words import fold
 
 _MAX_WORDS = 10
 _MAX_BYTES = 1000
+_LONG_STEM = 5  # letters
 _MAX_HITS = 20  # lines for each word, the newest
 
 
@@ -51,8 +52,12 @@ def _searchable(line: Line) -> str:
 
 
 def _uses(text: str, word: str) -> bool:
-    """Whether it is there as a word: "demos" uses "demo", and "democracy" does not."""
+    """Whether it is there as a word: "demos" uses "demo", and "democracy" does not.
+
+    A long stem is seldom the start of an unrelated word, so "rotation" uses "rotat".
+    """
     if word > "\u0e00":
         return True
     starts = (text.find(word), text.rfind(word))
-    return any(word in keywords(text[max(start - 1, 0) : start + len(word) + 5]) for start in starts)
+    found = [stem for start in starts for stem in keywords(text[max(start - 1, 0) : start + len(word) + 5])]
+    return word in found or (len(word) >= _LONG_STEM and any(stem.startswith(word) for stem in found))

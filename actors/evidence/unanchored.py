@@ -35,7 +35,8 @@ def unanchored(history: Sequence[Line], cues: Cues, matches: Matches) -> Found:
 def _is_fresh(history: Sequence[Line], cues: Cues) -> bool:
     """It can be understood alone, and the asker was not in the middle of explaining something."""
     ask = cues.ask
-    own = [line for line in history[-REACH:] if line.author == ask.author and ask.at - line.at < PAUSE]
+    patience = LULL / 2 if cues.leaning else PAUSE
+    own = [line for line in history[-REACH:] if line.author == ask.author and ask.at - line.at < patience]
     explaining = any(size(words_of(line)) >= SUBSTANTIAL for line in own)
     return (cues.requests or cues.general) and cues.stands_alone() and not explaining
 

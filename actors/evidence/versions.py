@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .batches import Batch, Item
 from .cues import Cues
 from .keywords import keywords
+from .model import BUDGET
 from .patterns import Pattern
 from .words import fold
 
@@ -36,6 +37,18 @@ def wanted_versions(chosen: dict[Item, str], batches: Sequence[Batch], cues: Cue
             newest = [one for one in versions if not cues.owners or homes[one].first.author == author][-1]
             wanted.setdefault(newest, reason if newest == item else "newest_version")
     return wanted
+
+
+def revised(batches: Sequence[Batch]) -> list[Batch]:
+    """Those of which another version is among the rest."""
+    homes = {item: batch for batch in batches for item in batch.items}
+    titles = {item: _title(item) for item in homes}
+    return [
+        batch
+        for batch in batches
+        if _corrections(batch, batches)
+        or any(_namesakes(item, titles, homes) for item in batch.items[:BUDGET])
+    ]
 
 
 def _title(item: Item) -> str:

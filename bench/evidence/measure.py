@@ -137,7 +137,7 @@ def main() -> None:
     )
     parser.add_argument("folder", nargs="?", type=Path, help="holds transcript.jsonl.gz and gold.jsonl.gz")
     folder = parser.parse_args().folder
-    groups = {name: read_scenes(name) for name in ("tuning", "awkward", "held-out")}
+    groups = {name: read_scenes(name) for name in ("tuning", "awkward", "interleaved", "held-out")}
     groups["held-out, with a backlog"] = behind_a_backlog(groups["held-out"])
     for group, scenes in groups.items():
         for name, selector in SELECTORS.items():

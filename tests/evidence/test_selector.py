@@ -26,7 +26,7 @@ def filler(count, start=0):
 
 
 @pytest.mark.parametrize("setting", [list, behind_a_backlog])
-@pytest.mark.parametrize("name", ["tuning", "awkward", "held-out"])
+@pytest.mark.parametrize("name", ["tuning", "awkward", "interleaved", "held-out"])
 def test_scenes_meet_the_floor(name, setting):
     results = [(one, *picked(one)) for one in setting(read_scenes(name))]
     assert len(results) > 40
@@ -136,6 +136,67 @@ def test_a_voice_message_is_an_attachment():
     assert picked("2m Ben: [audio]\n1m Ada: [image]\n? Chen: what does the voice note say?")[1] == {
         "1.1": "pointed_at"
     }
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [
+        ("what did I send this morning?", ["1.1"]),
+        ("我早上发的那份看看", ["1.1"]),
+        ("check the Word doc", ["1.1"]),
+        ("表里有多少行", ["2.1"]),
+        ("what did Chen post?", ["3.1"]),
+        ("Chen发了什么", ["3.1"]),
+        ("what happens in the screen recording?", ["3.1"]),
+        ("what did Dan say?", ["4.1"]),
+        ("what did Ben say?", []),
+        ("the leftmost picture", ["5.1"]),
+        ("the 2nd one", ["5.2"]),
+        ("最后那张", ["5.3"]),
+        ("图片里的公式怎么用", ["5.1", "5.2", "5.3"]),
+        ("in Excel, how do I freeze a row?", []),
+        ("Excel里怎么冻结首行", []),
+        ("is there a file size limit on S3 uploads?", []),
+        ("what can you do?", []),
+    ],
+)
+def test_ways_to_name_one_of_many_attachments_or_none(question, wanted):
+    story = f"""
+        5h Ada: [file plan.docx]
+        3h Ben: sales [file sales.xlsx]
+        2h Chen: [video]
+        1h Dan: [audio]
+        30m Ben: [image] [image] [image]
+        10m Eve: [file terms.pdf]
+        . 5m coffee
+        ? Ada: {question}"""
+    assert list(picked(scene(story, "example en 15:00"))[1]) == wanted
+
+
+@pytest.mark.parametrize(
+    "question", ["write a reply", "what does clause 4 mean?", "整理成表格", "PDF怎么加密码"]
+)
+def test_a_general_sounding_request_is_about_what_the_asker_just_posted(question):
+    story = f"2h Ben: [file rota.xlsx]\n6m Ada: from the landlord [file lease.pdf]\n? Ada: {question}"
+    assert list(picked(story)[1]) == ["2.1"]
+
+
+def test_a_picture_posted_for_fun_is_not_the_logs():
+    assert picked("9m Ben: my cat [image]\n8m Ada: aww\n? Chen: check the logs")[1] == {}
+
+
+def test_two_versions_are_compared_though_nothing_marks_them():
+    story = "50m Ada: logo [image]\n45m Ben: too thin\n5m Ada: bolder [image]\n? Ben: compare both versions"
+    assert set(picked(story)[1]) == {"1.1", "3.1"}
+
+
+def test_a_correction_is_found_by_another_form_of_the_word():
+    messages, _ = picked("""
+        3h Ada: the staging password rotates on Friday
+        . 2h film
+        1h Ada: correction, the staging rotation moved to Monday
+        ? Ben: when does the staging password rotate?""")
+    assert list(messages) == ["1", "2"]
 
 
 def test_the_asks_own_media_is_left_to_the_caller_but_the_rest_of_its_batch_is_picked():
