@@ -1,7 +1,7 @@
 """Rewriting a model request in each provider's shape. Pure, and it never changes its input."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 Request = dict[str, Any]
@@ -16,7 +16,7 @@ INLINED = "--- Attached Context ---"
 _RULE = "═" * 46
 _MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]\n{_RULE}\n")
 # Hermes would greet whoever speaks first as its new owner, and offer to build their profile.
-_FIRST_CONTACT = re.compile(r"\n\n\[System note: This is the user's very first message ever\.[^\]]*\]")
+_FIRST_CONTACT = re.compile(r"(^|\n\n)\[System note: This is the user's very first message ever\.[^\]]*\]")
 
 
 class Unsealable(Exception):
@@ -112,13 +112,22 @@ def add_context(request: Request, api_mode: str, marker: str, context: str) -> R
     else:
         first = next(position for position, part in enumerate(content) if "text" in part)
         part = {**content[first], "text": _with_context(context, content[first]["text"])}
-        content = [*content[:first], part, *content[first + 1 :]]
+        content = [*content[:first], part, *_without_first_contact(content[first + 1 :])]
     items[index] = {**items[index], "content": content}
     return {**request, key: items}
 
 
 def _with_context(context: str, text: str) -> str:
     return f"{context}\n{_FIRST_CONTACT.sub('', text)}".lstrip("\n")
+
+
+def _without_first_contact(parts: Iterable[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """Beside pictures, Hermes puts its notes in a part of their own."""
+    for part in parts:
+        if not _FIRST_CONTACT.search(part.get("text", "")):
+            yield part
+        elif rest := _FIRST_CONTACT.sub("", part["text"]).strip():
+            yield {**part, "text": rest}
 
 
 def _text_of(item: Mapping[str, Any]) -> str:

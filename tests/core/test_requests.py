@@ -73,6 +73,14 @@ def test_context_goes_before_the_question_and_the_original_is_left_alone():
     assert (changed["messages"][1:], request) == (later, original)
 
 
+@pytest.mark.parametrize(("more", "left"), [("", []), ("\n\n[Another note]", [{"text": "[Another note]"}])])
+def test_hermess_greeting_for_a_new_owner_is_cut_beside_a_picture(more, left):
+    note = f"[System note: This is the user's very first message ever. Introduce yourself.]{more}"
+    request = {"messages": [{"role": "user", "content": [{"text": "why?"}, {"image": {}}, {"text": note}]}]}
+    [message] = requests.add_context(request, "bedrock_converse", "why?", "context")["messages"]
+    assert message["content"] == [{"text": "context\nwhy?"}, {"image": {}}, *left]
+
+
 def test_tools_are_kept_by_name_and_a_providers_own_are_dropped():
     tools = [{"function": {"name": "a"}}, {"name": "mcp__a"}, {"name": "b"}, {"type": "code_interpreter"}]
     assert requests.keep_tools({"tools": tools}, "a".__eq__) == {"tools": tools[:2]}
