@@ -128,11 +128,10 @@ def _retract(tx: Tx, room: Room, sources: set[str], telltale: set[str], whole: b
     def is_tainted(turn: str | None, words: str) -> bool:
         return (whole and turn in shown_to) or not telltale.isdisjoint(terms(words))
 
-    doomed = {
-        memory.id
-        for memory in memories.every(tx, conversation)
-        if memory.origin in sources or is_tainted(None, memory.agents_words)
-    } | (derived if whole else set())
+    held = memories.every(tx, conversation)
+    doomed = {each.id for each in held if each.origin in sources or is_tainted(None, each.agents_words)}
+    # What only shared memory still has cannot be read here, so it goes on suspicion.
+    doomed |= derived if whole else derived - {each.id for each in held}
     tier1.discard(tx, room, sorted(doomed))
     gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, room, is_tainted)}
     sessions = _restart_sessions(tx, room, gone)

@@ -42,7 +42,8 @@ def save_arguments(record: Record, team: bool) -> Json:
         "project": record.project,
         "tags": list(record.tags),
         "context": record.context,
-        "source_format": "conversation" if set(TURN_TAGS) <= set(record.tags) else None,
+        # Otherwise TAM shortens what looks like a log, and cannot erase the original from its call log.
+        "source_format": "conversation",
         "request_id": str(uuid.UUID(record.id)) if team else None,
     }
 

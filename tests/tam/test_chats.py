@@ -142,6 +142,20 @@ async def test_greetings_and_one_liners_are_not_saved_but_notes_are(world):
 
 
 @everywhere
+async def test_a_note_that_looks_like_a_log_is_kept_whole(world):
+    """Left to guess, TAM shortens such text, and a clear then misses the original in its call log."""
+    note = "\n".join(
+        f"DEBUG the {bird} host is db-{n}" for n, bird in enumerate(["ibis", "tern", "wren"] * 2)
+    )
+    await world.start()
+    await world.tool("tam_save", content=note)
+    await world.idle()
+    assert [text for _, text in world.tam.records()] == [note]
+    await world.answered("/tag admin clear")
+    assert world.tam.kind != "local" or world.tam.files_with("tern host") == []
+
+
+@everywhere
 async def test_a_shared_project_is_read_with_its_authors_and_never_written(world):
     await world.start(chats={"C1": {"shared_project": "handbook"}})
     async with connect(interpret(read(world.home))[0], world.config.env, world.home) as server:
@@ -180,6 +194,14 @@ async def test_a_deleted_message_takes_its_record_along(world):
     await world.delete(message)
     await until(lambda: not world.tam.records(FACT))
     assert len(world.tam.records()) == 1
+
+
+async def test_an_edit_takes_back_a_record_that_only_tam_still_has(world):
+    await world.start()
+    message = await world.saved(FACT)
+    await world.read(memories.delete, [memory.id for memory in await world.read(memories.every)])
+    await world.edit(message, "Never mind.")
+    await until(lambda: not world.tam.records(FACT))
 
 
 async def test_what_is_forgotten_is_not_recalled_even_before_tam_deletes_it(world):
