@@ -1,8 +1,8 @@
 """`tam.json`, in the earlier `tam` plugin's format. How to connect must be right; the rest only warns."""
 
-import ipaddress
 import json
 import math
+import os
 import re
 import shutil
 from collections.abc import Mapping
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...crypto.keys import write_private
+from ..http import is_loopback
 from ..port import NeedsOperator
 from .wire import is_chat_project
 
@@ -87,6 +89,10 @@ def read(home: Path) -> dict[str, Any]:
     return written
 
 
+def write(home: Path, written: Mapping[str, Any]) -> None:
+    write_private(home / FILE, f"{json.dumps(written, indent=2, ensure_ascii=False)}\n".encode())
+
+
 def interpret(written: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """The settings, and a warning for each thing that was ignored or changed."""
     defaults = {each.name: getattr(Settings(), each.name) for each in fields(Settings)}
@@ -122,6 +128,8 @@ def _value(key: str, value: Any, default: Any) -> Any:
             return _one_of(word, {choice: choice for choice in _CHOICES[key]}, " or ".join(_CHOICES[key]))
         case str(), str() if key == "project":
             return _project(value.strip())
+        case str(), str() if key == "memory_dir" and os.path.expanduser(value.strip()).startswith("~"):
+            raise ValueError("a folder, such as ~/.tam")
         case str(), str():
             return value.strip() or default
         case tuple(), list():
@@ -147,20 +155,14 @@ def endpoint(settings: Settings) -> str:
     """The team server's MCP address. `/mcp` without its slash would answer with a redirect."""
     try:
         url = urlsplit(settings.url)
+        _ = url.port  # Only reading it checks it.
     except ValueError:
         url = urlsplit("")
     if url.scheme not in ("http", "https") or not url.hostname or url.username:
         raise NeedsOperator(f"{FILE}: url must be the team server's address, such as https://tam.example.com")
-    if url.scheme == "http" and not _is_loopback(url.hostname):
+    if url.scheme == "http" and not is_loopback(url.hostname):
         raise NeedsOperator(f"{FILE}: url must be https, or the token would cross the network in the clear")
     return url._replace(path=url.path.rstrip("/").removesuffix("/mcp") + "/mcp/").geturl()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def token(env: Mapping[str, str]) -> str:
@@ -171,7 +173,7 @@ def token(env: Mapping[str, str]) -> str:
 
 
 def command(settings: Settings, env: Mapping[str, str]) -> list[str]:
-    if not (found := shutil.which(Path(settings.command).expanduser(), path=env.get("PATH"))):
+    if not (found := shutil.which(os.path.expanduser(settings.command), path=env.get("PATH"))):
         raise NeedsOperator(
             f"{settings.command} is not a program that can be run. Install total-agent-memory in an "
             f"environment of its own, and set command in {FILE} to its `tam`"

@@ -13,6 +13,7 @@ from ...actors import prompt
 from ...actors.own_tools import failure
 from ...actors.store.lanes import SESSION_PREFIX
 from ...platforms.port import Unavailable
+from ...platforms.tam import settings as tam_json
 from ...platforms.tam import text, wire
 from ...platforms.tam.server import PAGE
 from ...platforms.tam.settings import TOKEN_VARIABLE
@@ -23,6 +24,7 @@ from .tam_service import Service, service_for
 from .tam_stub import NAME
 
 log = logging.getLogger(__name__)
+_UNATTENDED = ("cron", "subagent")
 
 
 def register(ctx: Any) -> None:
@@ -32,10 +34,9 @@ def register(ctx: Any) -> None:
 
 class TamProvider(MemoryProvider):  # type: ignore[misc]
     def __init__(self) -> None:
-        # Stays None in an enabled chat, and then every method does nothing.
+        # Stays None in an enabled chat, a subagent or a cron run, and then every method does nothing.
         self._service: Service | None = None
         self._session = ""
-        self._captures = False
         self._tags: tuple[str, ...] = ()
 
     @property
@@ -54,6 +55,10 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
             {"key": "token", "description": "for a team server", "secret": True, "env_var": TOKEN_VARIABLE},
         ]
 
+    def save_config(self, values: dict[str, Any], hermes_home: str) -> None:
+        """For Hermes's dashboard, which would otherwise put them in config.yaml, where we do not look."""
+        tam_json.write(Path(hermes_home), tam_json.read(Path(hermes_home)) | values)
+
     def post_setup(self, hermes_home: str, config: dict[str, Any]) -> None:
         tam_setup.run(Path(hermes_home), config)
 
@@ -65,15 +70,20 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
     def initialize(self, session_id: str, **details: Any) -> None:
         if LIVE.guard() or str(details.get("thread_id")).startswith(SESSION_PREFIX):
             return
+        # A cron job may report to an enabled chat, which must not learn what the operator said elsewhere.
+        if details.get("agent_context", "primary") != "primary" or details.get("platform") in _UNATTENDED:
+            return
         self._service = service_for(Path(details.get("hermes_home") or get_hermes_home()))
         self._session = session_id
-        self._captures = details.get("agent_context", "primary") == "primary" and (
-            details.get("platform") not in ("cron", "subagent")
-        )
         self._tags = (f"hermes-profile:{profile}",) if (profile := details.get("agent_identity")) else ()
 
     def on_session_switch(self, new_session_id: str, **_: Any) -> None:
         self._session = new_session_id
+
+    def shutdown(self) -> None:
+        """`hermes -z` and the gateway leave without running exit handlers."""
+        if self._service:
+            self._service.flush()
 
     def prefetch(self, query: str, **_: Any) -> str:
         service = self._service
@@ -90,13 +100,13 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
 
     def sync_turn(self, user_content: str, assistant_content: str, **_: Any) -> None:
         service = self._service
-        if not (service and self._captures and service.settings.auto_capture):
+        if not (service and service.settings.auto_capture):
             return
         if content := text.turn(user_content, assistant_content, service.settings):
             self._save(service, content, wire.TURN_TAGS)
 
     def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None) -> None:
-        if self._service and self._captures and action in ("add", "replace") and content.strip():
+        if self._service and action in ("add", "replace") and content.strip():
             self._save(self._service, content, (*wire.NOTE_TAGS, f"hermes-{target}"))
 
     def get_tool_schemas(self) -> list[dict[str, Any]]:

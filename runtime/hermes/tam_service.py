@@ -49,6 +49,7 @@ class Service:
         self._spool = Spool(home / SPOOL)
         self._doorbell = Doorbell()
         self._running = trio.CancelScope()
+        self._flushed = False
         started: Future[trio.lowlevel.TrioToken] = Future()
         self._thread = threading.Thread(target=trio.run, args=(self._main, started), name="tam", daemon=True)
         self._thread.start()
@@ -67,6 +68,7 @@ class Service:
         # The project is filled in on sending, when the settings are known to be sound.
         record = Record(secrets.token_hex(16), "", content, context, tags)
         self._spool.add(record, self.settings.pending_limit)
+        self._flushed = False
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(self._doorbell.ring)
 
@@ -74,10 +76,17 @@ class Service:
         """Raises `Unavailable`."""
         return self._call(self._keeper.recall, query, project, limit, deadline)
 
+    def flush(self) -> None:
+        """Saves get a last moment, once. What is left goes out the next time that Hermes runs."""
+        if not self._flushed:
+            self._flushed = True
+            with suppress(Unavailable):
+                self._call(self._drain)
+
     def stop(self) -> None:
-        """Saves get a last moment. What is left goes out the next time that Hermes runs."""
-        with suppress(Unavailable):
-            self._call(self._drain)
+        self.flush()
+        with suppress(trio.RunFinishedError):
+            self._token.run_sync_soon(self._running.cancel)
         self._thread.join(_STOP_SECONDS)
 
     def _call(self, function: Callable[..., Awaitable[T]], *args: Any) -> T:
@@ -104,4 +113,3 @@ class Service:
         with trio.move_on_after(self.settings.shutdown_timeout):
             while self._spool.waiting() and not self.problem:
                 await trio.sleep(0.05)
-        self._running.cancel()

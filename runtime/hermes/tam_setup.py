@@ -1,6 +1,5 @@
 """`hermes memory setup tam` and `hermes memory status`."""
 
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -11,7 +10,6 @@ from typing import Any
 
 import trio
 
-from ...crypto.keys import write_private
 from ...platforms.port import NeedsOperator, Outage
 from ...platforms.tam import settings as tam_json
 from ...platforms.tam.server import connect
@@ -43,7 +41,7 @@ def run(home: Path, config: dict[str, Any]) -> None:
         version = trio.run(_version, settings, env | {TOKEN_VARIABLE: token}, home)
     except (Outage, NeedsOperator) as why:
         raise SystemExit(f"  TAM is not available: {why}\n  Nothing was changed.") from None
-    write_private(home / tam_json.FILE, f"{json.dumps(written, indent=2, ensure_ascii=False)}\n".encode())
+    tam_json.write(home, written)
     if token:
         save_env_value(TOKEN_VARIABLE, token)
     config["memory"]["provider"] = NAME
@@ -91,8 +89,8 @@ def _ask_settings(before: Mapping[str, Any]) -> dict[str, Any]:
         ask(key, question)
     # Later sessions start in other folders.
     for key in ("memory_dir", *(["command"] if os.sep in str(written.get("command")) else [])):
-        if written.get(key):
-            written[key] = str(Path(str(written[key])).expanduser().absolute())
+        if written.get(key) and not (path := os.path.expanduser(str(written[key]))).startswith("~"):
+            written[key] = os.path.abspath(path)
     return written
 
 

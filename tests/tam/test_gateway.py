@@ -10,6 +10,7 @@ from hermes_troupe.platforms.simulators.model import Call
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from support import tam as tams
 from support.journeys import Room
+from support.other_chats import is_hermes_019, schedule
 from support.stage import PATIENCE, Stage, tool_call
 
 pytestmark = pytest.mark.gateway
@@ -80,7 +81,8 @@ def test_a_kill_in_mid_turn_loses_no_memory_and_saves_the_turn_once(stage):
         room.answer(question := room.ask(room.chen, "when is the pelican launch?", thread=thread))
         return question.requests[0].user_text.partition("## From shared memory")[2].partition("\n## ")[0]
 
-    assert "CANARY-FRIDAY" in stage.eventually(recalled)
+    # Until the chat has merged its own copy away, that one is given instead.
+    stage.eventually(lambda: "CANARY-FRIDAY" in recalled())
 
 
 def test_nothing_crosses_between_chats_and_a_clear_ends_it(stage):
@@ -116,6 +118,17 @@ def test_the_provider_and_the_enabled_chats_see_nothing_of_each_other(stage):
     assert not stage.tam.records("CANARY-LOCAL")
 
 
+def test_a_cron_job_that_reports_to_an_enabled_chat_neither_recalls_nor_saves(stage):
+    if is_hermes_019(stage):
+        pytest.skip("it gives a cron run no provider")
+    outside = Room(stage, stage.sim.chats[-1])
+    tell(outside, "Write the digest about CANARY-OPERATOR", outside.chen)
+    job = schedule(stage, f"The gannet digest. {PADDING}", f"slack:{stage.sim.chats[4]}")["jobs"][-1]
+    assert hermes(stage, "cron", "run", job["id"]).returncode == 0
+    assert "CANARY-OPERATOR" not in stage.request("Write the digest.").text
+    assert not stage.tam.records("gannet")
+
+
 def test_the_cli_needs_no_gateway_and_its_saves_wait_for_a_tam_that_is_missing(stage):
     def remember(request):
         if request.tool_results:
@@ -132,11 +145,13 @@ def test_the_cli_needs_no_gateway_and_its_saves_wait_for_a_tam_that_is_missing(s
     assert not stage.tam.records("ibis")
 
     stage.tam.configure(stage.gateway.home)
-    chat_in_cli(stage, "thanks!")
+    stage.model.script = lambda request: "Understood."
+    assert hermes(stage, "-z", "thanks!").returncode == 0  # This way out skips Python's exit handlers.
     [(_, turn)] = stage.tam.records("ibis")
     assert turn == f"User: The ibis release is ready. {PADDING}\nAssistant: Done."
     assert stage.tam.records("lynx") == [("hermes", "Ada keeps a lynx")]
     assert not stage.tam.records("thanks")
+    assert not list(stage.gateway.home.glob("tam-queue/*"))
 
 
 def test_setup_connects_before_it_saves_and_status_shows_the_settings(stage):

@@ -75,6 +75,19 @@ def test_the_token_never_crosses_a_network_in_the_clear(url):
         settings.endpoint(Settings(url=url))
 
 
+@pytest.mark.parametrize("url", ["http://127.0.0.1:37370000", "https://tam.example.com:port"])
+def test_a_bad_port_is_named(url):
+    with pytest.raises(NeedsOperator, match=r"tam\.json: url"):
+        settings.endpoint(Settings(url=url))
+
+
+def test_a_tilde_without_its_slash_is_named():
+    with pytest.raises(NeedsOperator, match=r"~\.tam-venv/bin/tam is not a program"):
+        settings.command(Settings(command="~.tam-venv/bin/tam"), {})
+    with pytest.raises(NeedsOperator, match="memory_dir"):
+        interpret({"memory_dir": "~.tam"})
+
+
 def test_the_child_inherits_no_keys():
     harmless = {"PATH": "/bin", "LC_ALL": "C", "HF_HOME": "/models", "MEMORY_MAX_TOKENS": "9"}
     keys = [
@@ -88,6 +101,15 @@ def test_the_child_inherits_no_keys():
     chosen = Settings(memory_dir="/data", env={"MEMORY_LLM_API_KEY": "own", "TAM_API_TOKEN": "x"})
     child = settings.child_env(chosen, harmless | dict.fromkeys(keys, "secret"))
     assert child == harmless | {"TAM_MEMORY_DIR": "/data", "MEMORY_LLM_API_KEY": "own"}
+
+
+def test_the_dashboards_choice_lands_in_tam_json(tmp_path, monkeypatch):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    from hermes_troupe.runtime.hermes.tam import TamProvider
+
+    settings.write(tmp_path, {"project": "notes"})
+    TamProvider().save_config({"mode": "remote"}, str(tmp_path))
+    assert settings.read(tmp_path) == {"project": "notes", "mode": "remote"}
 
 
 def test_the_spool_keeps_the_newest_and_survives_damage(tmp_path):
