@@ -1,13 +1,12 @@
 """Each lane's session with the agent, and the sessions that wait to be erased."""
 
-import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..sessions import fresh_name
 from . import conversations
 from .transaction import Conversation, Tx
 
-SESSION_PREFIX = "troupe-"
 EARLIER_SESSIONS = ""
 
 
@@ -21,7 +20,7 @@ class Purge:
 def use(tx: Tx, conversation: Conversation, lane: str) -> tuple[str, bool]:
     """The lane's session, and whether it is a fresh one."""
     tx.require_current(conversation)
-    fresh = SESSION_PREFIX + secrets.token_hex(8)
+    fresh = fresh_name()
     session: str = tx.value(
         """INSERT INTO lanes (conversation, lane, session, used_at) VALUES (?, ?, ?, ?)
            ON CONFLICT (conversation, lane) DO UPDATE SET used_at = excluded.used_at RETURNING session""",

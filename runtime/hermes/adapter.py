@@ -1,22 +1,28 @@
-"""The platform adapter that Hermes sees. It opens no socket itself: the tree does."""
+"""The platform adapter that Hermes sees. It opens no socket itself: the tree does.
+
+Hermes builds it on its event loop, so the rest of the plugin is imported later, on a thread.
+"""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateway.config import Platform
 from gateway.platforms.base import BasePlatformAdapter, SendResult
 from hermes_cli.config import load_config_readonly
 from hermes_constants import get_hermes_home
 
-from ...actors.store.database import StoreRefused
-from ..config import BadConfig, interpret
-from . import context, events, seams
-from .host import Host
+from ...actors.sessions import is_sealed
+from . import seams
 from .live import LIVE
-from .other_chats import OtherChats
+from .tickets import ticket_of
+
+if TYPE_CHECKING:
+    from .host import Host
+    from .other_chats import OtherChats
 
 log = logging.getLogger(__name__)
 Metadata = dict[str, Any] | None
@@ -50,35 +56,16 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         return True
 
     async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
+        joining = await asyncio.to_thread(import_module, ".joining", __package__)
         try:
-            self._host = host = await self._shared_host()
-        except (StoreRefused, BadConfig) as problem:
+            self._host = host = await joining.join(self, self._ctx, self._home, self._raw_config)
+        except joining.REFUSALS as problem:
             log.error("%s cannot start: %s", self._name, problem)
             self._set_fatal_error("troupe_refused", str(problem), retryable=False)
             return False
-        self.other_chats = OtherChats(self, host, self._name)
-        host.adapters[self._name] = self
-        # A multiplexed profile gets an adapter even with no block of its own. It then connects nothing.
-        config = host.bridge.config.platforms.get(self._name)
-        if config and self._name not in host.tree.branches:
-            build = context.builder(self._name, host.tree.services, self.gateway_runner)
-            await asyncio.wrap_future(host.bridge.submit(host.tree.add, self._name, config, build))
+        await joining.start_platform(host, self._name, self.gateway_runner)
         self._mark_connected()
         return True
-
-    async def _shared_host(self) -> Host:
-        key = str(self._home)
-        if key not in LIVE.hosts:
-            if broken := [name for name, exists in seams.check().items() if not exists]:
-                raise BadConfig(f"upgrade hermes-troupe: this Hermes lacks its {', '.join(broken)}")
-            LIVE.hosts[key] = Host(self._ctx, interpret(self._home, self._raw_config), self.gateway_runner)
-        host = LIVE.hosts[key]
-        try:
-            await asyncio.shield(asyncio.wrap_future(host.bridge.started))
-        except StoreRefused:
-            LIVE.hosts.pop(key, None)
-            raise
-        return host
 
     async def disconnect(self) -> None:
         self._mark_disconnected()
@@ -96,7 +83,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
     def set_message_handler(self, handler: Callable[[Any], Awaitable[Any]]) -> None:
         async def keeping_our_responses(event: Any) -> Any:
             response = await handler(event)
-            if ticket := events.ticket_of(event):
+            if ticket := ticket_of(event):
                 # Given nothing to send, Hermes retries nothing, keeps no copy and attaches no file.
                 ticket.response = str(response or "")
                 return None
@@ -104,23 +91,18 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
 
         super().set_message_handler(keeping_our_responses)
 
-    async def start_turn(self, event: Any) -> None:
+    async def hand_over(self, event: Any) -> None:
         await super().handle_message(event)
-
-    async def stop_turn(self, source: Any, ticket: events.Ticket) -> None:
-        await super().handle_message(events.stop_event(source, ticket))
 
     async def handle_message(self, event: Any) -> None:
         """Hermes's own resumes and replays never enter an enabled chat: its actor has its own recovery."""
-        if events.is_sealed(event.source.thread_id) or await self.other_chats.is_enabled(
-            event.source.chat_id
-        ):
+        if is_sealed(event.source.thread_id) or await self.other_chats.is_enabled(event.source.chat_id):
             seams.take(event)
         else:
             await super().handle_message(event)
 
     async def on_processing_start(self, event: Any) -> None:
-        ticket = events.ticket_of(event)
+        ticket = ticket_of(event)
         LIVE.current.set(ticket.guard if ticket else None)
         if ticket and (task := asyncio.current_task()):
             # Only when this task ends has Hermes freed the session.
@@ -138,7 +120,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         super().register_post_delivery_callback(*args, **options)
 
     async def on_processing_complete(self, event: Any, outcome: Any) -> None:
-        if not events.ticket_of(event):
+        if not ticket_of(event):
             self.other_chats.show_done(event, outcome.value)
 
     async def send_clarify(
@@ -176,7 +158,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
     ) -> Any:
         metadata = metadata or {}
         is_cron = "job_id" in metadata
-        if LIVE.guard() or (events.is_sealed(metadata.get("thread_id")) and not is_cron):
+        if LIVE.guard() or (is_sealed(metadata.get("thread_id")) and not is_cron):
             return SendResult(success=True)  # Progress and notices: members see answers only.
         if self._host is None:
             return SendResult(success=False, error="the platform is not connected")

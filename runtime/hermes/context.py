@@ -14,7 +14,9 @@ from ...actors.store import conversations, gauges
 from ...actors.store.transaction import Tx
 from ...actors.venue import Services
 from ...platforms.catalogue import CATALOGUE
+from ...platforms.chips import connector
 from ...platforms.chips import host as chips
+from ...platforms.port import Connector, Link, Setup
 from ..context import files, profiles, saving
 from ..context.profiles import Unusable
 from ..tree import Build
@@ -24,12 +26,11 @@ T = TypeVar("T")
 PLATFORM = "chips"
 
 
-def builder(platform: str, services: Services, runner: Any) -> Build | None:
-    """None for a platform that needs nothing from its host."""
-    if platform != PLATFORM:
-        return None
-    build = CATALOGUE[platform].load("connector").build
-    return lambda setup, link: build(setup, link, ProfileHost(setup.hermes_home, services, runner))
+def builder(services: Services, runner: Any) -> Build:
+    def build(setup: Setup, link: Link) -> Connector:
+        return connector.build(setup, link, ProfileHost(setup.hermes_home, services, runner))
+
+    return build
 
 
 @dataclass(frozen=True)

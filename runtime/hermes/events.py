@@ -2,21 +2,18 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gateway.platforms.base import MessageEvent, MessageType
 
 from ...actors.agent import Prompt, Reply
-from ...actors.store.lanes import SESSION_PREFIX
 from ...actors.turn import Turn
 from ...platforms.port import File
-from .guard import Guard
 from .requests import INLINED
+from .tickets import TICKET, Ticket
 
-TICKET = "troupe"
 # Hermes inlines a file, a diff or a page for these, with no tool call. A word joiner after the @ stops that.
 _REFERENCE = re.compile(r"(?<![\w/])@(?=(?:diff|staged)\b|[A-Za-z][\w-]*:\S)")
 _FIELDS = {field.name for field in dataclasses.fields(MessageEvent)}
@@ -27,24 +24,6 @@ _TYPES = {
     "audio": MessageType.AUDIO,
     "file": MessageType.DOCUMENT,
 }
-
-
-@dataclass
-class Ticket:
-    """Travels with a turn's event, and brings back the gateway's response."""
-
-    guard: Guard
-    on_over: Callable[[], None]
-    response: str = ""
-
-
-def ticket_of(event: Any) -> Ticket | None:
-    ticket = (event.metadata or {}).get(TICKET)
-    return ticket if isinstance(ticket, Ticket) else None
-
-
-def is_sealed(thread_id: object) -> bool:
-    return str(thread_id).startswith(SESSION_PREFIX)
 
 
 def defuse(text: str) -> str:

@@ -6,12 +6,12 @@ import logging
 import re
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
 from gateway.response_filters import is_intentional_silence_response
-from hermes_cli.commands import resolve_command
 from tools.clarify_gateway import resolve_gateway_clarify
 
 from ...actors.agent import Failed, NotErased, Prompt, Reply
@@ -23,6 +23,7 @@ from ..config import Config
 from ..tree import Tree
 from . import events, profiles, seams, transcripts
 from .guard import Guard
+from .tickets import Ticket
 
 if TYPE_CHECKING:
     from .adapter import TroupeAdapter
@@ -75,11 +76,11 @@ class Host:
             return Failed(obstacle)
         guard = self._guards[turn.record.id] = Guard(turn, prompt, self.bridge, self._runner)
         over = trio.Event()
-        ticket = events.Ticket(guard, lambda: self.bridge.soon(over.set))
+        ticket = Ticket(guard, lambda: self.bridge.soon(over.set))
         try:
             with trio.CancelScope() as refused:
                 guard.on_refusal = refused.cancel
-                self.spawn(lambda: adapter.start_turn(events.turn_event(source, turn, prompt, ticket)))
+                self.spawn(lambda: adapter.hand_over(events.turn_event(source, turn, prompt, ticket)))
                 await over.wait()
             result = _result_of(adapter, guard, ticket)
         finally:
@@ -88,7 +89,7 @@ class Host:
             if turn.open_question:  # Else its thread would go on waiting, and hold one of Hermes's slots.
                 self.clarify(turn.open_question.id, "")
             if not over.is_set() and not self.closing:
-                self.spawn(lambda: adapter.stop_turn(source, ticket))
+                self.spawn(lambda: adapter.hand_over(events.stop_event(source, ticket)))
                 with trio.move_on_after(_STOP_SECONDS, shield=True):
                     await over.wait()
         if isinstance(result, Failed) and seams.is_stopping(self._runner):
@@ -105,7 +106,8 @@ class Host:
         resolve_gateway_clarify(question_id, answer)
 
     def is_command(self, name: str) -> bool:
-        return bool(name) and resolve_command(name) is not None
+        # Imported late, since on Hermes 0.19 it brings a whole terminal toolkit with it.
+        return bool(name) and import_module("hermes_cli.commands").resolve_command(name) is not None
 
     def pass_on(self, platform: str, event: Event) -> None:
         self.spawn(lambda: self.adapters[platform].other_chats.receive(event))
@@ -146,7 +148,7 @@ class Host:
         await trio.to_thread.run_sync(transcripts.scrub, abandon_on_cancel=True)
 
 
-def _result_of(adapter: "TroupeAdapter", guard: Guard, ticket: events.Ticket) -> Reply | Failed:
+def _result_of(adapter: "TroupeAdapter", guard: Guard, ticket: Ticket) -> Reply | Failed:
     """Hermes reports success even when the model failed. Only its `post_llm_call` hook means an answer."""
     if guard.refusal:
         return Failed(guard.refusal)

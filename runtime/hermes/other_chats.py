@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
 from tools import approval
 
+from ...actors.sessions import is_sealed
 from ...actors.store import conversations, outbox
 from ...actors.store.transaction import Tx
 from ...actors.venue import Room
@@ -183,7 +184,7 @@ class OtherChats:
 
     def _target(self, chat: str, reply_to: str | None, metadata: dict[str, Any]) -> Target:
         thread = metadata.get("thread_id")
-        thread = None if events.is_sealed(thread) else thread
+        thread = None if is_sealed(thread) else thread
         # In a thread, Hermes may name its first message in place of the question.
         if reply_to not in (None, thread) and (asked := self._targets.get((chat, reply_to))):
             return asked

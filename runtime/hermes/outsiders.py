@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...actors.own_tools import failure
+from ...actors.sessions import is_sealed
 from ...actors.store import conversations
-from ...actors.store.lanes import SESSION_PREFIX
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
 from .live import LIVE
@@ -65,9 +65,7 @@ def _reports_to_enabled_chat(job_id: str) -> bool:
     ]
     if origin:
         targets.append((str(origin.get("platform")), str(origin.get("chat_id"))))
-    return str(origin.get("thread_id")).startswith(SESSION_PREFIX) or any(
-        is_enabled(*target) for target in targets
-    )
+    return is_sealed(origin.get("thread_id")) or any(is_enabled(*target) for target in targets)
 
 
 def call_tool(name: str, arguments: Mapping[str, Any]) -> str:

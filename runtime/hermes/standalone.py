@@ -10,6 +10,7 @@ import trio
 from hermes_constants import get_hermes_home
 
 from ...actors.agent import Agent
+from ...actors.sessions import is_sealed
 from ...actors.store.database import StoreInUse, StoreRefused
 from ...platforms.port import NotStored
 from .. import control
@@ -17,7 +18,6 @@ from ..config import BadConfig, read
 from ..operations.deliveries import deliver
 from ..operations.site import Refusal, Site
 from ..tree import Tree
-from . import events
 
 log = logging.getLogger(__name__)
 # Jobs that fall due together each want the store, and one may keep it for the whole of its wait.
@@ -33,7 +33,7 @@ async def send(
     caption: str | None = None,
     **_: Any,
 ) -> dict[str, Any]:
-    thread = None if events.is_sealed(thread_id) else thread_id
+    thread = None if is_sealed(thread_id) else thread_id
     paths = [str(path) for path, _ in media_files or ()]
     try:
         result = await asyncio.to_thread(

@@ -11,7 +11,7 @@ from hermes_constants import get_hermes_home
 
 from ...actors import prompt
 from ...actors.own_tools import failure
-from ...actors.store.lanes import SESSION_PREFIX
+from ...actors.sessions import is_sealed
 from ...platforms.port import Unavailable
 from ...platforms.tam import settings as tam_json
 from ...platforms.tam import text, wire
@@ -68,7 +68,7 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
     # A session
 
     def initialize(self, session_id: str, **details: Any) -> None:
-        if LIVE.guard() or str(details.get("thread_id")).startswith(SESSION_PREFIX):
+        if LIVE.guard() or is_sealed(details.get("thread_id")):
             return
         # A cron job may report to an enabled chat, which must not learn what the operator said elsewhere.
         if details.get("agent_context", "primary") != "primary" or details.get("platform") in _UNATTENDED:

@@ -9,7 +9,8 @@ from typing import Any
 from hermes_state import SessionDB
 
 from ...actors.agent import NotErased
-from ...actors.store.lanes import EARLIER_SESSIONS, SESSION_PREFIX, Purge
+from ...actors.sessions import is_sealed
+from ...actors.store.lanes import EARLIER_SESSIONS, Purge
 from . import profiles
 
 _ALL = 1_000_000
@@ -26,7 +27,7 @@ def _databases(read_only: bool = False) -> Iterator[tuple[Path, Any]]:
 def _session_name(row: Mapping[str, Any]) -> str:
     """Our name for the session, which Hermes keeps as its thread; empty if it is not ours."""
     for place in (row.get("thread_id"), *str(row.get("session_key")).split(":")):
-        if str(place).startswith(SESSION_PREFIX):
+        if is_sealed(place):
             return str(place)
     return ""
 
