@@ -171,9 +171,8 @@ class Briefer:
         ids = [message.id for message in history]
         if ask.id in ids:
             # In a thread, our answer to the previous question may be later than this one.
-            history = [
-                m for index, m in enumerate(history) if index < ids.index(ask.id) or m.author.kind == "self"
-            ]
+            place = ids.index(ask.id)
+            history[place:] = [message for message in history[place:] if message.author.kind == "self"]
         anchors = (
             messages.get(tx, conversation, id_) for id_ in {ask.thread, ask.quotes} - {*ids, ask.id} if id_
         )

@@ -9,6 +9,8 @@ from .venue import Room
 
 _MAX_WAITING = 200
 _DELIVERY_WAIT_SECONDS = 60
+# Enough to gather a turn's evidence, which a request made meanwhile would slow down.
+_HEAD_START_SECONDS = 0.05
 
 
 class Reporter:
@@ -25,6 +27,7 @@ class Reporter:
             self._send.send_nowait(progress)
 
     async def _run(self, connector: ShowsProgress) -> None:
+        await trio.sleep(_HEAD_START_SECONDS)
         async for progress in self._receive:
             try:
                 if isinstance(progress, Ended):

@@ -53,10 +53,13 @@ def handover(stores, sizes):
             rigs = troupe, builtin
             for rig in rigs:
                 _warm_up(rig)
+            troupe.probe("time_briefing")
             runs = [[_handover(rig, sizes.mentions) for rig in rigs] for _ in range(sizes.runs)]
             assert "Earlier messages" in troupe.model.requests[-1].text, "no evidence was selected"
+            opening, selecting = (middle(times, "ms") for times in troupe.probe("briefing_times"))
         ours, theirs = zip(*runs, strict=True)
-        beside = f"{middle(ours, 'ms')} against {middle(theirs, 'ms')}"
+        steps = f"opening the buffer {opening}, selecting {selecting}"
+        beside = f"{middle(ours, 'ms')} ({steps}) against {middle(theirs, 'ms')}"
         measure = f"{platform.title()}: mention to hand-over"
         if platform == "slack":
             extra = [our - their for our, their in runs]

@@ -15,6 +15,7 @@ def _start(stores, sizes):
         spans = rig.probe("loading")
     return {
         "cpu": _spent(spans.values(), "cpu"),
+        "collecting": _spent(spans.values(), "collecting"),
         "megabytes": _spent(spans.values(), "megabytes"),
         "register": _spent([spans["register"]], "at"),
     }
@@ -22,7 +23,9 @@ def _start(stores, sizes):
 
 def loading(stores, sizes):
     runs = [_start(stores, sizes) for _ in range(sizes.runs)]
-    yield Result("Loading the plugin and connecting to Slack: CPU", [run["cpu"] for run in runs], "ms", 0.4)
+    beside = f"full garbage collections: {middle([run['collecting'] for run in runs], 'ms')}"
+    cpu = [run["cpu"] for run in runs]
+    yield Result("Loading the plugin and connecting to Slack: CPU", cpu, "ms", 0.4, beside)
     yield Result("The same: memory", [run["megabytes"] for run in runs], "MB", 45)
     yield Result("`register()` alone, with its imports", [run["register"] for run in runs], "ms", 0.02)
 

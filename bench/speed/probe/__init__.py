@@ -4,6 +4,7 @@ Unlike troupe, it patches Hermes 0.19: to put clocks around calls, and to point 
 """
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -59,6 +60,9 @@ class Probe:
         self._heart = None
         self._last_beat = 0.0
         self._stalls = []
+        self._briefing = {"_snapshot": [], "_choose": []}
+        self._collecting = 0.0
+        gc.callbacks.append(self._time_full_collections)
 
     def serve(self, listener):
         with listener.accept() as caller:
@@ -132,6 +136,25 @@ class Probe:
 
         Guard.around_tool = timed
 
+    def time_briefing(self):
+        from hermes_troupe.actors.briefing import Briefer
+
+        def timed(step, times):
+            def run(*args):
+                start = time.monotonic()
+                result = step(*args)
+                times.append(time.monotonic() - start)
+                return result
+
+            return run
+
+        for name, times in self._briefing.items():
+            setattr(Briefer, name, timed(getattr(Briefer, name), times))
+
+    def _time_full_collections(self, phase, details):
+        if details["generation"] == 2:
+            self._collecting += time.monotonic() * (1 if phase == "stop" else -1)
+
     def _start_heartbeat(self):
         loop = asyncio.get_running_loop()
 
@@ -146,7 +169,8 @@ class Probe:
 
     def usage(self):
         resident = psutil.Process().memory_info().rss / 1e6
-        return {"at": time.monotonic(), "cpu": time.process_time(), "megabytes": resident}
+        spent = {"cpu": time.process_time(), "collecting": self._collecting}
+        return {"at": time.monotonic(), "megabytes": resident, **spent}
 
     def store_thread_cpu(self):
         (store,) = (thread for thread in threading.enumerate() if thread.name == "troupe-store")
@@ -159,6 +183,9 @@ class Probe:
     def take_handovers(self):
         taken, self._handovers = self._handovers, []
         return taken
+
+    def briefing_times(self):
+        return list(self._briefing.values())
 
     def take_gate_times(self):
         taken, self._gate = self._gate, []
