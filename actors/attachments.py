@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import trio
 
 from ..crypto.keys import Unreadable
-from ..platforms.port import File, Unavailable
+from ..platforms.port import MAX_FILE_BYTES, File, Unavailable
 from . import documents, files, prompt
 from .authority.gate import Gate
 from .downloads import Downloads
@@ -32,7 +32,9 @@ class Attached:
     documents: list[str] = field(default_factory=list)
 
     def leave_out(self, record: media.Record, why: str) -> None:
-        self.left_out.append(prompt.item(f"{label(record)}: {why}. open_attachment may open it"))
+        never_kept = why == files.TOO_LARGE or (record.sealed.attachment.size or 0) > MAX_FILE_BYTES
+        why = files.TOO_LARGE if never_kept else f"{why}. open_attachment may open it"
+        self.left_out.append(prompt.item(f"{label(record)}: {why}"))
 
 
 def label(record: media.Record) -> str:

@@ -40,6 +40,14 @@ async def test_the_model_is_told_what_a_cap_left_out_and_can_open_it(world):
     assert await world.reply_to(BEN, "open it", chat="C2") == "this chat has no file with that id"
 
 
+async def test_the_model_is_not_sent_after_an_earlier_file_that_was_too_large_to_keep(world):
+    await world.start()
+    await world.say(BEN, "", attachments=(Attachment("h", "file", "huge.zip", size=MAX_FILE_BYTES + 1),))
+    await world.ask(BEN, "what is in the file above?")
+    await world.settle(10)
+    assert re.search("huge.zip.*: it is larger than 100 MB$", world.last_seen, re.M)
+
+
 async def test_a_failed_oversize_or_damaged_file_is_named_and_the_turn_goes_on(world):
     await world.start()
     await world.say(BEN, "", files=[picture("cut.png")])
