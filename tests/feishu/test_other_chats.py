@@ -10,9 +10,11 @@ class TestFeishu(other_chats.OtherChatsSuite):
     settings = (("extra", {"group_policy": "open"}),)
 
     def test_a_quick_command_leaves_no_reaction(self, room):
-        room.say(room.chen, "/whoami", mention=True)
-        room.answer(room.ask(room.chen))
-        room.stage.eventually(lambda: not room.sim.reactions)
+        command = room.say(room.chen, "/whoami", mention=True)
+        room.stage.eventually(room.posted)
+        room.answer(question := room.ask(room.chen))
+        reacted = room.sim.reactions.values
+        room.stage.eventually(lambda: not {command, question.id} & {message for message, _ in reacted()})
 
     def test_a_groups_session_keeps_the_key_that_hermess_own_adapter_gave_it(self, room):
         room.answer(room.ask(room.chen))
