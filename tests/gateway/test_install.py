@@ -13,6 +13,12 @@ from support.stage import HERMES, Stage
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ("runtime", "actors", "platforms", "crypto")
+# The tests' own install has one, which Hermes 0.19 would prefer to the folder.
+WITHOUT_OUR_ENTRY_POINT = """
+from importlib import metadata
+every = metadata.distributions
+metadata.distributions = lambda **how: (each for each in every(**how) if each.name != "hermes-troupe")
+"""
 
 
 def run(*command, **options):
@@ -62,8 +68,10 @@ def test_the_wheel_holds_every_file_of_the_package(clone, tmp_path):
 
 
 @pytest.mark.gateway
-def test_a_directory_install_answers_and_hermes_troupe_is_the_same_command(clone):
-    with Stage(SlackSimulator(), config={"plugins": {"enabled": []}}, start=False) as stage:
+def test_a_directory_install_answers_and_hermes_troupe_is_the_same_command(clone, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WITHOUT_OUR_ENTRY_POINT)
+    config, env = {"plugins": {"enabled": []}}, {"PYTHONPATH": str(tmp_path)}
+    with Stage(SlackSimulator(), config=config, env=env, start=False) as stage:
         gateway = stage.gateway
         if HERMES:  # Newer versions go online to install or enable.
             shutil.copytree(clone, gateway.home / "plugins/troupe")
