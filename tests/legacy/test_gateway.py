@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from support.hermes_tag import TagFile
-from support.journeys import Question, Room
+from support.journeys import Room
 from support.stage import Stage
 
 pytestmark = pytest.mark.gateway
@@ -80,11 +80,12 @@ def test_the_start_says_what_has_changed(stage):
 def test_a_job_that_was_due_for_both_schedulers_runs_once():
     with switched("platform") as stage:
         room = Room(stage, stage.chat)
-        room.questions[9998] = job = Question(9998, room.ada, lambda request: "")
-        room.questions[9999] = control = Question(9999, room.ada, lambda request: "")
-        stage.old.job(room.chat, "remind us Q9998", "1h", run_at=time.time())
+        job, control = room.expect(room.ada), room.expect(room.ada)
+        stage.old.job(room.chat, f"remind us Q{job.number}", "1h", run_at=time.time())
         # Hermes's scheduler reaches this one after the other.
-        _, entry = stage.old.job(stage.sim.chats[-1], "Q9999", "1h", listed=False, run_at=time.time())
+        _, entry = stage.old.job(
+            stage.sim.chats[-1], f"Q{control.number}", "1h", listed=False, run_at=time.time()
+        )
         assert json.loads(bring(stage, "--json"))["left_in_hermes_cron"] == [entry]
         stage.start()
         room.answer(control)

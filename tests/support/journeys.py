@@ -65,10 +65,15 @@ class Room:
     def say(self, person, text, **options):
         return self.sim.say(self.chat, person, text, **options)
 
-    def ask(self, person, text="hello", *, reply=lambda request: "", mention=True, **options):
-        """`reply(request)` gives the model's further words, or its tool call."""
+    def expect(self, person, reply=lambda request: ""):
+        """A question that has its number and its answer ready, and has not been asked."""
         question = Question(next(_numbers), person, reply)
         self.questions[question.number] = question
+        return question
+
+    def ask(self, person, text="hello", *, reply=lambda request: "", mention=True, **options):
+        """`reply(request)` gives the model's further words, or its tool call."""
+        question = self.expect(person, reply)
         question.id = self.say(person, f"{text} Q{question.number}", mention=mention, **options)
         return question
 

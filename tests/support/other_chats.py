@@ -154,7 +154,7 @@ class OtherChatsSuite:
     def test_a_slash_command_is_hermess(self, room):
         before = len(room.stage.model.requests)
         room.say(room.chen, f"{self.prefix}whoami", mention=True)
-        assert room.chen in room.stage.eventually(room.posted)[0].text
+        room.stage.eventually(lambda: any(room.chen in post.text for post in room.posted()))
         assert len(room.stage.model.requests) == before
 
     def test_what_a_turn_says_goes_to_its_asker_and_not_to_whoever_spoke_last(self, room):
