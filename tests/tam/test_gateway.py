@@ -45,7 +45,8 @@ def search(room, query, person=None):
         return "" if request.tool_results else tool_call(request, "tam_recall", query=query)
 
     room.answer(question := room.ask(person or room.ben, "look", reply=reply))
-    return str(question.requests[-1].tool_results[-1])
+    # Not the last request, which may be one to merge the chat's memories.
+    return [result for request in question.requests for result in request.tool_results][-1]
 
 
 def hermes(stage, *args, input=""):
