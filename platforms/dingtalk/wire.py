@@ -15,7 +15,11 @@ BOT_TOPIC = "/v1.0/im/bot/messages/get"
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 _MEDIA: dict[str, MediaKind] = {"picture": "image", "audio": "voice", "video": "video", "file": "file"}
-_AT_NAME = re.compile(r"(?<![\w.])@(\S+)", re.A)
+# A name ends at any space, U+2005 included, or at the punctuation that Chinese has in place of one.
+_NAME = r"@([^\s,:;!?\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f]+)"
+_AT_NAME = re.compile(rf"(?<![A-Za-z0-9_.]){_NAME}")
+# We are not told the bot's name. Anywhere but at the very start, an `@word` may be part of the question.
+_OUR_NAME = re.compile(rf"\A{_NAME}\s")
 _NOT_PASSED_ON = "(a message of a kind that DingTalk does not pass on to bots)"
 
 
@@ -70,10 +74,11 @@ def message(body: Json, now: float) -> Message:
     text, attachments = _content(kind, content, robot)
     others = tuple(_mentioned(body))
     if mentions_us and kind == "richText" and not others:
-        text = _in_place_of_the_name(text, "")
+        text = _OUR_NAME.sub("", text)
     elif len(others) == 1 and kind == "text" and len(names := _AT_NAME.findall(text)) == 1:
+        # Nothing says which `@name` stands for whom, so only a lone one is replaced.
         others = (replace(others[0], name=names[0]),)
-        text = _in_place_of_the_name(text, f"@{others[0].id}")
+        text = _AT_NAME.sub(lambda _: f"@{others[0].id}", text)
     route = Route(_text(body, "sessionWebhook"), _seconds(body.get("sessionWebhookExpiredTime")), robot)
     said = Message(
         chat,
@@ -109,16 +114,12 @@ def _mentioned(body: Json) -> Iterator[Person]:
             yield Person(person, aliases=tuple(filter(None, [_text(user, "staffId")])))
 
 
-def _in_place_of_the_name(text: str, replacement: str) -> str:
-    """Nothing says which `@name` stands for whom, so only a lone one is replaced."""
-    replaced, count = _AT_NAME.subn(lambda _: replacement, text)
-    return replaced if count == 1 else text
-
-
 def _content(kind: str, content: Json, robot: str) -> tuple[str, tuple[Attachment, ...]]:
     text, attachments = "", list[Attachment]()
     for piece in content.get("richText") or [content]:
-        text += _text(piece, "text") or _text(piece, "content")
+        words = _text(piece, "text") or _text(piece, "content")
+        # A name also ends with its piece.
+        text += f" {words}" if words[:1].strip() and _AT_NAME.fullmatch(text) else words
         if code := _text(piece, "downloadCode") or _text(piece, "pictureDownloadCode"):
             attachments.append(
                 Attachment(

@@ -60,11 +60,33 @@ def test_a_group_message_is_a_mention_unless_it_says_otherwise(flag, expected):
 
 @pytest.mark.parametrize(
     ("typed", "text"),
-    [("/tag grant @Ben x", "/tag grant @$:ben x"), ("@Ben or @Bo?", "@Ben or @Bo?"), ("a@b.cn", "a@b.cn")],
+    [
+        ("/tag grant @Ben x", "/tag grant @$:ben x"),
+        ("问@Ben\u2005这是什么", "问@$:ben\u2005这是什么"),
+        ("@Ben。这是什么", "@$:ben。这是什么"),
+        ("@Ben or @Bo?", "@Ben or @Bo?"),
+        ("a@b.cn", "a@b.cn"),
+    ],
 )
 def test_only_a_lone_name_is_tied_to_a_mention(typed, text):
     message = read(text={"content": typed}, atUsers=[*BODY["atUsers"], {"dingtalkId": "$:ben"}])
     assert (message.text, [person.id for person in message.mentions]) == (text, ["$:ben"])
+
+
+@pytest.mark.parametrize(
+    ("pieces", "text"),
+    [
+        (["@Hermes", None, "这张图里的报错是什么原因"], "这张图里的报错是什么原因"),
+        (["@Hermes\u2005这张图里的报错是什么原因", None], "这张图里的报错是什么原因"),
+        (["@Hermes这是什么", None], "@Hermes这是什么"),
+        ([" why does @Transactional fail", None], "why does @Transactional fail"),
+        ([" @Transactional fails", None], "@Transactional fails"),
+        ([None, "@Hermes why does @Transactional fail"], "why does @Transactional fail"),
+    ],
+)
+def test_rich_text_loses_no_word_of_the_question(pieces, text):
+    rich = [{"text": piece} if piece else {"type": "picture", "downloadCode": "one"} for piece in pieces]
+    assert read(msgtype="richText", content={"richText": rich}).text == text
 
 
 def test_rich_text_keeps_its_order_and_loses_the_bots_name():
