@@ -20,6 +20,7 @@ _OBSOLETE = frozenset(
     {"enabled", "db_path", "media_cache_dir", "granted_scopes", "encryption_posture", "require_mention"}
     | {"tier1_pending_ttl_seconds", "bot_open_id", "bot_open_id_for_mentions", "bot_app_id", "app_id"}
 )
+_CHATTER_SCOPE = "im:message.group_msg"
 _OURS = [key for model in (PlatformSettings, Mandate, Triggers, Limits) for key in model.model_fields]
 
 
@@ -27,7 +28,7 @@ def translate(platform: str, block: Mapping[str, Any]) -> dict[str, Any]:
     dropped = {*_OBSOLETE, *_foreign(block)}
     defaults = {}
     if platform == "feishu":  # There, chatter was context only if the block listed the scope to hear it.
-        defaults["tier0_context_enabled"] = "im:message.group_msg" in str(block.get("granted_scopes"))
+        defaults["tier0_context_enabled"] = _lists_the_scope(block)
     # There, a limit of 0 or nothing meant its default.
     return defaults | {
         key: value
@@ -47,12 +48,21 @@ def notes(platform: str, block: Mapping[str, Any], home: Path = Path()) -> dict[
             "members no longer have terminal, execute_code, the file tools, the browser, cronjob or skills; "
             f"they have {', '.join(Mandate().tools)}. Add others under mandate.tools or mandate.ask_first"
         )
+    if platform == "feishu" and not _lists_the_scope(block) and block.get("tier0_context_enabled") is None:
+        found["hermes-tag:context"] = (
+            "earlier messages are not shown to the model, since feishu_tag's granted_scopes lacks "
+            f"{_CHATTER_SCOPE}. Set tier0_context_enabled: true to show them, or false to keep it so"
+        )
     if foreign := _foreign(block):
         listed = ", ".join(map(str, foreign))
         found["hermes-tag:ignored"] = (
             f"{platform}_tag has keys that are no settings, and are ignored: {listed}"
         )
     return found
+
+
+def _lists_the_scope(block: Mapping[str, Any]) -> bool:
+    return _CHATTER_SCOPE in str(block.get("granted_scopes"))
 
 
 def _foreign(block: Mapping[str, Any]) -> list[str]:

@@ -50,6 +50,23 @@ def test_a_block_works_in_each_place_unless_it_is_switched_off(read, name, place
         assert read(PLACES[place](name, off), name) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "keys", "shown", "noted"),
+    [
+        ("feishu", {}, False, True),
+        ("feishu", {"granted_scopes": ["im:resource"]}, False, True),
+        ("feishu", {"granted_scopes": ["im:message.group_msg"]}, True, False),
+        ("feishu", {"tier0_context_enabled": True}, True, False),
+        ("feishu", {"tier0_context_enabled": False}, False, False),
+        ("slack", {}, True, False),
+    ],
+)
+def test_granted_scopes_decides_feishus_context_as_before_and_a_note_says_so(read, name, keys, shown, noted):
+    config = read(PLACES["extra"](name, {"enabled": True, "enabled_chats": ["chat1"], **keys}), name)
+    assert config.policy.settings.tier0_context_enabled is shown
+    assert ("granted_scopes" in config.notes.get("hermes-tag:context", "")) is noted
+
+
 def test_the_top_level_block_wins_whole(read):
     top = PLACES["top"]("slack", {"enabled": True, "enabled_chats": ["top"]})
     settings = read(PLACES["extra"]("slack", BLOCK) | top).policy.settings
