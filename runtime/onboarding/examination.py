@@ -41,7 +41,8 @@ async def _platform(
         return [Finding("error", str(platform), "Correct that in config.yaml. Until then it stays stopped.")]
     settings = platform.policy.settings
     tried = await probe.check(name, platform.setup, settings.enabled_chats, settings.admins) if online else []
-    return [*tried, *mistakes.in_block(platform), *mistakes.second_consumers(name, config)]
+    enabled = await gateway.enabled_chats(config, name, settings.enabled_chats)
+    return [*tried, *mistakes.in_block(platform, enabled), *mistakes.second_consumers(name, config)]
 
 
 def _hermes(config: Config) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """What the gateway, or the store that it left, says of itself."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ...actors.store.folders import Folders
@@ -28,6 +29,15 @@ async def examine(config: Config, said: Collection[str]) -> list[Finding]:
         return [Finding("error", str(refusal), "The gateway cannot serve any chat until that is put right.")]
     running = [*_connections(report, said), *_freshness(folders)] if report["gateway"] == "running" else []
     return [*(running or [_NOT_RUNNING]), *_queues(report)]
+
+
+async def enabled_chats(config: Config, platform: str, listed: Collection[str]) -> list[str]:
+    """`/tag admin enable` and `disable` overrule the list. `examine` reports a store that cannot be read."""
+    chats = dict.fromkeys(listed, True)
+    if Folders(config.home).database.exists():
+        with suppress(Refusal):
+            chats |= await control.call(config.home, status.enabled_by_chat, platform)
+    return [chat for chat, enabled in chats.items() if enabled]
 
 
 async def is_connected(config: Config, platform: str) -> bool:

@@ -1,7 +1,7 @@
 """Configs that are valid, yet leave the bot silent, unguarded or leaking."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,7 @@ def _block_like(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
         yield from _block_like(child, (*path, str(key)))
 
 
-def in_block(platform: PlatformConfig) -> Iterator[Finding]:
+def in_block(platform: PlatformConfig, enabled: Sequence[str]) -> Iterator[Finding]:
     policy, settings = platform.policy, platform.policy.settings
     if not policy.owns_membership:
         if not settings.admins:
@@ -76,11 +76,13 @@ def in_block(platform: PlatformConfig) -> Iterator[Finding]:
                 "There is no admin, so nobody can approve a call or clear a chat",
                 "List people's ids under admins, or run `troupe setup`.",
             )
-        if not (settings.enabled_chats or settings.dms):
+        if not (enabled or settings.dms):
             yield Finding(
-                "warning", "No chat is enabled", "Run `troupe setup`, or list ids under enabled_chats."
+                "warning",
+                "No chat is enabled",
+                "List ids under enabled_chats, or have an admin send `/tag admin enable` in a chat.",
             )
-    if all(policy.of(chat).mode == "observe" for chat in settings.enabled_chats or [""]):
+    if all(policy.of(chat).mode == "observe" for chat in enabled or [""]):
         yield Finding("warning", "mode is observe, so the bot listens and never answers", "Set mode: active.")
     for where, chat in {
         "": settings,

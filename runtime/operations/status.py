@@ -24,6 +24,12 @@ async def report(site: Site) -> dict[str, Any]:
     }
 
 
+@inquiry
+async def enabled_by_chat(site: Site, platform: str) -> dict[str, bool]:
+    every = await site.store.run(conversations.every)
+    return {known.chat: site.is_enabled(known) for known in every if known.platform == platform}
+
+
 def _connection(site: Site, name: str) -> dict[str, Any]:
     config = site.config.platforms[name]
     branch = site.tree.branches.get(name) if site.tree else None

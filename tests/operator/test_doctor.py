@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import trio
+from hermes_troupe.actors.store import conversations
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.runtime.config import read
 from hermes_troupe.runtime.control import open_store
@@ -161,6 +162,24 @@ def test_it_names_the_mistake_and_a_fix(home, sim, mistake):
     assert all(each["fix"] for each in complaints(report))
     assert status == any(each["level"] == "error" for each in complaints(report))
     assert not any(secret in report for secret in (*sim.env.values(), "xoxb-old"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "platform", "switch", "warns"),
+    [("[]", "slack", "on", False), ("[]", "feishu", "on", True), ("[C0CHAT00]", "slack", "off", True)],
+)
+def test_it_counts_chats_that_an_admin_switched(home, sim, listed, platform, switch, warns):
+    async def flip():
+        with open_store(read(home.path)) as store:
+            await store.run(
+                lambda tx: conversations.update(
+                    tx, conversations.ensure(tx, platform, "C0CHAT00"), switch=switch
+                )
+            )
+
+    rewrite("config.yaml", "[C0CHAT00]", listed)(home, sim)
+    trio.run(flip)
+    assert ("No chat is enabled" in home.troupe("doctor", "--offline")[1]) is warns
 
 
 def test_offline_calls_nobody(home, sim):
