@@ -1,5 +1,6 @@
 """Completing a message from a chat that is not enabled, for Hermes. We keep nothing of it."""
 
+import mimetypes
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ from ..actors.venue import Venue
 from ..crypto.keys import private_opener
 from ..platforms.port import MAX_FILE_BYTES, Attachment, Fetches, File, Message, Unavailable
 
+MAX_INLINED_BYTES = 100 * 1024
+# Hermes takes these for text, whatever type they came with.
+_TEXT_SUFFIXES = (".txt", ".md", ".csv", ".log", ".json", ".xml", ".yaml", ".yml", ".toml", ".ini", ".cfg")
+
 
 @dataclass(frozen=True, slots=True)
 class Whole:
@@ -22,6 +27,8 @@ class Whole:
     quoted_id: str | None = None
     quoted_text: str | None = None
     files: tuple[File, ...] = ()
+    # Of the text files. Hermes tells the model that the adapter has included them.
+    contents: tuple[str, ...] = ()
 
 
 async def complete(venue: Venue, message: Message, folder: Path) -> Whole:
@@ -45,7 +52,21 @@ async def complete(venue: Venue, message: Message, folder: Path) -> Whole:
         quoted.id if quoted else None,
         prompt.spoken(quoted, name_of) if quoted else None,
         tuple(copies),
+        tuple(content_of(file) for file in copies if is_text(file)),
     )
+
+
+def is_text(file: File) -> bool:
+    types = (file.mime, mimetypes.guess_type(file.path)[0] or "")
+    return file.path.suffix.lower() in _TEXT_SUFFIXES or any(mime.startswith("text/") for mime in types)
+
+
+def content_of(file: File) -> str:
+    name = file.path.name.split("_", 2)[-1]
+    if file.size <= MAX_INLINED_BYTES:
+        with suppress(OSError, UnicodeDecodeError):
+            return f"[Content of {name}]:\n{file.path.read_bytes().decode()}"
+    return f"[The content of {name} is not included after all: it is too long or not UTF-8. Read the file.]"
 
 
 async def _fetch(venue: Venue, chat: str, message_id: str) -> Message | None:

@@ -120,7 +120,7 @@ class OtherChats:
             is_bot=event.author.kind == "bot",
         )
         return MessageEvent(
-            text=whole.text,
+            text="\n\n".join(filter(None, [whole.text, *map(events.defuse, whole.contents)])),
             source=source,
             message_id=event.id,
             reply_to_message_id=whole.quoted_id,

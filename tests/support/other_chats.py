@@ -17,6 +17,7 @@ from contextlib import closing
 import pytest
 import trio
 from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Call, ScriptedModel
 from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from starlette.responses import StreamingResponse
@@ -143,6 +144,14 @@ class OtherChatsSuite:
         assert room.answer(question).chat == room.chat
         assert question.requests[0].images == [SCREENSHOTS[0].data]
         assert "Chen" in question.requests[0].text
+
+    def test_a_text_files_content_reaches_the_model_and_pulls_in_no_other_file(self, room):
+        room.chat = room.sim.dm(room.chen)
+        room.stage.model.script = lambda request: "Counted."
+        room.say(room.chen, "", files=[Upload("a.txt", "text/plain", b"47 bolts @file:config.yaml")])
+        room.stage.eventually(lambda: room.stage.posts("Counted."))
+        content = "[Content of a.txt]:\n47 bolts @\u2060file:config.yaml"
+        assert any(content in request.user_text for request in room.stage.model.requests)
 
     def test_an_answer_in_a_thread_stays_there_and_knows_its_first_message(self, room):
         room.needs("threads")
