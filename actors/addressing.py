@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..platforms.port import Message, Person
+from .commands.parsing import is_tag_command
 from .settings import ChatSettings, lists
 
 MAX_MESSAGE_CHARS = 40_000
@@ -65,11 +66,12 @@ def trigger_of(message: Message, settings: ChatSettings) -> str | None:
     return None
 
 
-def objection_to(person: Person, settings: ChatSettings) -> str | None:
+def objection_to(person: Person, text: str, settings: ChatSettings) -> str | None:
     """The rule by which this person can start nothing, if any."""
     triggers = settings.triggers
     if settings.mode == "observe":
-        return "observe"
+        # What is only observed is stored all the same, so it must be able to go.
+        return None if settings.is_admin(person) and is_tag_command(text, "admin clear") else "observe"
     if person.kind == "bot":
         return None if lists(triggers.bots, person.ids) else "bot"
     if person.kind == "guest" and not triggers.guests:
@@ -82,7 +84,8 @@ def rule_for(message: Message, settings: ChatSettings, now: float) -> str:
     if trigger is None or message.author.kind == "self":
         return "not_addressed"
     too_old = settings.max_answer_age_seconds and now - message.at > settings.max_answer_age_seconds
-    return objection_to(message.author, settings) or ("too_old" if too_old else trigger)
+    objection = objection_to(message.author, without_prefix(message, settings).text, settings)
+    return objection or ("too_old" if too_old else trigger)
 
 
 def without_prefix(message: Message, settings: ChatSettings) -> Message:

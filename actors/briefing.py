@@ -12,12 +12,11 @@ from .addressing import MAX_MESSAGE_CHARS
 from .agent import Prompt
 from .attachments import Attached, Attachments, label
 from .authority.gate import Gate
-from .authority.mandate import ALWAYS_ON
 from .evidence.model import Line, Media, Pick, Selection
 from .evidence.selector import select
 from .memory import recall, tier1
 from .memory.shared import Caller
-from .settings import Mandate
+from .settings import ALWAYS_ON, Mandate
 from .store import derivations, lanes, media, memories, messages, turns
 from .store.memories import Memory
 from .store.transaction import Tx

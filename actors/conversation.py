@@ -22,7 +22,6 @@ from .memory import tier1
 from .progress import Reporter
 from .registry import Doorbell
 from .store import inbox, media, turns
-from .store.approvals import unsettled
 from .store.transaction import Cleared, Tx
 from .turn import Turn
 from .venue import Room, Services
@@ -177,6 +176,4 @@ class _Actor:
 def _cancel_lapsed_approvals(tx: Tx, room: Room, unfinished: list[turns.Record]) -> None:
     """One whose turn ended before its call began can never run, and would swallow the same request again."""
     carried = {turn.question.approval for turn in unfinished}
-    for approval in unsettled(tx, room.conversation).values():
-        if approval.state == "approved" and approval.id not in carried:
-            approvals.close(tx, room, approval, "cancelled")
+    approvals.cancel(tx, room, lambda approval: approval.state == "approved" and approval.id not in carried)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ..platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message
+from ..platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message, Person
 from . import courier
 from .addressing import BOT_EXCHANGE_SECONDS, MAX_BOT_TURNS, MAX_MESSAGE_CHARS, MAX_WAITING_QUESTIONS
 from .authority import approvals
@@ -13,7 +13,7 @@ from .commands.call import Call
 from .commands.erasing import Erased
 from .commands.parsing import slash_command, tag_words
 from .memory import forgetting, forking
-from .store import derivations, inbox, lanes, media, messages, turns
+from .store import derivations, inbox, lanes, ledger, media, messages, turns
 from .store.transaction import Tx
 from .store.turns import Question
 from .turn import Turn
@@ -190,23 +190,36 @@ def _turns_meant(room: Room, event: Message | Command, running: Iterable[Turn]) 
     return here or (theirs if lane in (CHAT_LANE, turns.aside_lane(event.author.id)) else [])
 
 
+def _stop(tx: Tx, room: Room, turn: Turn, person: Person) -> bool:
+    approvals.cancel(tx, room, lambda approval: approval.turn == turn.record.id, person)
+    return turns.end(tx, turn.record.id, "stopped", f"stopped by {person.id}")
+
+
 def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: list[Turn]) -> str:
     if name == "steer":
         return room.phrase("steer_usage")
     if name not in ("stop", "new", "reset"):
+        # Anyone can make up a name for Slack to pass on, and the ledger holds no text.
+        action = name if room.services.agent.is_command(name) else ""
+        ledger.record(
+            tx,
+            room.conversation,
+            "command",
+            requester=event.author.id,
+            action=action,
+            outcome="denied:not_allowed",
+        )
         return room.phrase("command_not_here", name=name)
     meant = _turns_meant(room, event, running)
     if name == "stop":
-        stopped = [
-            turns.end(tx, turn.record.id, "stopped", f"stopped by {event.author.id}") for turn in meant
-        ]
+        stopped = [_stop(tx, room, turn, event.author) for turn in meant]
         return room.phrase("stopped" if any(stopped) else "not_yours" if running else "nothing_running")
     lane = _lane_of(event)
     for turn in running:
         if turn.record.lane == lane:
             if turn not in meant:
                 return room.phrase("not_yours")
-            turns.end(tx, turn.record.id, "stopped", f"stopped by {event.author.id}")
+            _stop(tx, room, turn, event.author)
     if session := lanes.sessions(tx, room.conversation).get(lane):
         lanes.retire(tx, room.conversation.id, [session])
     return room.phrase("fresh_start")

@@ -26,7 +26,7 @@ from ..platforms.port import (
 )
 from . import addressing
 from .addressing import MAX_MESSAGE_CHARS, RULES, TRIGGERS
-from .commands.parsing import asks_to_enable, tag_words
+from .commands.parsing import is_tag_command, tag_words
 from .faults import report
 from .registry import Doorbell
 from .store import conversations, inbox, media, messages, outbox, state
@@ -168,7 +168,8 @@ class _Sorter:
             case Deleted() | Fork() | Decision(verified=True):
                 inbox.add(self._tx, conversation, event, "")
             case Command() | Decision() | Choice():
-                if objection := addressing.objection_to(event.author, settings):
+                text = event.text if isinstance(event, Command) else ""
+                if objection := addressing.objection_to(event.author, text, settings):
                     self._decline(conversation, event, objection)
                 else:
                     inbox.add(self._tx, conversation, event, "command")
@@ -232,7 +233,7 @@ class _Sorter:
         room = Room(self._venue, known or self._conversation(event))
         if (
             isinstance(event, Message | Command)
-            and asks_to_enable(event.text)
+            and is_tag_command(event.text, "admin enable")
             and room.settings.is_admin(event.author)
         ):
             if room.settings.mode == "active":

@@ -13,11 +13,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from ..platforms.port import Person
 
+# Tools that reach only this conversation.
+ALWAYS_ON = frozenset({"clarify", "memory", "session_search", "open_attachment"})
 EVERYONE = "everyone"
 
 
@@ -87,6 +90,13 @@ class Mandate(Block):
     approval_ttl_seconds: PositiveFloat = 3600
     expires: Moment | None = None
     limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("ask_first")
+    @classmethod
+    def _can_wait(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
+        if named := sorted(ALWAYS_ON.intersection(tools)):
+            raise ValueError(f"{named[0]} is always on, and cannot wait for approval")
+        return tools
 
 
 class Triggers(Block):

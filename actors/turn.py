@@ -145,13 +145,19 @@ class Turn:
         if queued.question.approval and not self._approval:
             turns.end(tx, record.id, "refused", "its approval expired or was cancelled")
         elif not self.gate.has_room(tx, {**charge, "tokens": 1}):
-            turns.end(tx, record.id, "refused", "a daily budget is used up (setting: mandate.limits)")
+            self._end_over_budget(tx, "a daily budget is used up")
         else:
             ledger.spend(tx, room.conversation, self.asker.id, charge)
             turns.start(tx, record.id)
             self.record = record
             return True
         return False
+
+    def _end_over_budget(self, tx: Tx, reason: str) -> None:
+        turns.end(tx, self.record.id, "refused", f"{reason} (setting: mandate.limits)")
+        ledger.record(
+            tx, self.room.conversation, "turn", requester=self.asker.id, outcome="denied:over_budget"
+        )
 
     async def _prompt(self) -> Prompt:
         room = self.room
@@ -191,7 +197,7 @@ class Turn:
         def check(tx: Tx) -> tuple[bool, frozenset[str] | None]:
             self.gate.require_live(tx)
             if not (affordable := self.gate.has_room(tx, {"tokens": 1})):
-                turns.end(tx, self.record.id, "refused", "the token budget ran out (setting: mandate.limits)")
+                self._end_over_budget(tx, "the token budget ran out")
                 tx.wake("actor", self.room.conversation.id)
             return affordable, self.gate.offers(tx)
 

@@ -3,7 +3,7 @@
 import json
 import secrets
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -120,6 +120,13 @@ def close(tx: Tx, room: Room, approval: Approval, state: str, person: Person | N
     approvals.end(tx, approval.id, state)
     _record(tx, room, approval, "approval", person.id if person else "", state)
     _announce(tx, room, approval, state, person)
+
+
+def cancel(tx: Tx, room: Room, which: Callable[[Approval], bool], person: Person | None = None) -> int:
+    doomed = list(filter(which, approvals.unsettled(tx, room.conversation).values()))
+    for approval in doomed:
+        close(tx, room, approval, "cancelled", person)
+    return len(doomed)
 
 
 def expire(tx: Tx, room: Room) -> None:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ...platforms.port import Authorises, NeedsConsent, Operation, Origin, Refused
+from ...platforms.port import Authorises, NeedsConsent, Operation, Origin, Person, Refused
 from ..memory.shared import SHARED_MEMORY_TOOLS
+from ..settings import ALWAYS_ON
 from ..store import approvals, ledger, turns
 from ..store.approvals import Approval, Parked
 from ..store.transaction import Cleared, Tx
@@ -17,7 +18,7 @@ from ..store.turns import Record
 from ..venue import Room
 from . import approvals as approving
 from . import budgets, paths
-from .mandate import ALWAYS_ON, Allow, AskFirst, Deny, decide, rights_of
+from .mandate import Allow, AskFirst, Deny, decide, rights_of
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -95,6 +96,7 @@ class Gate:
             return await self._run(self._refuse, call, "path_outside")
         if tool in self.rights.mandate.ask_first:
             call = replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
+            await self._learn_approvers_names()
         reads_attachment = tool == _READ_FILE and bool(found) and set(found) <= set(self.attachments.values())
         verdict = await self._run(self._decide, call, reads_attachment)
         return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
@@ -111,6 +113,7 @@ class Gate:
 
     async def ask_after_all(self, permit: Permit) -> Waiting | Deny:
         """The agent's own safety check stopped a permitted call, so it goes to the same approvers."""
+        await self._learn_approvers_names()
         return await self._run(self._take_back_and_park, permit, await self._bound(permit.call))
 
     async def finish(self, permit: Permit, succeeded: bool) -> None:
@@ -156,6 +159,9 @@ class Gate:
 
     def has_room(self, tx: Tx, wanted: Mapping[str, int]) -> bool:
         return budgets.has_room(tx, self._room, self.rights, self._asker, self._turn.question.target, wanted)
+
+    async def _learn_approvers_names(self) -> None:
+        await self._room.venue.directory.learn(map(Person, self.rights.approvers))
 
     def _confined(self, call: Parked) -> tuple[Parked, list[Path]]:
         arguments, found = self._confine(call.tool, call.arguments)

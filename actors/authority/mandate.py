@@ -8,8 +8,6 @@ from typing import Literal
 from ...platforms.port import Person
 from ..settings import Limits, Mandate, PlatformSettings, combine_mandates, for_chat
 
-# They reach only this conversation.
-ALWAYS_ON = frozenset({"clarify", "memory", "session_search", "open_attachment"})
 # They reach past the conversation, whatever their arguments look like.
 OPENS_THE_SEAL = frozenset(
     {"terminal", "execute_code", "process", "process_manage", "cronjob", "cronjob_manage"}
@@ -84,7 +82,7 @@ def decide(
     rights: Rights, tool: str, always_on: Collection[str], lent: Collection[str], now: float
 ) -> Allow | AskFirst | Deny:
     mandate = rights.mandate
-    if tool in always_on:
+    if tool in always_on and tool not in mandate.ask_first:
         return Allow()
     if rights.expired(now):
         return Deny("expired")

@@ -4,6 +4,7 @@ import secrets
 from zoneinfo import ZoneInfo
 
 from .. import schedule
+from ..authority import approvals
 from ..store import jobs, lanes, turns
 from ..store.housekeeping import DRAFT_SECONDS
 from ..store.jobs import Job, Task
@@ -74,6 +75,7 @@ def cancel(call: Call) -> str:
     for turn in turns.unfinished(call.tx, conversation):
         if turn.question.job == job.id:
             turns.end(call.tx, turn.id, "stopped", "its job was cancelled")
+    approvals.cancel(call.tx, call.room, lambda each: each.call.question.job == job.id, call.event.author)
     if session := lanes.sessions(call.tx, conversation).get(job.id):
         lanes.retire(call.tx, conversation.id, [session])
     call.record("job_cancelled", job.id)

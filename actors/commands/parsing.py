@@ -21,5 +21,5 @@ def slash_command(text: str) -> tuple[str, str]:
     return (match[1].lower(), (match[2] or "").strip()) if match else ("", "")
 
 
-def asks_to_enable(text: str) -> bool:
-    return (tag_words(text) or "").lower().split() == ["admin", "enable"]
+def is_tag_command(text: str, name: str) -> bool:
+    return (tag_words(text) or "").lower().split() == name.split()

@@ -9,7 +9,8 @@ from ..authority import approvals as approving
 from ..authority import budgets
 from ..authority.mandate import OPENS_THE_SEAL, Rights, rights_of
 from ..settings import Limits
-from ..store import approvals, ledger, messages
+from ..store import ledger, messages
+from ..store.approvals import Approval
 from ..wording import inline, moment
 from .call import Call, Usage
 
@@ -109,11 +110,12 @@ def revoke(call: Call) -> str:
     if len(words) not in (1, 2):
         raise Usage
     person, tool = _person(call, words[0]), words[1].strip("`") if words[1:] else None
+
+    def is_meant(approval: Approval) -> bool:
+        return person.id in approval.call.question.message.author.ids and tool in (None, approval.call.tool)
+
     count = ledger.revoke(tx, room.conversation, person.id, tool)
-    for approval in approvals.unsettled(tx, room.conversation).values():
-        if person.id in approval.call.question.message.author.ids and tool in (None, approval.call.tool):
-            approving.close(tx, room, approval, "cancelled", call.event.author)
-            count += 1
+    count += approving.cancel(tx, room, is_meant, call.event.author)
     if count:
         ledger.record(
             tx,

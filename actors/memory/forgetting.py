@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 
-from ...platforms.port import Edited
+from ...platforms.port import Edited, Message
+from .. import prompt
 from ..authority import approvals as approving
 from ..evidence.words import terms
 from ..store import (
-    approvals,
     conversations,
     derivations,
     inbox,
@@ -25,10 +25,11 @@ from ..store import (
     outbox,
     turns,
 )
-from ..store.derivations import MEMORY_PREFIX, memory_source
+from ..store.derivations import MEMORY_PREFIX, QUESTION_PREFIX, memory_source
 from ..store.memories import Memory
 from ..store.transaction import Tx
 from ..venue import Room
+from ..wording import shorten
 from . import tier1
 
 
@@ -70,20 +71,46 @@ def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
     removed = {*terms(text), *(_words_drawn_from(tx, room, new.id) if lost_media else ())} - set(
         terms(new.text)
     )
-    if removed or lost_media or old is None:
+    whole = lost_media or old is None
+    if whole or text != new.text:
         _withdraw_approvals(tx, room, new.id)
-        _retract(tx, room, {new.id}, _telltale(tx, room, removed, new.at), whole=lost_media or old is None)
+        telltale = _telltale(tx, room, removed, new.at)
+        reworded = [] if whole else _reworded_exchanges(tx, room, new, telltale)
+        _retract(tx, room, {new.id}, telltale, whole)
+        for exchange, sources in reworded:
+            tier1.remember(tx, room, exchange, sources)
+
+
+def _reworded_exchanges(
+    tx: Tx, room: Room, question: Message, telltale: set[str]
+) -> list[tuple[Memory, list[str]]]:
+    """What to remember in place of the old wording, so that mending a typo costs no memory."""
+    text = shorten(prompt.spoken(question, room.name_of), tier1.MAX_QUESTION_CHARS)
+    return [
+        (
+            replace(memory, id=memories.new_id(), text=f"{text} (edited since the answer)", session=""),
+            derivations.sources_of(tx, room.conversation, "memory", memory.id),
+        )
+        for memory in memories.every(tx, room.conversation)
+        if memory.kind == "exchange"
+        and memory.origin == question.id
+        and telltale.isdisjoint(terms(memory.answer))
+    ]
 
 
 def forget_memory(tx: Tx, room: Room, memory: Memory) -> None:
-    """The question and answer that it came from go too, or the next turn would learn it again."""
+    """The questions and answers that it came from go too, or the next turn would learn it again."""
     sources = derivations.sources_of(tx, room.conversation, "memory", memory.id)
-    merged = [source.removeprefix(MEMORY_PREFIX) for source in sources if source.startswith(MEMORY_PREFIX)]
+    merged = _marked(MEMORY_PREFIX, sources)
     tier1.discard(tx, room, [memory.id, *merged])
-    if memory.origin:
-        delete_message(tx, room, memory.origin)
+    for question in filter(None, [memory.origin, *_marked(QUESTION_PREFIX, sources)]):
+        delete_message(tx, room, question)
     telltale = _telltale(tx, room, terms(memory.text), memory.at)
     _retract(tx, room, set(map(memory_source, [memory.id, *merged])), telltale, whole=False)
+
+
+def _marked(prefix: str, sources: Iterable[str]) -> list[str]:
+    return [source.removeprefix(prefix) for source in sources if source.startswith(prefix)]
 
 
 def _as_remembered(tx: Tx, room: Room, message_id: str) -> tuple[str, float]:
@@ -133,12 +160,14 @@ def _retract(tx: Tx, room: Room, sources: set[str], telltale: set[str], whole: b
     # What only shared memory still has cannot be read here, so it goes on suspicion.
     doomed |= derived if whole else derived - {each.id for each in held}
     tier1.discard(tx, room, sorted(doomed))
-    gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, room, is_tainted)}
+    gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, room, sources, is_tainted)}
     sessions = _restart_sessions(tx, room, gone)
     ledger.record(tx, conversation, "forgot", counts={"items": len(gone), "sessions": sessions})
 
 
-def _retract_our_words(tx: Tx, room: Room, is_tainted: Callable[[str | None, str], bool]) -> list[str]:
+def _retract_our_words(
+    tx: Tx, room: Room, sources: set[str], is_tainted: Callable[[str | None, str], bool]
+) -> list[str]:
     """Delivered answers, answers on their way and parked calls. Returns the ids of the first."""
     conversation = room.conversation
     turn_of = messages.turns_of_our_posts(tx, conversation)
@@ -147,12 +176,12 @@ def _retract_our_words(tx: Tx, room: Room, is_tainted: Callable[[str | None, str
     for message_id in deleted:
         messages.delete(tx, conversation, message_id)
     for post in outbox.unsent(tx, conversation):
-        answer = post.draft.memory.answer if post.draft.memory else ""
-        if post.draft.line and is_tainted(post.turn, f"{post.draft.line} {answer}"):
+        origin, answer = (memory.origin, memory.answer) if (memory := post.draft.memory) else ("", "")
+        if post.draft.line and (origin in sources or is_tainted(post.turn, f"{post.draft.line} {answer}")):
             outbox.keep_nothing_of(tx, conversation, post)
-    for approval in approvals.unsettled(tx, conversation).values():
-        if is_tainted(None, " ".join(map(str, approval.call.arguments.values()))):
-            approving.close(tx, room, approval, "cancelled")
+    approving.cancel(
+        tx, room, lambda each: is_tainted(None, " ".join(map(str, each.call.arguments.values())))
+    )
     return deleted
 
 
@@ -181,9 +210,7 @@ def _delete_media(tx: Tx, room: Room, message_id: str, keep: Collection[str]) ->
 
 
 def _withdraw_approvals(tx: Tx, room: Room, message_id: str) -> None:
-    for approval in approvals.unsettled(tx, room.conversation).values():
-        if approval.call.question.message.id == message_id:
-            approving.close(tx, room, approval, "cancelled")
+    approving.cancel(tx, room, lambda approval: approval.call.question.message.id == message_id)
 
 
 def clear(tx: Tx, room: Room, seq: int, at: float) -> Room:

@@ -91,6 +91,7 @@ def _merge(tx: Tx, room: Room, parts: Sequence[Memory], text: str) -> None:
     sources = [
         source for part in parts for source in derivations.sources_of(tx, conversation, "memory", part.id)
     ]
+    sources += [derivations.QUESTION_PREFIX + part.origin for part in parts if part.origin]
     authors = ",".join(sorted({author for part in parts for author in part.author.split(",")}))
     memories.delete(tx, conversation, [part.id for part in parts])
     summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at)

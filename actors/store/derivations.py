@@ -8,6 +8,8 @@ from .transaction import Conversation, Tx
 
 Kind = Literal["session", "turn", "memory"]
 MEMORY_PREFIX = "memory:"
+# Among the sources of a summary, marks the questions that were merged into it.
+QUESTION_PREFIX = "question:"
 
 
 def memory_source(memory_id: str) -> str:

@@ -11,7 +11,7 @@ from hermes_troupe.actors.authority.mandate import Allow, AskFirst, Deny, decide
 from hermes_troupe.actors.settings import PlatformSettings
 from hermes_troupe.actors.store import ledger
 from hermes_troupe.platforms.port import Decision, Spent
-from support.world import ADA, BEN, CHEN
+from support.world import ADA, BEN, CHEN, Service
 
 ASK_FIRST = {"ask_first": ["terminal", "read_file"]}
 
@@ -346,3 +346,33 @@ async def test_the_owner_has_every_tool_and_approves_their_own_requests(world):
     await world.restart(mandate=ASK_FIRST)
     await world.ask(owner, f"/tag approve {await park(world, owner)}")
     assert len(world.agent.effects) == 2
+
+
+def test_a_services_own_tool_can_be_made_to_wait_for_approval():
+    rights = rights_of(PlatformSettings.model_validate({"mandate": {"ask_first": "tam_save"}}), "C1", BEN)
+    verdicts = [
+        decide(rights, tool, {"tam_save", "tam_recall"}, (), now=1.8e9) for tool in ("tam_save", "tam_recall")
+    ]
+    assert verdicts == [AskFirst(), Allow()]
+
+
+async def test_a_refused_turn_and_a_refused_command_are_in_the_ledger(world):
+    await world.start(mandate={"limits": {"turns_per_day": 0}})
+    await world.ask(BEN, "hello")
+    await world.ask(CHEN, "/yolo")
+    fields = ("event", "requester", "action", "outcome")
+    assert [tuple(map(entry.get, fields)) for entry in await world.read(ledger.entries, 9)] == [
+        ("turn", BEN.id, "", "denied:over_budget"),
+        ("command", CHEN.id, "yolo", "denied:not_allowed"),
+    ]
+
+
+async def test_a_request_names_an_approver_who_has_not_spoken(world):
+    class Naming(Service):
+        async def name_of(self, person_id):
+            return {ADA.id: "Ada Lovelace"}[person_id]
+
+    world.service, world.agent.script = Naming(), run_it_once
+    await world.start(mandate=ASK_FIRST)
+    await park(world)
+    assert "Ada Lovelace" in world.texts[0]

@@ -45,6 +45,7 @@ def test_untidy_files_mean_the_same_as_a_clean_one(tmp_path, block, options):
         ),
         (f"{CLEAN}, chats: {{C1: {{moed: observe}}}}", "chats.C1.moed is not a setting; did you mean mode?"),
         (f"{CLEAN}, mandate: {{expires: 01/02/2030}}", "expires: write '01/02/2030' year first"),
+        (f"{CLEAN}, mandate: {{ask_first: [memory]}}", "ask_first: memory is always on"),
         (f"{CLEAN}, mode: off", "mode: Input should be 'active' or 'observe'"),
         (f"{CLEAN}, tier0_ttl_seconds: -1", "tier0_ttl_seconds: Input should be greater than 0"),
         (f"{CLEAN}, base_url: slack.example", "base_url: String should match"),

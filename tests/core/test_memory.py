@@ -264,6 +264,54 @@ async def test_an_edit_replaces_the_text_and_what_it_removed_is_forgotten(world)
     assert "in the vault" in world.last_seen
 
 
+@pytest.mark.parametrize(
+    "edited", ["do not pay teh 10 before the 20", "pay teh 20 before the 10", "pay the 10 before the 20"]
+)
+async def test_an_answered_question_is_remembered_as_edited(world, edited):
+    async def agree(asked):
+        return "Agreed."
+
+    world.agent.script = agree
+    await world.start(tier0_context_enabled=False)
+    question = await world.ask(BEN, "pay teh 10 before the 20")
+    await world.edit(question, edited)
+    assert await remembered(world) == [(f"{edited} (edited since the answer)", "Agreed.")]
+    await world.ask(BEN, "what did I say about pay?")
+    assert re.findall(r"(?:do not )?pay t.*?\d+ before the \d+", world.last_seen) == [edited]
+    await world.delete(question)
+    assert await remembered(world) == [("what did I say about pay?", "Agreed.")]
+
+
+async def test_an_edit_that_changes_no_text_changes_nothing(world):
+    await world.start()
+    question = await world.ask(BEN, "see https://example.com")
+    before = await world.read(memories.every)
+    await world.edit(question, question.text)
+    assert await world.read(memories.every) == before
+
+
+async def test_forgetting_a_summary_takes_its_questions_along(world):
+    world.agent.summary = lambda text: "in short"
+    await world.start(tier1_max_count=2)
+    for word in ("canaryone", "canarytwo"):
+        await world.ask(BEN, f"note {word}", thread=word)
+    await world.ask(BEN, "lunch?", thread="lunch")
+    [summary] = [memory for memory in await world.read(memories.every) if memory.kind == "summary"]
+    await world.ask(CHEN, f"/tag memory forget {summary.id}")
+    await world.ask(BEN, "which note did I make?")
+    assert "canary" not in world.last_seen
+    assert [line.text for line in await world.read(messages.recent, 99) if "canary" in line.text] == []
+
+
+async def test_an_admin_can_clear_a_chat_that_is_only_observed(world):
+    await world.start(mode="observe")
+    await world.say(BEN, "canaryone")
+    await world.ask(BEN, "/tag admin clear")
+    assert await world.read(messages.count) == 1
+    await world.ask(ADA, "/tag admin clear")
+    assert (await world.read(messages.count), world.texts) == (0, [])
+
+
 async def test_a_member_sees_and_forgets_one_memory(world):
     await world.start()
     await world.ask(BEN, "note canaryone")
