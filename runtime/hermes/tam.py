@@ -15,9 +15,7 @@ from ...actors.sessions import is_sealed
 from ...platforms.port import Unavailable
 from ...platforms.tam import settings as tam_json
 from ...platforms.tam import text, wire
-from ...platforms.tam.server import PAGE
 from ...platforms.tam.settings import TOKEN_VARIABLE
-from ...platforms.tam.wire import Hit
 from . import tam_setup, tam_tools
 from .live import LIVE
 from .tam_service import Service, service_for
@@ -90,7 +88,7 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
         if not (service and service.settings.auto_recall and (query := text.query(query))):
             return ""
         try:
-            hits = _recall(service, query, service.settings.recall_timeout)
+            hits = service.recall(query, service.settings.recall_timeout)
         except Unavailable as why:
             log.info("nothing is recalled: %s", why)
             return ""
@@ -119,7 +117,7 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
             if tool_name == "tam_save":
                 return self._save_for_model(service, args.get("content"))
             query, limit = text.search_terms(args)
-            return text.search_result(_recall(service, query, service.settings.request_timeout)[:limit])
+            return text.search_result(service.recall(query, service.settings.request_timeout)[:limit])
         except (ValueError, Unavailable, OSError) as why:
             return failure(str(why))
 
@@ -138,11 +136,3 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
     @property
     def _context(self) -> str:
         return f"hermes session {self._session}"
-
-
-def _recall(service: Service, query: str, deadline: float) -> list[Hit]:
-    """A full page, since this session's own turns and all enabled chats' are dropped from it."""
-    settings = service.settings
-    return service.recall(
-        query, settings.project if settings.recall_scope == "project" else None, PAGE, deadline
-    )

@@ -17,7 +17,7 @@ import trio
 from ...actors.registry import Doorbell
 from ...platforms.port import Unavailable
 from ...platforms.tam.keeper import Keeper, passing_over_refusal
-from ...platforms.tam.server import Server
+from ...platforms.tam.server import PAGE, Server
 from ...platforms.tam.settings import Settings
 from ...platforms.tam.spool import Spool
 from ...platforms.tam.wire import Hit, Record
@@ -72,9 +72,9 @@ class Service:
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(self._doorbell.ring)
 
-    def recall(self, query: str, project: str | None, limit: int, deadline: float) -> list[Hit]:
+    def recall(self, query: str, deadline: float) -> list[Hit]:
         """Raises `Unavailable`."""
-        return self._call(self._keeper.recall, query, project, limit, deadline)
+        return self._call(self._recall, query, deadline)
 
     def flush(self) -> None:
         """Saves get a last moment, once. What is left goes out the next time that Hermes runs."""
@@ -108,6 +108,16 @@ class Service:
                         await server.save(replace(record, project=self.settings.project))
                     path.unlink(missing_ok=True)
             await self._doorbell.wait(_ROUND_SECONDS)
+
+    async def _recall(self, query: str, deadline: float) -> list[Hit]:
+        """Full pages, since this session's own turns and all enabled chats' are dropped from them."""
+        until, anywhere = trio.current_time() + deadline, []
+        # Asked for by itself, since the chats' records may fill a page of all projects.
+        own = await self._keeper.recall(query, self.settings.project, PAGE, deadline)
+        if self.settings.recall_scope == "all":
+            with suppress(Unavailable):
+                anywhere = await self._keeper.recall(query, None, PAGE, max(until - trio.current_time(), 0))
+        return list(dict.fromkeys([*anywhere, *own]))
 
     async def _drain(self) -> None:
         with trio.move_on_after(self.settings.shutdown_timeout):
