@@ -46,6 +46,9 @@ async def _account(daemon: Daemon) -> Finding:
         found = await daemon.query(database.own_id)
     except (Unavailable, Outage):
         found = None
+        if not written:
+            fix = "A gateway that has connected before remembers it. Otherwise set self_id."
+            return Finding("warning", "The account's id cannot be read from the database", fix)
     if written and found and written != found:
         return Finding("error", f"self_id is {written}, but chatmux is {found}", f"Set self_id to {found}.")
     if not (written or found):

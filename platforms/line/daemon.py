@@ -22,6 +22,7 @@ _MAX_CHATS = 5000
 class Daemon:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.remembered_id: str | None = None
         # A transport of our own takes no proxy from the environment.
         pool = httpx.AsyncHTTPTransport(verify=tls_context(), uds=settings.socket)
         self.transport = Streamable(httpx.AsyncClient(transport=pool), settings.url)
@@ -34,15 +35,15 @@ class Daemon:
         """Run a function of `database`."""
         return await trio.to_thread.run_sync(read, self.settings.database, *args)
 
-    async def own_id(self, remembered: str | None = None) -> str:
+    async def own_id(self) -> str:
+        why = "its database holds no direct message yet"
         try:
             if found := self.settings.self_id or await self.query(database.own_id):
                 return found
-            why = "its database holds no direct message yet"
         except Unavailable as failure:
-            if remembered:
-                return remembered
             why = str(failure)
+        if self.remembered_id:
+            return self.remembered_id
         raise NeedsOperator(f"set self_id to the account's user id. chatmux cannot tell it: {why}")
 
     async def status(self) -> wire.Status:

@@ -55,10 +55,11 @@ class Intake:
                     await self._pushed.wait()
 
     async def _own_id(self) -> str:
-        """Remembered, so that a database that can no longer be read stops nothing but mentions."""
-        remembered: str | None = (await self._link.load(ACCOUNT)).get(ACCOUNT)
-        us = await self._daemon.own_id(remembered)
-        if us != remembered:
+        """Remembered, so that a database that is emptied or cannot be read stops nothing but mentions."""
+        daemon = self._daemon
+        daemon.remembered_id = (await self._link.load(ACCOUNT)).get(ACCOUNT)
+        if (us := await daemon.own_id()) != daemon.remembered_id:
+            daemon.remembered_id = us
             await stored(self._link.submit([], {ACCOUNT: us}))
         return us
 

@@ -263,11 +263,14 @@ async def test_a_changed_schema_means_not_mentioned_and_shows_in_doctor(rig):
     assert "no such column" in rig.link.warnings["database"]
 
 
-async def test_the_accounts_id_outlasts_a_changed_schema(rig):
+@pytest.mark.parametrize(
+    "change", ["ALTER TABLE messages RENAME COLUMN raw TO payload", "UPDATE messages SET raw = '{}'"]
+)
+async def test_the_accounts_id_outlasts_a_database_that_no_longer_tells_it(rig, change):
     rig.sim.say(rig.ben, rig.ben, "hi")
     async with rig.connected(options=options(rig, self_id=None)):
         pass
-    sql(rig, "ALTER TABLE messages RENAME COLUMN raw TO payload")
+    sql(rig, change)
     async with rig.connected(options=options(rig, self_id=None)):
         rig.sim.say(rig.chat, US, "typed on the phone")
         heard = await rig.hear(chat=rig.ada)
