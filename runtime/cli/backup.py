@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         default=Path(),
-        help="a new file, or a folder to make one in (default: here)",
+        help="a new file with a suffix, or a folder to make one in (default: here)",
     )
 
 
@@ -26,7 +26,11 @@ def run(args: argparse.Namespace) -> int:
     folders, path = Folders(default_home()), args.path.expanduser().absolute()
     if not folders.database.exists():
         raise Failure(f"there is nothing to back up in {folders.data}")
-    if path.is_dir():
+    if path.is_dir() or not path.suffix:
+        try:
+            path.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise Failure(f"cannot make the folder {path}: {error.strerror}") from None
         path /= f"troupe-{datetime.now():%Y%m%d-%H%M%S}.tar.gz"
     size = ask(backups.create, str(path))
     key = folders.master_key if folders.master_key.exists() else MASTER_KEY_VARIABLE

@@ -11,7 +11,7 @@ from ...actors.store import backup, conversations
 from ...actors.store.database import Store, StoreInUse, StoreRefused
 from ...actors.store.folders import Folders
 from ...actors.store.transaction import Tx
-from ...crypto.keys import MASTER_KEY_VARIABLE, sync_folder
+from ...crypto.keys import MASTER_KEY_VARIABLE, STORE_KEY, sync_folder
 from ..config import Config, PlatformConfig
 from . import archive
 from .queues import CURSOR_PREFIX
@@ -55,6 +55,8 @@ async def restore(config: Config, source: Path, replace: bool) -> Restored:
         staged = Folders(Path(held.enter_context(tempfile.TemporaryDirectory(".restore", "troupe.", beside))))
         erasures = await _lock_and_read(live, secret, held)
         made_at = archive.unpack(source, staged)
+        # A store that was begun afresh knows nothing of what the backup's was told to erase.
+        erased_again = erasures is not None and _store_key(live) == _store_key(staged)
         try:
             with Store(staged, secret) as store:
                 stood_down, workspaces = await store.run(_make_safe, config, staged, erasures)
@@ -66,7 +68,11 @@ async def restore(config: Config, source: Path, replace: bool) -> Restored:
             target.rename(staged.home / "replaced")
         staged.data.rename(target)
         sync_folder(beside)
-    return Restored(made_at, stood_down, erased_again=erasures is not None)
+    return Restored(made_at, stood_down, erased_again)
+
+
+def _store_key(folders: Folders) -> list[bytes]:
+    return [path.read_bytes() for path in folders.keys.glob(f"{STORE_KEY}.*")]
 
 
 def _master_secret(config: Config) -> str:

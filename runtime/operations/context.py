@@ -13,7 +13,7 @@ from ...actors.store.transaction import Tx
 from ...actors.wording import moment
 from ..context import files, profiles, saving
 from ..context.files import TAKES_EFFECT, ContextFile
-from .site import Refusal, Site, find_chat, operation
+from .site import Refusal, Site, find_chat, inquiry, operation
 
 T = TypeVar("T")
 CHAT_MEMORY = "chat-memory"
@@ -42,7 +42,7 @@ class _View:
         return files.named(self.files, name)
 
 
-@operation
+@inquiry
 async def listing(site: Site, profile: str | None = None, chat: str | None = None) -> dict[str, Any]:
     """Each file is as `show` gives it, without `text`. One that cannot be read has a `problem`."""
     view = await _view(site, profile, chat)
@@ -56,7 +56,7 @@ async def listing(site: Site, profile: str | None = None, chat: str | None = Non
     }
 
 
-@operation
+@inquiry
 async def show(site: Site, name: str, profile: str | None = None, chat: str | None = None) -> dict[str, Any]:
     view = await _view(site, profile, chat)
     if view.chat and name == CHAT_MEMORY:
@@ -80,7 +80,7 @@ async def save(
 async def _view(site: Site, name: str | None, written: str | None) -> _View:
     if name and written:
         raise Refusal("name a profile or a chat, not both: a chat has its own profile")
-    chat = await site.store.run(_chat, site, written) if written else None
+    chat = await site.store.run(_chat, site, await site.chat_called(written)) if written else None
     profile = await _blocking(lambda: profiles.find(site.config.home, chat.profile if chat else name))
     found = await _blocking(lambda: files.of(profile, with_memory=not chat or chat.settings.profile_memory))
     return _View(profile.name, found, chat)

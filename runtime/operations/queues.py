@@ -54,6 +54,8 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
 
 @inquiry
 async def audit(site: Site, chat: str | None, limit: int) -> list[dict[str, Any]]:
+    chat = chat and await site.chat_called(chat)
+
     def read(tx: Tx) -> list[dict[str, Any]]:
         known = find_chat(tx, chat) if chat else None
         if chat and not known:

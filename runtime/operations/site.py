@@ -46,6 +46,17 @@ class Site:
                 names |= {f"{platform}/{chat}": name for chat, name in chats.items()}
         return names
 
+    async def chat_called(self, written: str) -> str:
+        """`platform/id` for a chat's name. An id, or a name that nothing has, comes back as it is."""
+        written = written.strip()
+        if await self.store.run(find_chat, written):
+            return written
+        wanted, names = written.lstrip("#").casefold(), await self.chat_names()
+        found = [key for key, name in names.items() if name.lstrip("#").casefold() == wanted]
+        if len(found) > 1:
+            raise Refusal(f"several chats are called {written}; write {' or '.join(found)}")
+        return found[0] if found else written
+
 
 def operation(function: F) -> F:
     """It takes the site and keyword arguments, and returns data. Both must be JSON."""

@@ -1,6 +1,5 @@
 """Why a message was or was not answered."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ...actors.addressing import RULES, TRIGGERS
@@ -8,20 +7,18 @@ from ...actors.store import inbox, messages, outbox, turns
 from ...actors.store.transaction import Conversation, Tx
 from ...platforms.port import Message
 from ..config import BadConfig
-from .site import Refusal, Site, find_chat, inquiry
+from .site import Site, find_chat, inquiry
 
 _LATEST = 10
 
 
 @inquiry
 async def explain(site: Site, chat: str, message: str | None = None) -> dict[str, Any]:
-    names = await site.chat_names()
-    report = await site.store.run(_explain, site, chat.strip(), message and message.strip(), names)
-    return {**report, "name": names.get(report["chat"])}
+    report = await site.store.run(_explain, site, await site.chat_called(chat), message and message.strip())
+    return {**report, "name": (await site.chat_names()).get(report["chat"])}
 
 
-def _explain(tx: Tx, site: Site, chat: str, message: str | None, names: Mapping[str, str]) -> dict[str, Any]:
-    chat = chat if find_chat(tx, chat) else _by_name(chat, names)
+def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, Any]:
     known = find_chat(tx, chat)
     verdicts = _verdicts(tx, known, message) if known else []
     return {
@@ -29,15 +26,6 @@ def _explain(tx: Tx, site: Site, chat: str, message: str | None, names: Mapping[
         "notes": _notes(site, chat, known, message if not verdicts else None),
         "messages": [_with_outcome(tx, known, verdict) for verdict in verdicts if known],
     }
-
-
-def _by_name(written: str, names: Mapping[str, str]) -> str:
-    found = [
-        key for key, name in names.items() if name.lstrip("#").casefold() == written.lstrip("#").casefold()
-    ]
-    if len(found) > 1:
-        raise Refusal(f"several chats are called {written}; write {' or '.join(found)}")
-    return found[0] if found else written
 
 
 def _verdicts(tx: Tx, known: Conversation, message: str | None) -> list[dict[str, Any]]:

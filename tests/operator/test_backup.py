@@ -11,15 +11,16 @@ from hermes_troupe.runtime.control import open_store
 from support.stage import Stage
 
 
+async def make_store(home):
+    with open_store(read(home.path)):
+        pass
+
+
 @pytest.fixture
 def copy(home, tmp_path):
-    async def make_store():
-        with open_store(read(home.path)):
-            pass
-
     home.config.write_text("{}")
     assert "nothing to back up" in home.troupe("backup", tmp_path)[1]
-    trio.run(make_store)
+    trio.run(make_store, home)
     assert home.troupe("backup", tmp_path)[0] == 0
     [made] = tmp_path.glob("troupe-*.tar.gz")
     return made
@@ -44,6 +45,20 @@ def test_another_machine_needs_the_master_key(home, copy, monkeypatch):
     status, printed = home.troupe("restore", copy)
     assert (status, "is back" in printed) == (0, True)
     assert home.troupe("status")[0] == 0
+
+
+def test_a_folder_that_is_missing_is_made(home, copy, tmp_path):
+    assert home.troupe("backup", tmp_path / "backups")[0] == 0
+    assert len(list((tmp_path / "backups").glob("troupe-*.tar.gz"))) == 1
+
+
+def test_a_store_begun_afresh_is_no_record_of_what_was_erased(home, copy):
+    assert "stays so" in home.troupe("restore", copy, "--replace")[1]
+    shutil.rmtree(home.path / "plugin-data")
+    assert home.troupe("context", "list")[0] == 0
+    assert not (home.path / "plugin-data").exists()
+    trio.run(make_store, home)
+    assert "is back" in home.troupe("restore", copy, "--replace")[1]
 
 
 def test_a_damaged_store_can_be_replaced(home, copy):

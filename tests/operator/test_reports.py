@@ -2,7 +2,7 @@
 
 import pytest
 from hermes_troupe.runtime.cli.shared import labelled
-from hermes_troupe.runtime.operations import status, why
+from hermes_troupe.runtime.operations import context, queues, status, why
 from hermes_troupe.runtime.operations.site import Refusal
 from support.world import BEN, Service, World
 
@@ -51,6 +51,8 @@ async def test_chats_go_by_their_names_which_are_asked_for_once(world, autojump_
     await world.ask(BEN, "hello")
     assert [chat["name"] for chat in (await status.report(world.site))["conversations"]] == ["#General"]
     assert (await why.explain(world.site, "general"))["chat"] == "slack/C1"
+    assert await queues.audit(world.site, "#general", 9) == await queues.audit(world.site, "C1", 9)
+    assert "Re: hello" in (await context.show(world.site, "chat-memory", chat="#general"))["text"]
     with pytest.raises(Refusal, match="write slack/C8 or slack/C9"):
         await why.explain(world.site, "twin")
     assert world.service.listings == 1
