@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import SimpleNamespace
 
 import hermes_cli
 from gateway.config import GatewayConfig
+from toolsets import TOOLSETS
 
+from ...actors.settings import ChatSettings
 from ...platforms.port import Finding
 from .. import blocks, dependencies
 from ..config import Config, PlatformConfig
@@ -23,6 +26,7 @@ def examine(config: Config) -> Iterator[Finding]:
     yield from _seams()
     yield from _installation(config.home)
     yield from _profiles(config)
+    yield from _misspelt_tools(config)
 
 
 def _version(written: str) -> Finding:
@@ -64,6 +68,27 @@ def _installation(home: Path) -> Iterator[Finding]:
         yield Finding("error", what, fix)
 
 
+def _misspelt_tools(config: Config) -> Iterator[Finding]:
+    """Only near misses, since plugins and MCP servers add names that Hermes learns as it runs."""
+    known = {tool for toolset in TOOLSETS.values() for tool in toolset["tools"]}
+    mandates = [mandate for chat in _chats(config) for mandate in (chat.mandate, *chat.people.values())]
+    named = {
+        tool for mandate in mandates for tool in (*mandate.tools, *mandate.ask_first, *mandate.grantable)
+    }
+    for tool in sorted(named - known):
+        for meant in get_close_matches(tool, known, 1, cutoff=0.85):
+            yield Finding(
+                "warning", f"A mandate names {tool}, which is no tool of Hermes's", f"Did you mean {meant}?"
+            )
+
+
+def _chats(config: Config) -> list[ChatSettings]:
+    platforms = [
+        each.policy.settings for each in config.platforms.values() if isinstance(each, PlatformConfig)
+    ]
+    return [chat for platform in platforms for chat in (platform, *platform.chats.values())]
+
+
 def _profiles(config: Config) -> Iterator[Finding]:
     written = blocks.section(config.raw, "gateway").get("multiplex_profiles")
     multiplex = GatewayConfig.from_dict({"multiplex_profiles": config.raw.get("multiplex_profiles", written)})
@@ -71,12 +96,7 @@ def _profiles(config: Config) -> Iterator[Finding]:
     runner = SimpleNamespace(
         config=SimpleNamespace(multiplex_profiles=multiplex.multiplex_profiles is not False)
     )
-    used = {
-        chat.profile: None
-        for platform in config.platforms.values()
-        if isinstance(platform, PlatformConfig)
-        for chat in (platform.policy.settings, *platform.policy.settings.chats.values())
-    }
+    used = dict.fromkeys(chat.profile for chat in _chats(config))
     for obstacle in {profiles.obstacle(runner, profile, config.home): None for profile in used}:
         if obstacle:
             yield Finding(

@@ -84,6 +84,12 @@ def in_block(platform: PlatformConfig, enabled: Sequence[str]) -> Iterator[Findi
             )
     if all(policy.of(chat).mode == "observe" for chat in enabled or [""]):
         yield Finding("warning", "mode is observe, so the bot listens and never answers", "Set mode: active.")
+    for id_ in () if policy.owns_membership or settings.dms else settings.chats.keys() - set(enabled):
+        yield Finding(
+            "warning",
+            f"chats.{id_} has settings, but no such chat is enabled",
+            "Correct the id, or add it to enabled_chats.",
+        )
     for where, chat in {
         "": settings,
         **{f"chats.{id_}.": chat for id_, chat in settings.chats.items()},

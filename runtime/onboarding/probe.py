@@ -130,9 +130,11 @@ async def _unknown_admins(connector: Connector, admins: Sequence[str], chats: Se
                 unknown = [admin for admin in unknown if admin not in present]
     except Unavailable:
         return []
-    fix = "admins takes ids, not names. `troupe setup` lists a chat's members to pick from."
+    fix = "admins and approvers take ids, not names. `troupe setup` lists a chat's members to pick from."
     return [
-        Finding("warning", f"The admin {admin} cannot be looked up, and is in no enabled chat", fix)
+        Finding(
+            "warning", f"The admin or approver {admin} cannot be looked up, and is in no enabled chat", fix
+        )
         for admin in unknown
     ]
 

@@ -1,6 +1,7 @@
 """From a Hermes home that knows only its model, through setup and doctor, to an answer."""
 
 import json
+import re
 
 import pytest
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
@@ -45,3 +46,10 @@ def test_setup_doctor_and_a_first_answer(simulator):
         eventually(lambda: [post for post in sim.posted if "Hello, Ben." in post.text], explain=gateway.logs)
         assert [each for each in doctor(gateway) if each["level"] != "ok"] == []
         assert sim.connections == 1
+
+        config = gateway.home / "config.yaml"
+        tools = r"\1mandate: {tools: [web_serch, mcp_own]}\n\g<0>"
+        config.write_text(re.sub(r"^( +)admins:", tools, config.read_text(), flags=re.M))
+        assert [each["fix"] for each in doctor(gateway) if "no tool" in each["what"]] == [
+            "Did you mean web_search?"
+        ]
