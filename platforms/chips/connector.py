@@ -84,7 +84,9 @@ class ChipsConnector:
             findings.append(Finding("warning", "the token travels to Chips unencrypted", "use https://"))
         if (harness := await self._joined()) is None:
             how = (
-                "within the link's 15 minutes" if self._membership.by_link else "and enter the code it shows"
+                "within the link's 15 minutes"
+                if self._membership.by_link
+                else "and allow the request with its code"
             )
             return [
                 *findings,

@@ -74,13 +74,15 @@ class Membership:
 
     async def _show_code(self) -> None:
         asked = parsed(wire.JoinCode, await self._post("join", {"name": NAME, "wants": CAPABILITIES}))
-        self._link.warn("join", f"to let this agent join, enter the code {asked.code} in Chips")
+        self._link.warn(
+            "join", f"to let this agent join, allow the request with the code {asked.code} in Chips"
+        )
         deadline = trio.current_time() + asked.expires_in
         try:
             while self._joined is None:
                 await trio.sleep(max(asked.interval, 0.1))
                 if trio.current_time() > deadline:
-                    raise Outage("nobody entered the join code in time; a new one follows")
+                    raise Outage("nobody allowed the join in time; a new code follows")
                 try:
                     await self._redeem(f"join/{asked.request_id}/redeem", asked.secret)
                 except Outage:
