@@ -232,7 +232,11 @@ def test_a_limit_of_one_holds_under_fifty_calls_and_kill_9(stage, fresh_room, tm
         # Hermes runs writes to different files side by side, and shell commands one by one.
         return [tool_call(request, "write_file", path=f"{n}.fifty", content="ran") for n in range(50)]
 
-    ask_and_wait(room, room.ada, reply=fifty)
+    room.ask(room.ada, reply=fifty)
+    # After so many refusals, Hermes 0.22 ends the turn in its own words.
+    stage.eventually(
+        lambda: any(re.search(r"A\d+ done|stopped retrying", post.text) for post in room.posted())
+    )
     stage.gateway.kill()
     stage.start()
     assert "budget is used up" in ask_and_wait(room, room.ada, reply=appends(tmp_path / "later")).answer
