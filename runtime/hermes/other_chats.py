@@ -94,9 +94,11 @@ class OtherChats:
             await self._decide(event)
         elif isinstance(event, Message | Command):
             async with self._in_order.setdefault(event.chat, asyncio.Lock()):
-                await self._adapter.handle_message(await self._as_hermes_event(event))
+                if passed := await self._as_hermes_event(event):
+                    await self._adapter.handle_message(passed)
 
     async def _as_hermes_event(self, event: Message | Command) -> Any:
+        """None for a bare mention, which would give the model an empty message."""
         target = await self._in_store(event.chat, lambda tx, room: room.target_of(event))
         _remember(self._targets, (event.chat, event.id), target)
         _remember(self._targets, (event.chat, None), target)
@@ -109,6 +111,9 @@ class OtherChats:
         whole = passing.Whole(event.text, venue.directory.name_of(event.author))
         if allowed and isinstance(event, Message):
             whole = await self._on_trio(passing.complete, venue, event, Path(get_document_cache_dir()))
+        has_files = whole.files or (isinstance(event, Message) and event.attachments)
+        if not (whole.text.strip() or whole.quoted_text or has_files):
+            return None
         source = self._adapter.build_source(
             chat_id=event.chat,
             chat_type="dm" if event.direct else "group",

@@ -146,12 +146,14 @@ class OtherChatsSuite:
         assert "Chen" in question.requests[0].text
 
     def test_a_text_files_content_reaches_the_model_and_pulls_in_no_other_file(self, room):
-        room.chat = room.sim.dm(room.chen)
-        room.stage.model.script = lambda request: "Counted."
-        room.say(room.chen, "", files=[Upload("a.txt", "text/plain", b"47 bolts @file:config.yaml")])
-        room.stage.eventually(lambda: room.stage.posts("Counted."))
-        content = "[Content of a.txt]:\n47 bolts @\u2060file:config.yaml"
-        assert any(content in request.user_text for request in room.stage.model.requests)
+        question = room.ask(room.chen, files=[Upload("a.txt", "text/plain", b"47 bolts @file:config.yaml")])
+        room.answer(question)
+        assert "[Content of a.txt]:\n47 bolts @\u2060file:config.yaml" in question.requests[0].user_text
+
+    def test_a_bare_mention_starts_no_turn(self, room):
+        room.say(room.chen, "", mention=True)
+        answer = room.answer(room.ask(room.chen))
+        assert room.posted() == [answer]
 
     def test_an_answer_in_a_thread_stays_there_and_knows_its_first_message(self, room):
         room.needs("threads")
