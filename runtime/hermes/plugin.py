@@ -16,7 +16,11 @@ from .schemas import OPEN_ATTACHMENT
 
 log = logging.getLogger(__name__)
 # Ways to name a chat after `hermes send --to` that Hermes does not know by itself.
-_CHAT_REFERENCES = {"slack": r"#\S+", "dingtalk": r"cid\S+"}
+_CHAT_REFERENCES = {
+    "slack": r"#\S+",
+    "dingtalk": r"cid\S+",
+    "atalk": r"(@|task:|workroom:|dm:)\S+|[0-9a-fA-F-]{36}",
+}
 # Slack keeps a leading slash for itself.
 _TYPED_PREFIXES = {"slack": "!"}
 
@@ -74,7 +78,9 @@ def _read_reference(name: str, written: str) -> tuple[str, None] | None:
     """None leaves it to Hermes, whose directory has the operator's aliases."""
     from gateway.channel_directory import resolve_channel_name
 
-    is_ours = re.fullmatch(_CHAT_REFERENCES[name], written) and not resolve_channel_name(name, written)
+    # It also matches by prefix, which would turn `@ada` into `@adam`, or a chat into one of its sessions.
+    listed = resolve_channel_name(name, written) or written
+    is_ours = re.fullmatch(_CHAT_REFERENCES[name], written) and listed.startswith(written)
     return (written, None) if is_ours else None
 
 
