@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -22,6 +23,7 @@ from ..tree import Tree
 log = logging.getLogger(__name__)
 # Jobs that fall due together each want the store, and one may keep it for the whole of its wait.
 _LOCK_WAIT_SECONDS = 120
+_LEFT_WAITING = "the post is not delivered, and stays in `troupe outbox` while no gateway is running"
 
 
 async def send(
@@ -65,7 +67,11 @@ async def _send(
         async with tree.running(send_only=True):
             await tree.add(platform, config.platforms[platform], connect=False)
             try:
-                return await deliver(Site(store, config, tree), platform, chat, thread, text, paths)
+                result = await deliver(Site(store, config, tree), platform, chat, thread, text, paths)
+                # Hermes's cron shows no note, and an error would invite a second copy.
+                if "note" in result:
+                    print(f"{platform}: {_LEFT_WAITING}", file=sys.stderr)
+                return result
             except (Refusal, NotStored) as error:
                 problem = error  # Raised outside the nurseries, which would wrap it.
     raise problem
