@@ -14,8 +14,10 @@ from gateway.config import Platform
 from gateway.platforms.base import BasePlatformAdapter, SendResult
 from hermes_cli.config import load_config_readonly
 from hermes_constants import get_hermes_home
+from toolsets import resolve_toolset
 
 from ...actors.sessions import is_sealed
+from .. import blocks
 from . import seams
 from .live import LIVE
 from .tickets import ticket_of
@@ -54,6 +56,11 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
     @classmethod
     def supports_exec_approval_buttons(cls) -> bool:
         return True
+
+    def toolsets_for_source(self, source: Any) -> list[str] | None:
+        """Hermes 0.22 has no default tools for a platform in a profile that did not register it itself."""
+        chosen = blocks.section(load_config_readonly(), "platform_toolsets").get(self._name)
+        return ["hermes-cli"] if chosen is None and not resolve_toolset(f"hermes-{self._name}") else None
 
     async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
         joining = await asyncio.to_thread(import_module, ".joining", __package__)

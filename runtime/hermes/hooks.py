@@ -35,9 +35,10 @@ def add_tool(ctx: Any, toolset: str, schema: Mapping[str, Any]) -> None:
         result: str = _outsiders().call_tool(schema["name"], arguments)
         return result
 
-    ctx.register_tool(
-        schema["name"], toolset, dict(schema), outside_a_turn, check_fn=lambda: bool(LIVE.hosts)
-    )
+    def is_served() -> bool:
+        return any(toolset in ("troupe", *host.bridge.config.platforms) for host in list(LIVE.hosts.values()))
+
+    ctx.register_tool(schema["name"], toolset, dict(schema), outside_a_turn, check_fn=is_served)
 
 
 def _outsiders() -> Any:

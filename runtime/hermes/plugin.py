@@ -7,6 +7,7 @@ import re
 import sys
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from ...platforms.catalogue import CATALOGUE
@@ -39,7 +40,8 @@ def install(ctx: Any) -> None:
     ctx.register_cli_command("troupe", "Hermes in shared chats and tasks", _configure_cli, _run_cli)
     for schema in (OPEN_ATTACHMENT, *tam_tools.TOOLS):
         hooks.add_tool(ctx, "troupe", schema)
-    for name in claimed:
+    # A named profile may run the turns of a platform that another profile connects.
+    for name in CATALOGUE if Path(get_hermes_home()).parent.name == "profiles" else claimed:
         if CATALOGUE[name].has_tools:
             for schema in CATALOGUE[name].load("schemas").TOOLS:
                 hooks.add_tool(ctx, name, schema)

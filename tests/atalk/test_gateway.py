@@ -11,6 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
+from hermes_troupe.platforms.atalk import schemas
 from hermes_troupe.platforms.port import MAX_FILE_BYTES
 from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
 from hermes_troupe.platforms.simulators.base import Upload
@@ -19,7 +20,7 @@ from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support import journeys
 from support.atalk import SdkParty
 from support.journeys import Room, path_of
-from support.stage import PATIENCE, Stage, tool_call
+from support.stage import PATIENCE, Stage, clarify_call, tool_call
 
 pytestmark = pytest.mark.gateway
 
@@ -33,7 +34,13 @@ class TestJourneys(journeys.GatewaySuite):
 def stage():
     """It starts with nothing but an activation token."""
     block = {"enabled_chats": None, "admins": None, "mandate": {"tools": ["terminal", "write_file"]}}
-    with Stage(ATalkSimulator(paired=False, tasks=1), block=block) as stage:
+    sim = ATalkSimulator(paired=False, tasks=2)
+    block["chats"] = {sim.chats[1]: {"profile": "work"}}
+    with Stage(sim, block=block, config={"gateway": {"multiplex_profiles": True}}, start=False) as stage:
+        (work := stage.gateway.home / "profiles" / "work").mkdir(parents=True)
+        (work / "config.yaml").write_text(json.dumps(stage.gateway.config | {"platforms": {}}))
+        (work / "SOUL.md").write_text("You are SOUL-WORK.")
+        stage.start()
         yield stage
 
 
@@ -250,10 +257,22 @@ def test_what_a_supervisor_says_privately_reaches_no_turn_or_command_of_the_coun
     assert not any(word in post.text for post in room.posted() for word in ("SECRET", "UNSAID"))
 
 
+def test_a_task_in_a_named_profile_has_hermess_tools_and_the_task_tools(stage):
+    room = Room(stage, stage.sim.chats[1])
+    room.answer(question := room.ask(room.ada))
+    [request] = question.requests
+    assert "SOUL-WORK" in request.system
+    assert {"memory", "write_file", *(tool["name"] for tool in schemas.TOOLS)} <= set(request.tool_names)
+
+
 def test_a_question_back_about_a_relayed_message_goes_to_the_supervisor(stage):
     room = Room(stage, f"dm:{stage.ben}:{uuid4()}")
     room.answer(room.ask(room.ben, mention=False))
-    relayed = room.ask(room.ada, mention=False, reply=using("clarify", question="May I go down to 8?"))
+
+    def asks_back(request):
+        return " ".join(request.tool_results) or clarify_call(request, question="May I go down to 8?")
+
+    relayed = room.ask(room.ada, mention=False, reply=asks_back)
     assert stage.post("May I go down to 8?").private_to == room.ada
     room.say(room.ada, "Nine at the least", mention=True)
     assert (room.answer(relayed).private_to, "Nine" in room.answer(relayed).text) == (room.ben, True)

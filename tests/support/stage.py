@@ -1,5 +1,6 @@
 """A real gateway, a chat simulator and a scripted model, started together."""
 
+import json
 import os
 import time
 from contextlib import ExitStack
@@ -28,6 +29,12 @@ def tool_call(request, name, /, **arguments):
     if name not in request.tool_names and "tool_call" in request.tool_names:
         return Call("tool_call", {"calls": [{"name": name, "arguments": arguments}]})
     return Call(name, arguments)
+
+
+def clarify_call(request, **question):
+    """Hermes 0.22 takes several questions at once."""
+    several = '"questions"' in json.dumps(request.body["tools"])
+    return tool_call(request, "clarify", **({"questions": [question]} if several else question))
 
 
 class Stage:
