@@ -6,7 +6,7 @@ import pytest
 from hermes_troupe.platforms.simulators.chips import ChipsSimulator
 from hermes_troupe.platforms.simulators.model import Answer
 from support.journeys import Room
-from support.stage import PATIENCE, Stage, tool_call
+from support.stage import PATIENCE, Stage, clarify_call, tool_call
 
 pytestmark = pytest.mark.gateway
 
@@ -152,9 +152,7 @@ def test_a_clarify_question_is_a_card(room):
     asking = {"question": "Which?", "choices": ["staging", "production"]}
 
     def reply(request):
-        schema = next(t["function"] for t in request.body["tools"] if t["function"]["name"] == "clarify")
-        batched = "questions" in schema["parameters"].get("required", ())
-        return calling("clarify", **({"questions": [asking]} if batched else asking))(request)
+        return " ".join(request.tool_results) or clarify_call(request, **asking)
 
     question = room.ask(room.ben, reply=reply)
     asked = card(room)

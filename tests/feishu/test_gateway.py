@@ -4,10 +4,9 @@ import threading
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
-from hermes_troupe.platforms.simulators.model import Call
 from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support import journeys
-from support.stage import PATIENCE
+from support.stage import PATIENCE, clarify_call
 
 FORWARDED = [("ou_ada", "Quote is 40k."), ("ou_ben", "Can they do 35?"), ("ou_chen", "Agreed at 36.")]
 
@@ -101,7 +100,7 @@ class TestFeishu(journeys.GatewaySuite):
     def test_a_clarify_question_is_answered_with_a_button(self, room):
         def reply(request):
             options = {"question": "Where to?", "choices": ["staging", "production"]}
-            return request.tool_results[0] if request.tool_results else Call("clarify", options)
+            return request.tool_results[0] if request.tool_results else clarify_call(request, **options)
 
         question = room.ask(room.ben, "deploy it", reply=reply)
         [card] = room.stage.eventually(lambda: [post for post in room.posted() if post.buttons])

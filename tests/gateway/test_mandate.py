@@ -12,7 +12,7 @@ from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
 from support.journeys import Room
-from support.stage import PATIENCE, Stage, tool_call
+from support.stage import PATIENCE, Stage, clarify_call, tool_call
 
 pytestmark = pytest.mark.gateway
 # Breaks our gate or our seal while a flag file exists, as a bug would.
@@ -401,10 +401,7 @@ def test_a_chat_in_a_named_profile_can_ask_back(stage, fresh_room):
     room = fresh_room(stage.sim.chats[-6])
 
     def asks_back(request):
-        # Newer versions of Hermes take several questions at once.
-        one = {"question": "Which office?"}
-        several = '"questions"' in json.dumps(request.body["tools"])
-        return calls("clarify", **({"questions": [one]} if several else one))(request)
+        return " ".join(request.tool_results) or clarify_call(request, question="Which office?")
 
     question = room.ask(room.ben, reply=asks_back)
     stage.eventually(lambda: stage.posts("Which office?"))

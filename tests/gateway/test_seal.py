@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
-from hermes_troupe.platforms.simulators.model import Fail
+from hermes_troupe.platforms.simulators.model import Answer, Fail
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
@@ -148,9 +148,11 @@ def test_a_clear_leaves_no_trace_of_a_delegation_or_of_a_failed_request(stage, r
 
 def test_compaction_just_after_a_restart_gives_the_provider_nothing(stage, room):
     words = " ".join(f"word{number}" for number in range(3500))
+    # Hermes 0.19 goes by its own estimate of the tokens, and 0.22 by what the model reports.
+    stage.model.script = lambda request: Answer(room._script(request), input_tokens=60_000)
     for _ in range(9):
         ask_and_wait(room, room.ben, f"CANARY-8 {words}")
-    stage.gateway.configure({"model": {"context_length": 70_000}})
+    stage.gateway.configure({"model": {"context_length": 70_000}, "compression": {"protect_last_n": 2}})
     stage.restart()
     before = len(stage.model.requests)
     ask_and_wait(room, room.ben)

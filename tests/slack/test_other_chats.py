@@ -25,6 +25,8 @@ class TestSlack(other_chats.OtherChatsSuite):
         assert room.posted() == [answer, public]
 
     def test_hermess_own_prompts_name_a_command_that_slack_lets_through(self, room):
+        if not is_hermes_019(room.stage):
+            pytest.skip("this build of Hermes posts its phrases' keys, and not their words")
         room.say(room.chen, "!new", mention=True)
         assert "!approve" in room.stage.eventually(room.posted)[0].text
 
