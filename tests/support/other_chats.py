@@ -7,6 +7,7 @@ The service can be reached only through HTTPS_PROXY, so every test also tries th
 """
 
 import json
+import re
 import sqlite3
 import subprocess
 import threading
@@ -220,8 +221,8 @@ class OtherChatsSuite:
         question = room.ask(room.chen, reply=lambda request: " ".join(words))
 
         def shown():
-            said = " ".join(post.text for post in room.posted()).split()
-            return [word for word in said if not word.startswith("@")]
+            # Without Hermes's note that it is busy, which the second question may be early enough to get.
+            return re.findall(r"\bword\d*|\bA\d+|▉", " ".join(post.text for post in room.posted()))
 
         room.stage.eventually(lambda: shown()[-1:] == words[-1:])
         last = room.answer(room.ask(room.chen))

@@ -123,11 +123,11 @@ def test_the_chats_records_do_not_crowd_out_the_providers_own(stage):
     if not stage.tam.sim:
         pytest.skip("it writes into the simulator's store")
     outside = Room(stage, stage.sim.chats[-1])
-    tell(outside, "The ibis window is CANARY-IBIS", outside.chen)
+    tell(outside, "The egret window is CANARY-EGRET", outside.chen)
     records = stage.tam.sim.records
-    sealed = records[-1] | {"project": "troupe-chat-busy", "content": "the ibis deploy window"}
+    sealed = records[-1] | {"project": "troupe-chat-busy", "content": "the egret deploy window"}
     records += [sealed | {"id": len(records) + n} for n in range(1, 61)]
-    assert "CANARY-IBIS" in search(outside, "ibis deploy window", outside.chen)
+    assert "CANARY-EGRET" in search(outside, "egret deploy window", outside.chen)
 
 
 def test_a_cron_job_that_reports_to_an_enabled_chat_neither_recalls_nor_saves(stage):
