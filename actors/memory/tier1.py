@@ -57,7 +57,7 @@ def render(memory: Memory) -> str:
 async def consolidate(room: Room) -> bool:
     """Merge the oldest exchanges into one summary. False if that could not be done."""
     limit = room.settings.tier1_max_count
-    everything = await room.store.run(memories.every, room.conversation)
+    everything = await room.store.insist(memories.every, room.conversation)
     # Summaries are merged again only when exchanges are too few, since each merger loses detail.
     candidates = sorted((m for m in everything if m.kind != "note"), key=lambda m: m.kind == "summary")
     if sum(memory.kind == "summary" for memory in candidates) > limit // 2:
@@ -72,7 +72,7 @@ async def consolidate(room: Room) -> bool:
     warning = f"memory:{room.conversation.chat}"
     if summary:
         room.venue.warnings.pop(warning, None)
-        await room.store.run(_merge, room, oldest, summary.strip()[:MAX_ANSWER_CHARS])
+        await room.store.insist(_merge, room, oldest, summary.strip()[:MAX_ANSWER_CHARS])
         return True
     room.venue.warnings[warning] = (
         f"{room.conversation.chat} has {len(everything)} memories and no model could merge them. "
@@ -80,7 +80,7 @@ async def consolidate(room: Room) -> bool:
     )
     log.warning("%s: %s", room.venue.name, room.venue.warnings[warning])
     if (excess := len(everything) - limit * _OVERFLOW) > 0:
-        await room.store.run(_drop, room, candidates[:excess])
+        await room.store.insist(_drop, room, candidates[:excess])
     return False
 
 

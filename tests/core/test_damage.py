@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import trio
 from hermes_troupe.actors.agent import Reply
-from hermes_troupe.actors.store import messages, turns
+from hermes_troupe.actors.store import memories, messages, turns
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NeedsOperator, NotSent, NotStored, Sent
 from hermes_troupe.runtime.operations import queues, status
@@ -91,6 +91,21 @@ async def test_a_turn_that_meets_a_full_disk_waits_for_room(world):
         await world.settle(30)
     await world.settle(5)
     assert world.texts == ["Re: first"]
+
+
+async def test_a_merger_of_memories_waits_for_room(world):
+    async def summarise(*_):
+        await trio.sleep(5)
+        return "in short"
+
+    world.agent.summarise = summarise
+    await world.start(tier1_max_count=2)
+    for text in ("one", "two", "three"):
+        await world.ask(BEN, text)
+    with full_disk():
+        await world.settle(30)
+    await world.settle(5)
+    assert [memory.text for memory in await world.read(memories.every)] == ["in short", "three"]
 
 
 async def test_a_send_is_not_doubted_because_the_disk_filled_meanwhile(world):
