@@ -14,8 +14,12 @@ from kills import snapshot
 from support.stage import HERMES
 
 AIMS = ("recovery", "answer", *2 * ("start-up", "intake", "effect", "send"))
-# Hermes would otherwise sleep, for up to minutes, after five starts in a row.
-CONFIG = {"gateway": {"respawn_storm": {"max_starts": 0}}}
+CONFIG = {
+    # Hermes would otherwise sleep, for up to minutes, after five starts in a row.
+    "gateway": {"respawn_storm": {"max_starts": 0}},
+    # Its default. The OpenAI client can fail one of several first calls that it makes at once.
+    "agent": {"api_max_retries": 3},
+}
 # No more is asked while this many turns wait, so that no chat is ever told that the bot is busy.
 MAX_BACKLOG = 8
 PATIENCE = 300

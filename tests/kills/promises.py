@@ -62,7 +62,7 @@ def _read(post):
         "request": r"Approval needed.*echo (\d{5}) ",
         "verdict": r" approved request `?(\w+)",
         "cancelled": r"Request \S+ \S+ was cancelled()",
-        "repeat": r"Request \w+ (?:(?:is|was) already approved|was cancelled)()",
+        "repeat": r"Request \S+ (?:(?:is|was) already approved|was cancelled)()",
         "interrupted": r"I was interrupted by a restart()",
     }.items():
         if found := re.search(pattern, post.text, re.S):

@@ -66,7 +66,7 @@ FAULTS = {
     "posted 2 times": post("A10002"),
     "unasked post: C 'The gateway is back'": post("The gateway is back"),
     "unasked post: D": post("A10002", chat="D"),
-    "handled twice": post("Request ab12 is already approved."),
+    "handled twice": post("Request `ab12` is already approved."),
     "both answered and interrupted": post("A10003"),
     "2 notices for 1": post(NOTICE),
     "0 notices for 1": lambda record: record.posts.pop(1),
