@@ -97,6 +97,8 @@ class Sender:
                 await trio.sleep(min(early, SETTLE_SECONDS))
                 found = await self._find(post, place, upload, first_tried_at)
         except FAILURES as error:
+            if isinstance(error, ApiError) and error.code == "thread_not_found":
+                return Refused("its thread has been deleted")
             return Unknown(f"cannot read the history: {error}")
         if found:
             return found

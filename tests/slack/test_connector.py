@@ -223,6 +223,11 @@ async def test_an_earlier_post_with_the_same_text_is_not_taken_for_a_lost_one(ri
     assert isinstance(await connector.reconcile(post(Target(rig.chat)), rig.link.now() - 30), NotSent)
 
 
+async def test_a_post_in_doubt_whose_thread_is_gone_holds_up_no_other(rig):
+    outcome = await rig.build().reconcile(post(Target(rig.chat, thread="1000.000001")), 1000)
+    assert outcome == port.Refused("its thread has been deleted")
+
+
 async def test_an_unreadable_history_leaves_a_send_unknown(rig):
     rig.sim.fail_next("conversations.history", "missing_scope")
     assert isinstance(await rig.build().reconcile(post(Target(rig.chat)), 1000), port.Unknown)
