@@ -48,7 +48,9 @@ def measure(rows, sizes, folder):
     stores.fill(stores_for(rows, sizes))
     for row in rows:
         announce(row)
-        yield from ((row, result) for result in ROWS[row](stores, sizes))
+        for result in ROWS[row](stores, sizes):
+            announce(f"  {' | '.join(result.cells())}")
+            yield row, result
     announce("done")
 
 

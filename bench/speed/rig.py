@@ -134,6 +134,7 @@ def running(stores, platform, chats, *, builtin=False, **block):
             rig = Rig(service, model, gateway, stack.enter_context(Client(env["PROBE_SOCKET"])), store)
             rig.settle()
             yield rig
+            rig.settle()  # Or the next gateway on this store would start with a post in doubt.
         except (TimeoutError, EOFError) as error:
             error.add_note(f"The gateway's log ends:\n{gateway.logs()[-3000:]}")
             raise
