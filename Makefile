@@ -11,7 +11,7 @@ test: .venv/ready
 	$(PYTEST) -n 2 --dist loadfile
 
 test-slow: .venv/ready
-	$(PYTEST) -n 2 --dist loadfile -m slow
+	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam'
 
 test-hermes-next: .venv/ready .venv-next/ready
 	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not browser'

@@ -83,6 +83,7 @@ def test_the_sdk_exchanges_a_direct_message_and_task_events_with_us(stage, room)
     assert room.task.chain_is_sound()
 
 
+@pytest.mark.lengthy
 def test_100_mib_from_the_sdk_come_back_whole_and_the_working_copy_is_private_and_gone(stage, tmp_path):
     (source := tmp_path / "archive.zip").write_bytes(os.urandom(MAX_FILE_BYTES))
     copies = {}

@@ -68,6 +68,7 @@ def test_the_wheel_holds_every_file_of_the_package(clone, tmp_path):
 
 
 @pytest.mark.gateway
+@pytest.mark.lengthy
 def test_a_directory_install_answers_and_hermes_troupe_is_the_same_command(clone, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(WITHOUT_OUR_ENTRY_POINT)
     config, env = {"plugins": {"enabled": []}}, {"PYTHONPATH": str(tmp_path)}

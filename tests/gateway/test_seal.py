@@ -146,6 +146,7 @@ def test_a_clear_leaves_no_trace_of_a_delegation_or_of_a_failed_request(stage, r
     assert {path.name for path in files_with(stage, b"CANARY-7")} <= {"agent.log"}
 
 
+@pytest.mark.lengthy
 def test_compaction_just_after_a_restart_gives_the_provider_nothing(stage, room):
     words = " ".join(f"word{number}" for number in range(3500))
     # Hermes 0.19 goes by its own estimate of the tokens, and 0.22 by what the model reports.
@@ -288,6 +289,7 @@ def test_jobs_keep_their_own_time_zone_and_run_with_the_chats_context(stage, roo
 @pytest.mark.parametrize(
     ("api", "mode"), [("anthropic", "anthropic_messages"), ("responses", "codex_responses")]
 )
+@pytest.mark.lengthy
 def test_the_seal_and_the_evidence_hold_in_other_request_formats(api, mode):
     with Stage(SlackSimulator(), start=False) as stage:
         url = stage.model.url if api == "anthropic" else stage.model.base_url

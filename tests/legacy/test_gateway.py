@@ -77,6 +77,7 @@ def test_the_start_says_what_has_changed(stage):
     assert "troupe import hermes-tag slack-tag.sqlite3 --platform slack" in logs
 
 
+@pytest.mark.lengthy
 def test_a_job_that_was_due_for_both_schedulers_runs_once():
     with switched("platform") as stage:
         room = Room(stage, stage.chat)

@@ -69,6 +69,7 @@ def test_a_damaged_store_can_be_replaced(home, copy):
 
 
 @pytest.mark.gateway
+@pytest.mark.lengthy
 def test_a_backup_of_a_busy_gateway_restores_with_no_second_answer():
     with Stage(SlackSimulator(), lambda request: "Answered.") as stage:
         sim, gateway, copy = stage.sim, stage.gateway, str(stage.gateway.root / "copy.tar.gz")

@@ -260,6 +260,7 @@ class GatewaySuite:
     def forget_history(self, room):
         """Where back-fill could hide a loss, override this to empty the service's own history."""
 
+    @pytest.mark.lengthy
     def test_a_restart_answers_what_was_missed_and_nothing_twice(self, room):
         answered = room.ask(room.ada)
         room.answer(answered)

@@ -63,6 +63,7 @@ def chat_in_cli(stage, text, script=lambda request: "Understood."):
     return stage.requests(text)[0]
 
 
+@pytest.mark.lengthy
 def test_a_kill_in_mid_turn_loses_no_memory_and_saves_the_turn_once(stage):
     room, killed = Room(stage, stage.sim.chats[0]), threading.Event()
     tell(room, "The pelican launch is on CANARY-FRIDAY")
@@ -141,6 +142,7 @@ def test_a_cron_job_that_reports_to_an_enabled_chat_neither_recalls_nor_saves(st
     assert not stage.tam.records("gannet")
 
 
+@pytest.mark.lengthy
 def test_the_cli_needs_no_gateway_and_its_saves_wait_for_a_tam_that_is_missing(stage):
     def remember(request):
         if request.tool_results:
