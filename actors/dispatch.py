@@ -199,7 +199,7 @@ def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: l
     if name == "steer":
         return room.phrase("steer_usage")
     if name not in ("stop", "new", "reset"):
-        # Anyone can make up a name for Slack to pass on, and the ledger holds no text.
+        # A native command can bear any name, and the ledger holds no text.
         action = name if room.services.agent.is_command(name) else ""
         ledger.record(
             tx,
