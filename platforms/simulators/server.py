@@ -173,12 +173,13 @@ class ChatServer(Server):
         if self.down:
             await socket.close()
             return
-        await socket.accept()
         peer = Peer(socket)
+        # Before the handshake ends, or a client that already sees it open could miss an event or an outage.
         self.peers.append(peer)
         try:
             if on_open:
                 on_open(peer)
+            await socket.accept()
             await peer.serve(partial(on_frame, peer))
         finally:
             if peer in self.peers:
