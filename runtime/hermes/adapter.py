@@ -6,7 +6,6 @@ Hermes builds it on its event loop, so the rest of the plugin is imported later,
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from toolsets import resolve_toolset
 
 from ...actors.sessions import is_sealed
 from .. import blocks
-from . import seams
+from . import loading, seams
 from .live import LIVE
 from .tickets import ticket_of
 
@@ -63,7 +62,9 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         return ["hermes-cli"] if chosen is None and not resolve_toolset(f"hermes-{self._name}") else None
 
     async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
-        joining = await asyncio.to_thread(import_module, ".joining", __package__)
+        await loading.load(self._name)
+        from . import joining
+
         try:
             self._host = host = await joining.join(self, self._ctx, self._home, self._raw_config)
         except joining.REFUSALS as problem:
