@@ -146,6 +146,10 @@ class PlatformSettings(ChatSettings):
     streaming: bool = False
     chats: Annotated[dict[Name, ChatSettings], BeforeValidator(lambda value: value or {})] = {}
 
+    def layers(self) -> list[ChatSettings]:
+        """Every place where a chat's setting may be written."""
+        return [self, *self.chats.values()]
+
 
 def lists(names: Iterable[str], ids: Iterable[str]) -> bool:
     """Whether a list that may say `everyone` covers someone with these ids."""

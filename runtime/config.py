@@ -172,7 +172,7 @@ def _platform(
     extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
     if found.legacy:
         extra |= legacy.BUILTIN_OVERRIDES
-    uses_context = any(chat.tier0_context_enabled for chat in (settings, *settings.chats.values()))
+    uses_context = any(chat.tier0_context_enabled for chat in settings.layers())
     setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context)
     return PlatformConfig(
         Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
@@ -212,7 +212,7 @@ def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
 
 def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Settings that weaken the seal."""
-    chats = [settings, *settings.chats.values()]
+    chats = settings.layers()
     mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
     opening = OPENS_THE_SEAL & {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
     if opening:

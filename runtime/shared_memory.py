@@ -54,7 +54,7 @@ def _is_in_chats(config: Config) -> bool:
 
 
 def _uses_tam(policy: Policy) -> bool:
-    return any(chat.memory == "tam" for chat in (policy.settings, *policy.settings.chats.values()))
+    return any(chat.memory == "tam" for chat in policy.settings.layers())
 
 
 class TamMemory:

@@ -86,7 +86,7 @@ def _chats(config: Config) -> list[ChatSettings]:
     platforms = [
         each.policy.settings for each in config.platforms.values() if isinstance(each, PlatformConfig)
     ]
-    return [chat for platform in platforms for chat in (platform, *platform.chats.values())]
+    return [chat for platform in platforms for chat in platform.layers()]
 
 
 def _profiles(config: Config) -> Iterator[Finding]:

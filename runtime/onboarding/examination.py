@@ -40,8 +40,7 @@ async def _platform(
     if isinstance(platform, BadConfig):
         return [Finding("error", str(platform), "Correct that in config.yaml. Until then it stays stopped.")]
     settings = platform.policy.settings
-    chats = (settings, *settings.chats.values())
-    trusted = sorted({id_ for chat in chats for id_ in (*chat.admins, *chat.mandate.approvers)})
+    trusted = sorted({id_ for chat in settings.layers() for id_ in (*chat.admins, *chat.mandate.approvers)})
     tried = await probe.check(name, platform.setup, settings.enabled_chats, trusted) if online else []
     enabled = await gateway.enabled_chats(config, name, settings.enabled_chats)
     return [*tried, *mistakes.in_block(platform, enabled), *mistakes.second_consumers(name, config)]
