@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
+import psutil
 from speed import latency, startup, table, throughput
 from speed.rig import QUICK, Sizes, Stores
 from speed.services import SERVICES
@@ -73,7 +74,9 @@ def main():
     rows = [row for row in ROWS if row in (args.only or ROWS)]
     with tempfile.TemporaryDirectory(prefix="troupe-bench-", dir=disk) as folder:
         machine = table.machine(Path(folder))
+        before = psutil.cpu_times()
         results = list(measure(rows, QUICK if args.quick else Sizes(), Path(folder)))
+        machine += f" {table.stolen_since(before)}"
     if args.json:
         figures = [{"row": row, **asdict(r), "median": r.value, "holds": r.holds} for row, r in results]
         print(json.dumps({"machine": machine, "quick": args.quick, "results": figures}, indent=2))

@@ -83,6 +83,13 @@ def machine(folder):
     )
 
 
+def stolen_since(before):
+    """On a virtual machine, the host's other guests take time that no process here is charged for."""
+    now = psutil.cpu_times()
+    share = (now.steal - before.steal) / (sum(now) - sum(before))
+    return f"The host withheld {share:.1%} of it during the run."
+
+
 def _fsyncs(folder):
     with open(folder / "fsync", "wb", buffering=0) as file:
         for _ in range(50):
