@@ -11,7 +11,7 @@ from . import prompt
 from .addressing import MAX_MESSAGE_CHARS
 from .agent import Prompt
 from .attachments import Attached, Attachments, label
-from .authority.gate import Gate
+from .authority.gate import Gate, Over
 from .evidence.model import Line, Media, Pick, Selection
 from .evidence.selector import select
 from .memory import recall, tier1
@@ -58,7 +58,7 @@ class Briefer:
         self._unreadable: set[str] = set()
 
     async def gather(self, also_attach: Sequence[str] = ()) -> Prompt:
-        """Raises `Outdated`."""
+        """Raises `Outdated` or `Over`."""
         room, ask = self._room, self._ask
         for anchor in dict.fromkeys(filter(None, (ask.quotes, ask.thread))):
             await self._fetch(anchor)
@@ -111,7 +111,8 @@ class Briefer:
             ("Could not be shown", [*attached.left_out, *self._unread(ask, shown)]),
             ("Other files in this chat, for open_attachment", self._others(seen, attached, by_id)),
         ]
-        await room.store.insist(self._commit, seen.session, given, shown, recalled, attached.records)
+        if not await room.store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
+            raise Over
         question = self._turn.question
         occasion = (
             _OCCASIONS["approval"]
@@ -258,8 +259,11 @@ class Briefer:
         shown: Sequence[Message],
         recalled: Sequence[Memory],
         records: Sequence[media.Record],
-    ) -> None:
-        """From here on, withdrawing any of these reaches this turn and what it makes."""
+    ) -> bool:
+        """From here on, withdrawing any of these reaches this turn and what it makes.
+
+        False if the question was edited meanwhile, and the turn is to start afresh.
+        """
         conversation = self._room.conversation
         self._gate.require_live(tx)
         question = next(
@@ -268,7 +272,7 @@ class Briefer:
         if question != self._turn.question:
             turns.requeue(tx, self._turn.id)
             tx.wake("actor", conversation.id)
-            return
+            return False
         if (
             any(messages.get(tx, conversation, message.id) != message for message in shown)
             or (recalled and not set(recalled) <= set(memories.every(tx, conversation)))
@@ -281,6 +285,7 @@ class Briefer:
         derivations.note_shown(
             tx, conversation, self._turn.id, session, sources, [memory.id for memory in recalled]
         )
+        return True
 
 
 def _with_recent_discussion(selection: Selection, history: Sequence[Message]) -> Selection:

@@ -66,12 +66,13 @@ class _Actor:
         for room, turn in await self._store.insist(self._recover):
             Reporter(self._nursery, room, turn.id, turn.question.target).tell(Ended("interrupted"))
         while True:
-            # Turns start only once the inbox is empty, so a deletion is never overtaken by a later question.
-            while await self._handle_next():
-                pass
-            self._align(await self._store.insist(self._survey))
-            if not await self._doorbell.wait(IDLE_SECONDS) and not self._nursery.child_tasks:
-                return
+            match await self._store.insist(self._next):
+                case (room, seq):
+                    await self._handle(room, seq)
+                case _Work() as work:
+                    self._align(work)
+                    if not await self._doorbell.wait(IDLE_SECONDS) and not self._nursery.child_tasks:
+                        return
 
     def _room(self, tx: Tx) -> Room:
         room = self._services.room(tx, self._id)
@@ -89,12 +90,13 @@ class _Actor:
                 interrupted.append((room, turn))
         return interrupted
 
-    async def _handle_next(self) -> bool:
-        room, seq = await self._store.insist(
-            lambda tx: (room := self._room(tx), inbox.first_waiting(tx, room.conversation))
-        )
-        if seq is None:
-            return False
+    def _next(self, tx: Tx) -> tuple[Room, int] | _Work:
+        """Turns start only once the inbox is empty, so a deletion is never overtaken by a later question."""
+        room = self._room(tx)
+        seq = inbox.first_waiting(tx, room.conversation)
+        return self._survey(tx) if seq is None else (room, seq)
+
+    async def _handle(self, room: Room, seq: int) -> None:
         try:
             if cleared := await self._dispatcher.handle(room, seq):
                 # Stop what the clear ended before erasing its transcripts.
@@ -107,7 +109,6 @@ class _Actor:
             if await self._store.insist(inbox.count_crash, seq):
                 log.error("%s: inbox item %d is quarantined; see `troupe inbox`", room.conversation, seq)
             await trio.sleep(backoff(0))
-        return True
 
     def _survey(self, tx: Tx) -> _Work:
         room = self._room(tx)

@@ -168,7 +168,6 @@ class Turn:
                 briefer = Briefer(room, self.record, self.gate, attachments)
                 prompt = await briefer.gather(self._approval.call.attachments if self._approval else ())
                 break
-        await room.store.insist(self.gate.require_live)
         self._session = prompt.session
         self._tools = OwnTools(room, self.record, self.gate, attachments, prompt.session)
         return prompt

@@ -1,5 +1,6 @@
 """A short run of the simulation, and proof that it notices a broken promise."""
 
+import re
 from collections import Counter
 from itertools import product
 
@@ -60,6 +61,14 @@ def keep_what_came_of_a_deleted_message(patch):
     patch.setattr(forgetting, "_retract", lambda *_, **__: None)
 
 
+def verdicts():
+    for seed in SEEDS:
+        try:
+            play(seed)
+        except Broken as broken:
+            yield str(broken)
+
+
 @pytest.mark.parametrize(
     ("sabotage", "verdict"),
     [
@@ -71,5 +80,5 @@ def keep_what_came_of_a_deleted_message(patch):
 )
 def test_the_simulation_fails_a_product_that_would(sabotage, verdict, monkeypatch):
     sabotage(monkeypatch)
-    with pytest.raises(Broken, match=verdict):
-        list(map(play, SEEDS))
+    # Not always the first: a deletion that is acknowledged and then lost breaks another promise sooner.
+    assert any(re.search(verdict, found) for found in verdicts())

@@ -239,6 +239,20 @@ async def test_a_withdrawn_question_is_dropped_and_an_edited_one_is_asked_as_edi
     assert world.texts == ["Re: one", "Re: three"]
 
 
+async def test_a_question_edited_while_its_file_downloads_is_asked_once_as_edited(world):
+    async def slowly(attachment, write, download=world.service.download):
+        await trio.sleep(10)
+        await download(attachment, write)
+
+    world.service.download = slowly
+    await world.start()
+    question = await world.ask(ADA, "read canary7", files=[("plan.txt", "file", b"ship it")])
+    await world.edit(question, "read this")
+    await world.settle(60)
+    assert (world.texts, len(world.agent.asked)) == (["Re: read this"], 1)
+    assert "canary7" not in world.last_seen
+
+
 async def test_a_running_turn_starts_again_without_a_message_deleted_under_it(world):
     async def script(asked):
         await trio.sleep(10)
