@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 
 from ..store import derivations, ledger, memories
+from ..store.derivations import memory_source
 from ..store.memories import Memory
 from ..store.transaction import Tx
 from ..venue import Room
@@ -27,7 +28,7 @@ def remember(tx: Tx, room: Room, memory: Memory, sources: Iterable[str]) -> None
     memories.add(tx, conversation, memory, room.settings.tier1_ttl_seconds)
     derivations.add(tx, conversation, "memory", memory.id, sources)
     if memory.session:
-        derivations.add(tx, conversation, "session", memory.session, [derivations.memory_source(memory.id)])
+        derivations.add(tx, conversation, "session", memory.session, [memory_source(memory.id)])
     if room.shared_memory and memory.kind != "summary":
         room.shared_memory.save(tx, conversation, memory)
     if is_overfull(tx, room):
@@ -93,14 +94,27 @@ def _merge(tx: Tx, room: Room, parts: Sequence[Memory], text: str) -> None:
     ]
     sources += [derivations.QUESTION_PREFIX + part.origin for part in parts if part.origin]
     authors = ",".join(sorted({author for part in parts for author in part.author.split(",")}))
-    memories.delete(tx, conversation, [part.id for part in parts])
+    holders = _let_go(tx, room, parts)
     summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at)
-    remember(tx, room, summary, [*sources, *(derivations.memory_source(part.id) for part in parts)])
-    for session in {part.session for part in parts} - {""}:
-        derivations.add(tx, conversation, "session", session, [derivations.memory_source(summary.id)])
+    remember(tx, room, summary, [*sources, *(memory_source(part.id) for part in parts)])
+    for session in holders:
+        derivations.add(tx, conversation, "session", session, [memory_source(summary.id)])
     ledger.record(tx, conversation, "memory_merged", counts={"memories": len(parts)})
 
 
 def _drop(tx: Tx, room: Room, doomed: Sequence[Memory]) -> None:
-    count = memories.delete(tx, room.conversation, [memory.id for memory in doomed])
-    ledger.record(tx, room.conversation, "memory_dropped", outcome="no_model", counts={"memories": count})
+    _let_go(tx, room, doomed)
+    counts = {"memories": len(doomed)}
+    ledger.record(tx, room.conversation, "memory_dropped", outcome="no_model", counts=counts)
+
+
+def _let_go(tx: Tx, room: Room, old: Sequence[Memory]) -> set[str]:
+    """Returns the sessions that still hold these. They take over the sources, so a deletion finds them."""
+    conversation, holders = room.conversation, set()
+    for memory in old:
+        sources = derivations.sources_of(tx, conversation, "memory", memory.id)
+        for session in derivations.made_from(tx, conversation, "session", [memory_source(memory.id)]):
+            derivations.add(tx, conversation, "session", session, sources)
+            holders.add(session)
+    memories.delete(tx, conversation, [memory.id for memory in old])
+    return holders

@@ -268,6 +268,30 @@ async def test_a_running_turn_starts_again_without_a_message_deleted_under_it(wo
     assert world.texts == ["I see"]
 
 
+@pytest.mark.parametrize("summary", ["in short", None], ids=["merged", "dropped"])
+async def test_a_deletion_reaches_a_turn_that_recalled_a_memory_which_has_since_gone(world, summary):
+    async def script(asked):
+        if asked.words != "what is the code?":
+            return "noted"
+        await trio.sleep(6000)
+        return await parrot(asked)
+
+    world.agent.script, world.agent.summary = script, lambda text: summary
+    await world.start(tier1_max_count=2, tier0_context_enabled=False, turn_timeout_seconds=7000)
+    secret = await world.ask(ADA, "the code is canaryone", thread="a")
+    await world.ask(BEN, "what is the code?", thread="b")
+    assert "canaryone" in world.last_seen
+    for number in range(7):
+        await world.ask(CHEN, f"lunch {number}", thread="c")
+    await world.settle(700)
+    await world.ask(CHEN, "lunch again", thread="c")
+    assert "canaryone" not in str(await remembered(world))
+    await world.settle(4000)  # Housekeeping drops what those memories were made from.
+    await world.delete(secret)
+    await world.settle(6100)
+    assert world.texts[-1] == "I see"
+
+
 async def test_an_edit_replaces_the_text_and_what_it_removed_is_forgotten(world):
     world.agent.script = parrot
     await world.start()
