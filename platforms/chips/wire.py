@@ -15,7 +15,10 @@ class Model(BaseModel):
 
 def decode(text: str | bytes) -> dict[str, Any]:
     """Raises `ValueError`. Chips cuts long text in UTF-16, which can leave half a character behind."""
-    found = json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    try:
+        found = json.loads(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
     if not isinstance(found, dict):
         raise ValueError("not an object")
     return found

@@ -20,6 +20,7 @@ from hermes_troupe.crypto import streams
 from hermes_troupe.crypto.keys import Key, Unreadable
 from hermes_troupe.platforms.atalk import envelopes as atalk
 from hermes_troupe.platforms.atalk.wire import Identity, Rejected
+from hermes_troupe.platforms.chips import wire as chips
 from hermes_troupe.platforms.feishu import envelopes as feishu
 from hermes_troupe.platforms.feishu import wire as feishu_wire
 from hermes_troupe.platforms.feishu.settings import WebhookSettings
@@ -185,6 +186,21 @@ def test_a_damaged_mcp_answer_is_an_outage_and_no_crash():
                 assert isinstance(mcp.tool_output("tool", mcp.result_of("tools/call", received)), dict)
 
     assert fuzz(attempt, Outage, 3 * ROUNDS)
+
+
+def test_a_chips_event_is_refused_or_parsed():
+    person = {"id": "p1", "kind": "human", "name": "Ada"}
+    event = {"id": "e1", "ts": "2026-03-02T12:00:00Z", "space_id": "s1", "actor": person, "from": person}
+    event |= {"message_id": "m1", "text": "hello", "attachments": [{"attachment_id": "a1", "byte_size": 3}]}
+
+    def attempt(dice):
+        frame = json.dumps(reshaped(dice, event)).encode()
+        decoded = chips.decode(dice.choice((frame, mangled(dice, frame))))
+        parsed = dice.choice(list(chips.EVENTS.values())).model_validate(decoded)
+        assert parsed.id == decoded["id"]
+        assert not any("\ud800" <= letter <= "\udfff" for letter in getattr(parsed, "text", ""))
+
+    assert fuzz(attempt, ValueError, 3 * ROUNDS)
 
 
 def test_a_schedule_is_refused_or_keeps_running_forward():
