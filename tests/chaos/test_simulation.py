@@ -36,7 +36,7 @@ def test_every_promise_holds_after_a_crash_at_each_commit(seed):
     commits = play(seed, crash=(0, "never")).tally["commits"]
     assert commits > 20
     for commit, moment in product(range(1, commits + 1), MOMENTS):
-        assert play(seed, crash=(commit, moment)).tally[f"killed {moment} a commit"] <= 1
+        assert play(seed, crash=(commit, moment)).tally[f"killed {moment} a commit"] == 1
 
 
 def ack_before_the_commit(patch):

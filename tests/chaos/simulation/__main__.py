@@ -34,6 +34,8 @@ def main():
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
+    if min(options.seeds, options.processes) < 1:
+        parser.error("--seeds and --processes must be at least 1")
     if options.seed is not None:
         return _replay(options.seed)
     began, total, failures = time.monotonic(), Counter(), 0

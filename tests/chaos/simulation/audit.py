@@ -6,6 +6,7 @@ from hermes_troupe.actors.phrases import phrase
 from hermes_troupe.actors.store import conversations
 
 from .history import words_in
+from .machine import DAY
 from .people import ACTIVE, LIMITED, OBSERVED, OTHER
 from .promises import WIPES
 
@@ -48,7 +49,8 @@ class Audit:
             for asked in history.said(chat, "question"):
                 told = promises.outcomes(asked)
                 endings = [text for text in told if text.startswith(("answer", *_ENDING_TEXTS))]
-                continuations = len(history.said(chat, "approve"))
+                approvals = {yes.about for yes in history.said(chat, "approve")}
+                continuations = len(approvals & promises.cards_of(asked))
                 self._require(len(endings) <= 1 + continuations, "Once", asked, "got", endings)
                 self._require(endings or self._may_go_unanswered(asked), "Once", asked, "got no answer")
 
@@ -61,7 +63,13 @@ class Audit:
             or any(not stop.precedes(asked) for stop in history.said(chat, "stop"))
             or (chat == LIMITED and self._was_over_budget(asked))
             or self._verdict_on(asked) == "clarified"
+            or self._was_undeliverable_for_a_day(asked)
         )
+
+    def _was_undeliverable_for_a_day(self, asked):
+        query = """SELECT 1 FROM outbox o JOIN turns t ON t.id = o.turn
+                   WHERE t.message = ? AND o.state = 'refused' AND o.reason LIKE 'gave up%'"""
+        return self._history.furthest > asked.at + DAY and self._machine.tx.value(query, asked.id)
 
     def _verdict_on(self, asked):
         return self._machine.tx.value("SELECT rule FROM inbox WHERE id = ?", asked.id)

@@ -217,6 +217,9 @@ class Promises:
         answers = post.text.startswith(f"Answer to {post.target.reply_to}:")
         self._outcomes[post.target.reply_to][post.id] = "answer" if answers else post.text
 
+    def cards_of(self, asked):
+        return {card for card, (question, _) in self._cards.items() if question == asked.id}
+
     def outcomes(self, asked):
         return list(self._outcomes[asked.id].values())
 

@@ -157,23 +157,34 @@ class _Story:
         since = machine.now()
         machine.suspend(DAY + 3600)
         await trio.sleep(65)
+        await self._outlast_a_restart()
         audit.tier0_has_expired(since)
         await self._answer_while_the_other_platform_is_down()
 
     async def _come_to_rest(self):
         for _ in range(_REST_SECONDS // 30):
             await trio.sleep(30)
-            self.machine.doom = None
+            self.machine.doom = self.crash
             is_up = self.machine.alive and not self.machine.disk_full
             undone = self.audit.what_is_left_undone() if is_up else "the gateway"
             if not all(service.idle for service in self.services.values()):
                 undone = "the service"
             if not undone:
                 await trio.sleep(GRACE_SECONDS)
+                await self._outlast_a_restart()
                 return
             if undone == "outbox":
                 await self._settle_held_posts()
         self.history.require(False, "Up", "work is stuck in", undone)
+
+    async def _outlast_a_restart(self):
+        """A chosen crash may come after the faults have ended, even in the middle of a send."""
+        if self.crash:
+            await trio.sleep(30)
+            while not self.machine.alive:
+                await trio.sleep(30)
+            await self._settle_held_posts()
+            await trio.sleep(GRACE_SECONDS)
 
     async def _settle_held_posts(self):
         """As an operator does, after looking into the chat."""
@@ -191,4 +202,5 @@ class _Story:
             await trio.sleep(1)
         asked = self.people.ask(chat, plan=())
         await trio.sleep(GRACE_SECONDS)
+        await self._outlast_a_restart()
         self.history.require(self.promises.outcomes(asked) == ["answer"], "Up", asked, "got no answer")
