@@ -29,6 +29,13 @@ async def test_a_second_user_of_one_store_is_refused(folders):
         } == {0}
 
 
+async def test_a_commit_waits_for_the_disk(folders):
+    """No crash test can tell, since a killed process leaves its writes with the kernel."""
+    with Store(folders, inline=True) as store:
+        full = 2
+        assert await store.run(lambda tx: tx.value("PRAGMA synchronous")) == full
+
+
 async def test_a_missing_wrong_or_weak_master_key_is_refused_and_harms_nothing(folders):
     with Store(folders):
         secret = folders.master_key.read_text()
