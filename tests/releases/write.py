@@ -98,8 +98,9 @@ async def write(home):
 
 
 if __name__ == "__main__":
+    if (HERE / VERSION).exists():
+        raise SystemExit(f"{HERE / VERSION} exists. Raise the version, or remove it if it is unreleased.")
     with tempfile.TemporaryDirectory() as home:
         trio.run(write, Path(home), clock=trio.testing.MockClock(autojump_threshold=0))
-        shutil.rmtree(HERE / VERSION, ignore_errors=True)
         shutil.copytree(Folders(Path(home)).data, HERE / VERSION, ignore=shutil.ignore_patterns("lock"))
     print(f"Wrote {HERE / VERSION}")
