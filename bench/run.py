@@ -5,7 +5,6 @@ import json
 import sys
 import tempfile
 import time
-from dataclasses import asdict
 from pathlib import Path
 
 import psutil
@@ -78,7 +77,7 @@ def main():
         results = list(measure(rows, QUICK if args.quick else Sizes(), Path(folder)))
         machine += f" {table.stolen_since(before)}"
     if args.json:
-        figures = [{"row": row, **asdict(r), "median": r.value, "holds": r.holds} for row, r in results]
+        figures = [{"row": row, **result.as_json()} for row, result in results]
         print(json.dumps({"machine": machine, "quick": args.quick, "results": figures}, indent=2))
     else:
         print(machine, table.markdown(result for _, result in results), sep="\n\n")

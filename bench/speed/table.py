@@ -6,7 +6,7 @@ import re
 import sqlite3
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -31,6 +31,10 @@ class Result:
     @property
     def holds(self):
         return None if self.at_most is None else self.value <= self.at_most
+
+    def as_json(self):
+        unit = "s" if self.unit in _SCALES else self.unit
+        return asdict(self) | {"unit": unit, "median": self.value, "holds": self.holds}
 
     def cells(self):
         spread = f"{number(min(self.runs), self.unit)} to {number(max(self.runs), self.unit)}"
