@@ -33,7 +33,7 @@ async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, repl
         await _seal(room, gate, path)
         if index < MAX_REPLY_FILES
         else _Outgoing(path.name, objection="too_many")
-        for index, path in enumerate(dict.fromkeys(reply.files))
+        for index, path in enumerate(dict.fromkeys(map(gate.current_copy, reply.files)))
     ]
     await room.store.insist(_queue, room, turn, gate, session, reply.text, outgoing)
 

@@ -136,6 +136,12 @@ class Gate:
             or path in self.attachments.values()
         )
 
+    def current_copy(self, path: Path) -> Path:
+        """The transcript still names earlier turns' copies, which are gone. This turn may have its own."""
+        if path.parent.parent != self.folder.parent:
+            return path
+        return next((copy for copy in self.attachments.values() if copy.name == path.name), path)
+
     def let_file_out(self, tx: Tx, size: int, objection: str | None) -> str | None:
         """Charge and record a file on a reply. Returns why it may not leave, if so."""
         wanted = {"files": 1, "file_bytes": size}

@@ -2,6 +2,7 @@
 
 import re
 
+from hermes_troupe.actors.agent import Reply
 from hermes_troupe.platforms.port import MAX_FILE_BYTES, Attachment
 from support.world import ADA, BEN
 
@@ -78,3 +79,19 @@ async def test_a_long_document_is_shown_in_part_and_read_on_by_offset(world):
     text = "\ufeff" + "a" * 20_000 + "the end"
     assert await world.reply_to(BEN, "read", files=[("../../notes.txt", "file", text.encode())]) == "the end"
     assert world.agent.asked[0].prompt.files[0].path.parent.parent == world.store.folders.scratch
+
+
+async def test_a_file_named_by_an_earlier_turns_path_is_sent_only_if_this_turn_has_it_too(world):
+    async def script(asked):
+        earlier = world.agent.asked[0]
+        return Reply("here", (earlier.prompt.files[0].path,)) if asked is not earlier else "a chart"
+
+    world.agent.script = script
+    await world.start()
+    chart = await world.ask(BEN, "what is it?", files=[picture("chart.png")])
+    assert "could not be read" in await world.reply_to(
+        BEN, "and this?", chat="C2", files=[picture("chart.png")]
+    )
+    assert not world.service.uploads
+    await world.ask(BEN, "send it back", quotes=chart.id)
+    assert list(world.service.uploads.values()) == [b"chart.png."]
