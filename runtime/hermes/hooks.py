@@ -31,6 +31,8 @@ def install(ctx: Any) -> None:
 
 
 def add_tool(ctx: Any, toolset: str, schema: Mapping[str, Any]) -> None:
+    from tools import registry
+
     def outside_a_turn(arguments: Mapping[str, Any], **_: Any) -> str:
         result: str = _outsiders().call_tool(schema["name"], arguments)
         return result
@@ -38,6 +40,9 @@ def add_tool(ctx: Any, toolset: str, schema: Mapping[str, Any]) -> None:
     def is_served() -> bool:
         return any(toolset in ("troupe", *host.bridge.config.platforms) for host in list(LIVE.hosts.values()))
 
+    # The warm-up of 0.22 asks while we connect, and could cache its "no" after `relist_tools`.
+    if hasattr(registry, "no_cache_check_fn"):
+        registry.no_cache_check_fn(is_served)
     ctx.register_tool(schema["name"], toolset, dict(schema), outside_a_turn, check_fn=is_served)
 
 

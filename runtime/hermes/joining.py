@@ -25,6 +25,7 @@ async def join(adapter: "TroupeAdapter", ctx: Any, home: Path, raw_config: Any) 
         config = await asyncio.to_thread(_checked_config, home, raw_config)
         if key not in LIVE.hosts:  # Another adapter may have come meanwhile.
             LIVE.hosts[key] = Host(ctx, config, adapter.gateway_runner)
+            seams.relist_tools()
     host = LIVE.hosts[key]
     try:
         await asyncio.shield(asyncio.wrap_future(host.bridge.started))

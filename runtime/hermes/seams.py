@@ -1,8 +1,9 @@
 """Every private part of Hermes that we rely on, and the check that they are all still there.
 
-Nothing here changes a class or a module of Hermes. We only set fields of agents that run our own turns.
+Nothing here changes a class or a function of Hermes. We set fields only of agents that run our own turns.
 """
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +26,7 @@ _SEAMS = {
     "clarify answers": ("tools.clarify_gateway", "resolve_gateway_clarify"),
     "model middleware": ("hermes_cli.middleware", "run_llm_execution_middleware"),
     "tool middleware": ("hermes_cli.middleware", "run_tool_execution_middleware"),
+    "tool availability cache": ("tools.registry", "invalidate_check_fn_cache"),
     "transcript deletion": ("hermes_state", "SessionDB.delete_session"),
 }
 # Fields of an agent, with the values that keep it to its own conversation.
@@ -108,6 +110,16 @@ def without_profile_memory(text: str) -> str:
     from tools.memory_tool import MEMORY_BLOCK_HEADERS
 
     return cut_memory(text, MEMORY_BLOCK_HEADERS.values())
+
+
+def relist_tools() -> None:
+    """Our tools exist once a host does. Hermes would keep a list that it made earlier until it restarts."""
+    from tools.registry import invalidate_check_fn_cache
+
+    invalidate_check_fn_cache()
+    # Slow to import, and it holds no list until its import is over.
+    if forget_lists := getattr(sys.modules.get("model_tools"), "_clear_tool_defs_cache", None):
+        forget_lists()
 
 
 def show_tools_plainly(agent: Any) -> None:
