@@ -106,7 +106,9 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         """Hermes's own resumes and replays never enter an enabled chat: its actor has its own recovery."""
         if is_sealed(event.source.thread_id) or await self.other_chats.is_enabled(event.source.chat_id):
             seams.take(event)
-        else:
+            return
+        await super().handle_message(event)
+        if seams.unqueue_if_stranded(self, event):
             await super().handle_message(event)
 
     async def on_processing_start(self, event: Any) -> None:

@@ -144,6 +144,15 @@ def keep_hints_within(agent: Any, folder: Path) -> None:
     agent._subdirectory_hints = type(agent._subdirectory_hints)(working_dir=str(folder))
 
 
+def unqueue_if_stranded(adapter: Any, event: Any) -> bool:
+    """Hermes 0.19 can queue a follow-up behind a turn that has just ended, where nothing would start it."""
+    for key, queued in adapter._pending_messages.items():
+        if queued is event and key not in adapter._active_sessions:
+            del adapter._pending_messages[key]
+            return True
+    return False
+
+
 def take(event: Any) -> None:
     """Tell Hermes that one of its own events needs no reposting."""
     event._gateway_accepted = True
