@@ -88,9 +88,15 @@ def open_client(env: Mapping[str, str], base_url: str = "") -> httpx.AsyncClient
 
 
 async def attempt(
-    client: httpx.AsyncClient, request: httpx.Request, deadline: float = NETWORK_DEADLINE
+    client: httpx.AsyncClient,
+    request: httpx.Request,
+    deadline: float = NETWORK_DEADLINE,
+    wait: Callable[[httpx.Response], float | None] | None = None,
 ) -> httpx.Response | NotSent | Unknown:
-    """Send once. HTTP 429 is `NotSent` and 5xx is `Unknown`; any other answer is the caller's to read."""
+    """Send once. HTTP 429 is `NotSent` and 5xx is `Unknown`; any other answer is the caller's to read.
+
+    `wait` reads from a 429 how long to wait, for a service that does not say it in Retry-After.
+    """
     try:
         with trio.fail_after(deadline):
             response = await client.send(request)
@@ -99,7 +105,7 @@ async def attempt(
     except (httpx.RequestError, trio.TooSlowError) as error:
         return Unknown(f"no answer ({type(error).__name__})")
     if response.status_code == 429:
-        return NotSent("rate limited", retry_after(response))
+        return NotSent("rate limited", (wait or retry_after)(response))
     if response.is_server_error:
         return Unknown(f"HTTP {response.status_code}")
     return response
