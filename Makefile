@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-slow test-hermes-next test-tam test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
+.PHONY: demo test test-slow test-hermes-next test-tam test-matrix test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -11,13 +11,16 @@ test: .venv/ready
 	$(PYTEST) -n 2 --dist loadfile
 
 test-slow: .venv/ready
-	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam'
+	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam and not matrix'
 
 test-hermes-next: .venv/ready .venv-next/ready
-	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not browser'
+	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not browser'
 
 test-tam: .venv/ready .venv-tam/ready
 	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
+
+test-matrix: .venv/ready .venv-synapse/ready
+	$(PYTEST) -n 2 --dist loadfile -m matrix
 
 test-browser: .venv/ready
 	$(PYTEST) -m browser
@@ -76,8 +79,16 @@ types: .venv/ready
 	.venv-tam/bin/pip install -q --only-binary tree-sitter-language-pack -r requirements/tam.txt
 	touch $@
 
+.venv-synapse/ready: requirements/synapse.txt
+	$(PYTHON) -m venv .venv-synapse
+	.venv-synapse/bin/pip install -q --no-deps -r requirements/synapse.txt
+	touch $@
+
 # Needs uv on PATH.
 pins:
 	for name in dev hermes-next; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-			pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
+			--extra matrix pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
+	for name in synapse; do \
+		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
+			requirements/$$name.in -o requirements/$$name.txt; done
