@@ -1,5 +1,6 @@
-"""Running standing jobs, as ordinary turns with their creator's rights."""
+"""Running standing jobs, as ordinary turns with the rights that their creator has by then."""
 
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from ..platforms.port import Message, Target
@@ -23,10 +24,12 @@ def queue_due(tx: Tx, room: Room) -> None:
             jobs.update(tx, job.id, "active", following)
         if not room.active or any(turn.question.job == job.id for turn in turns.unfinished(tx, conversation)):
             continue
+        # What the service vouched for when the job was made may no longer hold.
+        creator = replace(task.creator, owner=False, admin=False)
         message = Message(
             conversation.chat,
             f"{job.id}@{job.next_run:.0f}",
-            task.creator,
+            creator,
             task.description,
             tx.now,
             direct=conversation.direct,
@@ -34,7 +37,7 @@ def queue_due(tx: Tx, room: Room) -> None:
         target = Target(
             conversation.chat,
             route=task.route,
-            person=task.creator if conversation.direct else None,
+            person=creator if conversation.direct else None,
             direct=conversation.direct,
         )
         turns.add(tx, conversation, job.id, turns.Question(message, target, job=job.id))

@@ -519,6 +519,14 @@ class Authorises(Protocol):
 
 
 @runtime_checkable
+class HasOwner(Protocol):
+    """A service that sets `Person.owner`. What it says now overrides what a stored message says."""
+
+    def is_owner(self, person_id: str) -> bool:
+        """Called on any thread, so it only reads. False while the owner is not known."""
+
+
+@runtime_checkable
 class OffersTools(Protocol):
     """Runs the tools that the package's `schemas.TOOLS` describes. They guard their own effects."""
 

@@ -13,7 +13,8 @@ from ..store.approvals import Approval, Parked
 from ..store.transaction import Tx
 from ..venue import Room
 from ..wording import fenced, inline, moment
-from .mandate import Rights, approvers_left, may_approve, rights_of
+from .mandate import Rights, approvers_left, may_approve
+from .rights import current_rights
 
 MAX_PENDING = 20
 # An approver must be able to read all that they approve.
@@ -90,7 +91,7 @@ def judge(
             f"approval_is_{state}" if state else "approval_unknown", id=inline(approval_id, 40)
         )
     requester = approval.call.question.message.author
-    rights = rights_of(room.venue.policy.settings, room.conversation.chat, requester)
+    rights = current_rights(room, requester)
     if approval.call.by_service or verified:
         standing = "yes" if approval.call.by_service and verified else "not_approver"
     elif not approved and person.id == requester.id:

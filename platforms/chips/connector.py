@@ -16,8 +16,10 @@ from ..port import (
     NeedsOperator,
     NotSent,
     NotStored,
+    Operation,
     Outage,
     Outcome,
+    Permitted,
     Post,
     Progress,
     Setup,
@@ -71,6 +73,21 @@ class ChipsConnector:
         with suppress(NotStored):
             if harness := await self._joined():
                 await harness.show(turn, target, progress)
+
+    def is_owner(self, person_id: str) -> bool:
+        return self._harness is not None and self._harness.roster.is_owner(person_id)
+
+    async def may_start(self, target: Target) -> Permitted:
+        """After a restart, work waits for the hello, or the owner's would run with a member's rights."""
+        if self._harness is None or self._harness.roster.harness is None:
+            raise Outage("Chips has not yet said who owns the harness")
+        return Permitted()
+
+    async def may_run(self, target: Target, operation: Operation) -> Permitted:
+        return Permitted()
+
+    async def ran(self, target: Target, operation: Operation, succeeded: bool) -> None:
+        """Chips keeps no account of calls."""
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
         if (harness := await self._joined()) is None:

@@ -38,10 +38,10 @@ class Harness:
         self._env = env
         self._cursor = f"cursor:{api.harness_id}"
         self._outlet = Outlet(api)
-        self._roster = Roster(api, link, host)
+        self.roster = Roster(api, link, host)
         self._runs = Runs(self._outlet, link)
-        self.sender = Sender(api, self._outlet, self._roster, self._runs, link)
-        self._listener = Listener(self._roster, self._runs, self.sender, link)
+        self.sender = Sender(api, self._outlet, self.roster, self._runs, link)
+        self._listener = Listener(self.roster, self._runs, self.sender, link)
         self._mirror: Mirror | None = None
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
@@ -67,7 +67,7 @@ class Harness:
             raise Outage("Chips's hello names no harness")
         if harness.harness_id != self.api.harness_id:
             raise NeedsOperator(f"the token belongs to {harness.harness_id}; set CHIPS_HARNESS_ID to that")
-        self._roster.greeted(harness, hello.agents)
+        self.roster.greeted(harness, hello.agents)
         since = (await self._link.load(self._cursor)).get(self._cursor)
         if since is None and hello.seq:
             await stored(self._link.submit([], {self._cursor: (since := hello.seq)}))
@@ -79,7 +79,7 @@ class Harness:
         inbound, unread = trio.open_memory_channel[Frame](MAX_UNREAD)
         await self._runs.close_leftovers()
         if self._host:
-            self._mirror = Mirror(self.api, self._roster, self._runs, self._host, self._link)
+            self._mirror = Mirror(self.api, self.roster, self._runs, self._host, self._link)
         with self._outlet.through(socket):
             async with open_helpers() as helpers:
                 helpers.start_soon(self._read, socket, inbound)
@@ -113,7 +113,7 @@ class Harness:
     async def _greet(self) -> bool:
         """Once, after a fresh join: Chips's connect card waits for it."""
         if space := (await self._link.load("greeting")).get("greeting"):
-            seat = next(iter(await self._roster.seats(space)), Seat(space))
+            seat = next(iter(await self.roster.seats(space)), Seat(space))
             post = Post(bodies.mint("greeting", self.api.harness_id), Target(seat.chat), GREETING)
             if not isinstance(await self.sender.send(post), Sent | Refused):
                 return False

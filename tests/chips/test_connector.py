@@ -145,8 +145,9 @@ async def test_falling_behind_resumes_from_the_cursor(rig):
 
 
 async def test_only_the_harnesss_owner_is_the_owner(rig):
-    async with rig.connected():
-        assert (await rig.hear()).author.owner
+    async with rig.connected() as connector:
+        assert (ada := (await rig.hear()).author).owner
+        assert (connector.is_owner(ada.id), connector.is_owner(rig.ben)) == (True, False)
         assert not (await rig.link.event(Message, id=rig.sim.say(rig.chat, rig.ben, "hi"))).author.owner
         rig.sim.emit(
             "harness.transferred",
@@ -156,6 +157,16 @@ async def test_only_the_harnesss_owner_is_the_owner(rig):
             to_owner_id=rig.ben,
         )
         assert not (await rig.hear()).author.owner
+        assert (connector.is_owner(ada.id), connector.is_owner(rig.ben)) == (False, True)
+
+
+async def test_no_turn_starts_before_the_owner_is_known(rig):
+    target = port.Target(rig.chat)
+    with pytest.raises(port.Outage, match="who owns"):
+        await (unconnected := rig.build()).may_start(target)
+    await unconnected.aclose()
+    async with rig.connected() as connector:
+        assert await connector.may_start(target) == port.Permitted()
 
 
 async def test_two_agents_in_a_room_are_two_chats_and_one_turn(rig):
