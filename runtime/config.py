@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from ..actors.authority.mandate import OPENS_THE_SEAL
+from ..actors.authority import tools
 from ..actors.settings import Block, ChatSettings, Limits, Mandate, PlatformSettings, Triggers, overlay
 from ..actors.venue import Policy
 from ..crypto.keys import MASTER_KEY_VARIABLE
@@ -214,11 +214,18 @@ def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> 
     """Settings that weaken the seal."""
     chats = settings.layers()
     mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
-    opening = OPENS_THE_SEAL & {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
-    if opening:
+    granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
+    if CATALOGUE[name].has_tools:
+        granted -= {tool["name"] for tool in CATALOGUE[name].load("schemas").TOOLS}
+    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
+    opening = sorted(tool for tool in granted if tools.opens_the_seal(tool, remote))
+    if known := ", ".join(tool for tool in opening if tool in tools.TOOLS):
+        yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
+    if unknown := ", ".join(tool for tool in opening if tool not in tools.TOOLS):
         yield (
-            "seal:tools",
-            f"the mandate includes {', '.join(sorted(opening))}, which can reach other chats' data",
+            "seal:unvetted",
+            f"the mandate includes {unknown}, which troupe has not vetted. That opens the seal: such a tool "
+            "may reach other chats' data",
         )
     if any(chat.profile_memory for chat in chats):
         yield "seal:profile_memory", "profile_memory is on, so notes are shared through MEMORY.md and USER.md"

@@ -17,14 +17,12 @@ from ..store.transaction import Cleared, Tx
 from ..store.turns import Record
 from ..venue import Room
 from . import approvals as approving
-from . import budgets, paths
-from .mandate import Allow, AskFirst, Deny, decide, rights_of
+from . import budgets, paths, tools
+from .mandate import Allow, AskFirst, Deny, Rights, decide
+from .rights import current_rights
 
 P = ParamSpec("P")
 T = TypeVar("T")
-# A turn that used only these can safely run again after a crash.
-_HARMLESS = frozenset({"session_search", "open_attachment", "tam_recall"})
-_READ_FILE = "read_file"
 _TOOL_NAME = re.compile(r"[\w.:-]{1,64}", re.A)
 
 
@@ -54,7 +52,6 @@ class Gate:
         self._room = room
         self._turn = turn
         self._asker = turn.question.message.author
-        self.rights = rights_of(room.venue.policy.settings, room.conversation.chat, self._asker)
         self._always_on = (
             ALWAYS_ON | room.venue.tools | (SHARED_MEMORY_TOOLS if room.shared_memory else frozenset())
         )
@@ -63,20 +60,26 @@ class Gate:
         self.attachments: dict[str, Path] = {}
         self.made: set[Path] = set()
 
+    @property
+    def rights(self) -> Rights:
+        """The asker's, as they stand now."""
+        return current_rights(self._room, self._asker)
+
     def require_live(self, tx: Tx) -> None:
         if not turns.is_running(tx, self._turn.id, self._turn.starts):
             raise Over
 
     def offers(self, tx: Tx) -> frozenset[str] | None:
         """The tools that the model is shown; None for all."""
-        if self.rights.owner and not self.rights.expired(tx.now):
+        rights = self.rights
+        if rights.owner and not rights.expired(tx.now):
             return None
-        mandate, lent = self.rights.mandate, self._loans(tx)
+        mandate, lent = rights.mandate, self._loans(tx)
         named = {*self._always_on, *mandate.tools, *mandate.ask_first, *lent}
         return frozenset(
             tool
             for tool in named
-            if not isinstance(decide(self.rights, tool, self._always_on, lent, tx.now), Deny)
+            if not isinstance(decide(rights, tool, self._always_on, lent, tx.now), Deny)
         )
 
     async def check(self, tool: str, arguments: Mapping[str, Any]) -> Permit | Waiting | Deny:
@@ -92,12 +95,15 @@ class Gate:
         )
         try:
             call, found = self._confined(call)
-        except paths.Outside:
-            return await self._run(self._refuse, call, "path_outside")
+        except paths.Outside as outside:
+            refusal = await self._run(self._refuse, call, "path_outside")
+            # The advice may quote the call, so it is for the model and not for the ledger.
+            return Deny(outside.advice) if outside.advice and refusal.reason == "path_outside" else refusal
         if tool in self.rights.mandate.ask_first:
             call = replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
             await self._learn_approvers_names()
-        reads_attachment = tool == _READ_FILE and bool(found) and set(found) <= set(self.attachments.values())
+        only_attachments = bool(found) and set(found) <= set(self.attachments.values())
+        reads_attachment = only_attachments and tools.named(tool).reads_attachments
         verdict = await self._run(self._decide, call, reads_attachment)
         return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
 
@@ -174,9 +180,12 @@ class Gate:
         return replace(call, arguments=arguments, attachments=tuple(self.attachments)), found
 
     def _confine(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
-        if self.rights.owner or tool in self.rights.mandate.remote_tools:
+        rights = self.rights
+        if rights.owner or tool in rights.mandate.remote_tools:
             return dict(arguments), []
-        return paths.confine(tool, arguments, self._room.workspace, self.owns)
+        return paths.confine(
+            tool, arguments, self._room.workspace, self.owns, tools.has_a_shell(rights.mandate)
+        )
 
     async def _bound(self, call: Parked) -> Parked:
         _, found = self._confined(call)
@@ -205,6 +214,8 @@ class Gate:
         return {loan.tool: loan for loan in ledger.grants(tx, self._room.conversation, self._asker.ids)}
 
     def _decide(self, tx: Tx, call: Parked, reads_attachment: bool) -> Permit | Waiting | Deny:
+        if call.revision != self.rights.revision:
+            return self._refuse(tx, call, "mandate_changed")  # Its paths were checked under other rights.
         loans = self._loans(tx)
         match Allow() if reads_attachment else decide(self.rights, call.tool, self._always_on, loans, tx.now):
             case Deny(reason):
@@ -236,7 +247,7 @@ class Gate:
         if not self.has_room(tx, cost):
             return self._refuse(tx, call, "over_budget", approval)
         self._charge(tx, cost, loan)
-        if call.tool not in _HARMLESS:
+        if not tools.named(call.tool).harmless:
             turns.count_effect(tx, self._turn.id)
         operation_id = approval.id if approval and call.by_service else secrets.token_hex(16)
         entry = self._record(tx, call, "started", approval)

@@ -8,11 +8,6 @@ from typing import Literal
 from ...platforms.port import Person
 from ..settings import Limits, Mandate, PlatformSettings, combine_mandates, for_chat
 
-# They reach past the conversation, whatever their arguments look like.
-OPENS_THE_SEAL = frozenset(
-    {"terminal", "execute_code", "process", "process_manage", "cronjob", "cronjob_manage"}
-    | {"skill_manage", "send_message", "computer_use", "browser_exec", "browser_cdp", "kanban_create"}
-)
 Scope = Literal["chat", "person_in_chat", "person"]
 Usage = Mapping[Scope, Mapping[str, int]]
 

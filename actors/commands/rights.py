@@ -7,7 +7,9 @@ from ...platforms.port import Message, Person
 from .. import schedule
 from ..authority import approvals as approving
 from ..authority import budgets
-from ..authority.mandate import OPENS_THE_SEAL, Rights, rights_of
+from ..authority.mandate import Rights
+from ..authority.rights import current_rights
+from ..authority.tools import opens_the_seal
 from ..settings import Limits
 from ..store import ledger, messages
 from ..store.approvals import Approval
@@ -18,7 +20,7 @@ _GRANT = re.compile(r"(\S+)\s+(\S+)\s+for\s+(\d+\s?[a-z]+)(?:,?\s+([1-9]\d{0,5})
 
 
 def _rights(call: Call, person: Person) -> Rights:
-    return rights_of(call.room.venue.policy.settings, call.room.conversation.chat, person)
+    return current_rights(call.room, person)
 
 
 def _listed(call: Call, names: Iterable[str]) -> str:
@@ -44,7 +46,8 @@ def mandate(call: Call) -> str:
     if terms.expires:
         key = "mandate_expired" if rights.expired(call.tx.now) else "mandate_expires"
         lines.append(f"- {room.phrase(key, when=moment(terms.expires.timestamp()))}")
-    if rights.owner or OPENS_THE_SEAL.intersection([*terms.tools, *terms.ask_first]):
+    granted = {*terms.tools, *terms.ask_first} - room.venue.tools
+    if rights.owner or any(opens_the_seal(tool, terms.remote_tools) for tool in granted):
         lines.append(f"- {room.phrase('seal_open')}")
     return "\n".join(lines)
 
@@ -81,10 +84,10 @@ def grant(call: Call) -> str:
     if not match or not seconds:
         raise Usage
     person, tool = _person(call, match[1]), match[2].strip("`")
-    grantable = _rights(call, person).mandate.grantable
-    if tool not in grantable:
+    terms = _rights(call, person).mandate
+    if tool not in terms.grantable:
         call.record("grant", outcome="denied:not_grantable")
-        return room.phrase("not_grantable", tool=inline(tool, 40), grantable=_listed(call, grantable))
+        return room.phrase("not_grantable", tool=inline(tool, 40), grantable=_listed(call, terms.grantable))
     loan = ledger.Grant(person.id, tool, call.tx.now + seconds, int(match[4]) if match[4] else None)
     ledger.grant(call.tx, room.conversation, loan)
     ledger.record(
@@ -99,7 +102,7 @@ def grant(call: Call) -> str:
     reply = [room.phrase("granted", who=inline(room.name_of(person)), loan=_loan(call, loan))]
     if not _is_known(call, person):
         reply.append(room.phrase("grantee_unknown"))
-    if tool in OPENS_THE_SEAL:
+    if opens_the_seal(tool, terms.remote_tools):
         reply.append(room.phrase("seal_open"))
     return " ".join(reply)
 

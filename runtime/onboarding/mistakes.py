@@ -17,6 +17,8 @@ from ..config import Config, PlatformConfig
 _NOTE_FIXES = {
     "seal:allowlist": "Change that variable in .env, and restart the gateway.",
     "seal:profile_memory": "Set `profile_memory: false`, unless these chats may share what the agent notes.",
+    "seal:unvetted": "Grant it only to operators. If it reaches neither this machine nor other chats, "
+    "list it in remote_tools.",
     "seal": "Remove that setting, unless everyone in these chats may know what is said in the others.",
 }
 _MAX_DEPTH = 5
