@@ -4,7 +4,6 @@ import mimetypes
 import os
 import re
 import secrets
-import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,6 +17,8 @@ from .store.database import Store
 from .store.media import Sealed
 
 Write = Callable[[bytes], Awaitable[None]]
+# File systems take 255, and a copy's name has more around it.
+_MAX_NAME_BYTES = 180
 TOO_LARGE = f"it is larger than {MAX_FILE_BYTES // 2**20} MB"
 
 
@@ -29,7 +30,8 @@ def mime_of(attachment: Attachment) -> str:
 
 def safe_name(attachment: Attachment) -> str:
     """A name that is harmless as part of a path, with the suffix that tools go by."""
-    name = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:].strip("._") or attachment.kind
+    tail = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:].encode()[-_MAX_NAME_BYTES:]
+    name = tail.decode(errors="ignore").strip("._") or attachment.kind
     return name if Path(name).suffix else name + (mimetypes.guess_extension(mime_of(attachment)) or "")
 
 
@@ -108,4 +110,4 @@ async def copy_for_send(store: Store, sealed: Sealed | None) -> AsyncIterator[Fi
     try:
         yield await copy_out(store, sealed, folder)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        await store.remove(folder)

@@ -53,6 +53,9 @@ class Registry:
             self._births.ring()
 
     async def run(self) -> None:
+        # After a restart, those whose tasks went with the last run are owed new ones.
+        self._unborn = list(self._doorbells)
+        self._births.ring()
         # Spawned from here, since a task inherits its spawner's context variables.
         async with trio.open_nursery() as nursery:
             while True:

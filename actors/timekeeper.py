@@ -1,17 +1,18 @@
 """What happens because time passes, so that a silent chat still forgets and still runs its jobs."""
 
 import logging
-import shutil
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 
 import trio
 
 from .agent import NotErased
 from .registry import Doorbell
 from .store import conversations, housekeeping, lanes, media, memories
-from .store.transaction import Tx
-from .venue import Services
+from .store.removal import remove_tree
+from .store.transaction import Conversation, Tx
+from .venue import Policy, Services
 
 log = logging.getLogger(__name__)
 TIDY_SECONDS = 60
@@ -24,7 +25,12 @@ _STRAY_FILE_SECONDS = 1800
 
 
 class Timekeeper:
-    def __init__(self, services: Services, trim: Callable[[], Awaitable[None]]) -> None:
+    """`policies` are those of all configured platforms, since it starts before any of them does."""
+
+    def __init__(
+        self, services: Services, policies: Mapping[str, Policy], trim: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._policies = policies
         self.doorbell = Doorbell()
         self._services = services
         self._trim = trim
@@ -32,7 +38,9 @@ class Timekeeper:
 
     async def run(self) -> None:
         store = self._services.store
-        await store.insist(self._on_start)
+        await store.insist(lanes.hurry)
+        # Before anything expires, or a limit that was raised would come too late.
+        await store.insist_in_slices(self._apply_age_limits, await store.insist(conversations.every))
         async with trio.open_nursery() as nursery:
             while True:
                 expired, due = await store.insist(
@@ -46,11 +54,10 @@ class Timekeeper:
                 # Never long, since the wall clock may jump.
                 await self.doorbell.wait(min(max((due or float("inf")) - store.now(), 1), TIDY_SECONDS))
 
-    def _on_start(self, tx: Tx) -> None:
-        lanes.hurry(tx)
-        for conversation in conversations.every(tx):
-            if venue := self._services.venues.get(conversation.platform):
-                memories.limit_age(tx, conversation, venue.policy.of(conversation.chat).tier1_ttl_seconds)
+    def _apply_age_limits(self, tx: Tx, known: Sequence[Conversation]) -> None:
+        for conversation in known:
+            if policy := self._policies.get(conversation.platform):
+                memories.limit_age(tx, conversation, policy.of(conversation.chat).tier1_ttl_seconds)
 
     async def tidy(self) -> None:
         await self._trim()
@@ -67,21 +74,19 @@ class Timekeeper:
             await store.insist(housekeeping.drop_old_records)
             in_use = await store.insist(media.files_in_use)
             await store.offload(lambda: self._remove_stray_files(in_use))
-            cleared = await store.insist(conversations.epochs_of_cleared)
-            await store.offload(lambda: self._remove_old_workspaces(cleared))
+            await store.insist(self._discard_old_workspaces)
 
-    def _remove_old_workspaces(self, epochs: Mapping[int, int]) -> None:
+    def _discard_old_workspaces(self, tx: Tx) -> None:
         """A crash may have cut a clear short, or a tool that was still running may have written since."""
-        for conversation, epoch in epochs.items():
+        for conversation, epoch in conversations.epochs_of_cleared(tx).items():
             for earlier in range(1, epoch):
-                shutil.rmtree(
-                    self._services.store.folders.workspace(conversation, earlier), ignore_errors=True
-                )
+                tx.discard(self._services.store.folders.workspace(conversation, earlier))
 
     def _remove_stray_files(self, in_use: set[str]) -> None:
         for path in self._services.store.folders.media.iterdir():
-            if path.name not in in_use and path.stat().st_mtime < time.time() - _STRAY_FILE_SECONDS:
-                path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):  # It was discarded meanwhile.
+                if path.name not in in_use and path.lstat().st_mtime < time.time() - _STRAY_FILE_SECONDS:
+                    remove_tree(path)
 
 
 async def purge(services: Services) -> None:

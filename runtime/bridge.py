@@ -3,44 +3,54 @@
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from functools import partial
 from typing import Any, TypeVar
 
 import trio
 
 from ..actors.agent import Agent
 from ..actors.faults import report
-from ..actors.store.database import Store, StoreInUse
-from . import control, shared_memory
+from ..actors.store.database import StoreRefused
+from . import control
 from .config import Config
-from .operations.site import Site
+from .root import OpenStore, Root
+from .supervisor import leaves
 from .tree import Tree
 
 T = TypeVar("T")
-# An operator's command may hold the store for a moment.
-_LOCK_WAIT_SECONDS = 5
 
 
 class Stopped(Exception):
-    pass
+    def __init__(self) -> None:
+        super().__init__("hermes-troupe is stopping or restarting")
 
 
 class Bridge:
-    def __init__(self, config: Config, agent: Agent) -> None:
+    """Every future that it hands out is settled, however the thread ends."""
+
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        open_store: OpenStore = control.open_store,
+        clock: trio.abc.Clock | None = None,
+    ) -> None:
         self.config = config
-        # Holds `StoreRefused` if the store cannot be opened.
-        self.started: Future[Tree] = Future()
-        self.finished: Future[None] = Future()
-        self._agent = agent
-        self._stopping = trio.Event()
-        self._calls: trio.Nursery | None = None
-        self._token: trio.lowlevel.TrioToken
-        threading.Thread(target=self._run_thread, name="troupe", daemon=True).start()
+        # Holds `StoreRefused` if the tree cannot start.
+        self.started: Future[Tree] = _running_future()
+        self.finished: Future[None] = _running_future()
+        self._root = Root(config, agent, open_store)
+        self._token: Future[trio.lowlevel.TrioToken] = Future()
+        threading.Thread(target=self._run_thread, args=(clock,), name="troupe", daemon=True).start()
+
+    @property
+    def tree(self) -> Tree:
+        """The present one, so do not keep it. Waits for the start."""
+        self.started.result()
+        return self._root.tree
 
     def submit(self, function: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:
         """From any thread, once started. The task inherits none of the caller's context variables."""
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
+        future: Future[T] = _running_future()
 
         async def run() -> None:
             try:
@@ -51,53 +61,50 @@ class Bridge:
                 if not future.done():
                     future.set_exception(Stopped())
 
-        try:
-            self._token.run_sync_soon(
-                lambda: self._calls.start_soon(run) if self._calls else future.set_exception(Stopped())
-            )
-        except trio.RunFinishedError:
+        def start() -> None:
+            if not self._root.start_soon(run):
+                future.set_exception(Stopped())
+
+        if not self.soon(start):
             future.set_exception(Stopped())
         return future
 
-    def soon(self, function: Callable[[], object]) -> None:
-        """From any thread. `function` must not raise."""
+    def soon(self, function: Callable[[], object]) -> bool:
+        """From any thread. `function` must not raise. False if the Trio thread has ended."""
         try:
-            self._token.run_sync_soon(function)
+            self._token.result().run_sync_soon(function)
         except trio.RunFinishedError:
-            return
+            return False
+        return True
 
     def stop(self) -> Future[None]:
-        self.soon(self._stopping.set)
+        self.soon(self._root.stop)
         return self.finished
 
-    def _run_thread(self) -> None:
+    def _run_thread(self, clock: trio.abc.Clock | None) -> None:
         try:
-            trio.run(self._main)
-        except Exception as error:  # noqa: BLE001
-            if self.started.done():
+            trio.run(self._main, clock=clock)
+        except BaseException as error:  # noqa: BLE001
+            cause = leaves(error)[0]
+            if not isinstance(cause, StoreRefused):
                 report("the supervision tree crashed", error)
-            else:
-                self.started.set_exception(error)
-        if not self.finished.cancelled():
+                cause = StoreRefused(f"a bug ({type(cause).__name__}) stopped its start; see the log")
+            if not self.started.done():
+                self.started.set_exception(cause)
+        finally:
+            if not self._token.done():
+                self._token.set_exception(trio.RunFinishedError())
             self.finished.set_result(None)
 
     async def _main(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        with await self._open_store() as store:
-            tree = Tree(store, self._agent)
-            async with tree.running(), trio.open_nursery() as self._calls:
-                tree.keep_running("control socket", partial(control.serve, Site(store, self.config, tree)))
-                shared_memory.attach(tree, self.config)
-                self.started.set_result(tree)
-                await self._stopping.wait()
-                self._calls.cancel_scope.cancel()
-                self._calls = None
+        self._token.set_result(trio.lowlevel.current_trio_token())
+        async with trio.open_nursery() as nursery:
+            await nursery.start(self._root.run)
+            self.started.set_result(self._root.tree)
 
-    async def _open_store(self) -> Store:
-        with trio.move_on_after(_LOCK_WAIT_SECONDS):
-            while True:
-                try:
-                    return control.open_store(self.config)
-                except StoreInUse:
-                    await trio.sleep(0.1)
-        return control.open_store(self.config)
+
+def _running_future() -> Future[Any]:
+    """No waiter can cancel it for the others."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future

@@ -34,7 +34,7 @@ class NotRunning(Exception):
 
 async def serve(site: Site) -> None:
     public = site.store.folders.control_socket
-    with ExitStack() as cleanup, trio.socket.socket(socket.AF_UNIX) as listener:
+    with ExitStack() as cleanup, socket.socket(socket.AF_UNIX) as listener:
         public.unlink(missing_ok=True)
         cleanup.callback(public.unlink, missing_ok=True)
         path = public
@@ -42,26 +42,28 @@ async def serve(site: Site) -> None:
             path = Path(tempfile.mkdtemp(prefix="troupe-", dir="/tmp")) / public.name
             cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
             public.symlink_to(path)
-        await listener.bind(str(path))
+        listener.bind(str(path))
         path.chmod(0o600)
         listener.listen()
-        await trio.serve_listeners(partial(_answer, site), [trio.SocketListener(listener)])
+        accepting = trio.SocketListener(trio.socket.from_stdlib_socket(listener))
+        await trio.serve_listeners(partial(_answer, site), [accepting])
 
 
 async def _answer(site: Site, stream: trio.SocketStream) -> None:
     with trio.move_on_after(DEADLINE):
         try:
             request = json.loads(await _read_all(stream, MAX_REQUEST_BYTES))
-            answer = {
-                "result": await named(request["operation"])(site, *request["args"], **request["kwargs"])
-            }
+            result = await named(request["operation"])(site, *request["args"], **request["kwargs"])
+            answer = json.dumps({"result": result})
         except (Refusal, NotStored) as refusal:
-            answer = {"error": str(refusal)}
+            answer = json.dumps({"error": str(refusal)})
         except Exception as error:  # noqa: BLE001
             report("a control request failed", error)
-            answer = {"error": f"the gateway could not do that ({type(error).__name__}); see its log"}
+            answer = json.dumps(
+                {"error": f"the gateway could not do that ({type(error).__name__}); see its log"}
+            )
         try:
-            await stream.send_all(json.dumps(answer).encode())
+            await stream.send_all(answer.encode())
         except trio.BrokenResourceError:
             return
 

@@ -24,6 +24,8 @@ class VenueLink:
         self._store = venue.services.store
 
     def submit(self, events: Sequence[Event], state: Mapping[str, Any] | None = None) -> Batch:
+        if state:
+            saved_state.check(state)
         return self.intake.submit(events, state)
 
     async def load(self, prefix: str) -> dict[str, Any]:

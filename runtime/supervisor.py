@@ -51,7 +51,7 @@ async def supervise(
             await run()
             faults: list[BaseException] = [Outage("the connection ended")]
         except* Exception as error:  # noqa: BLE001 - also one that comes grouped with a cancellation
-            faults = _leaves(error)
+            faults = leaves(error)
         now = trio.current_time()
         if fatal := next((fault for fault in faults if isinstance(fault, NeedsOperator)), None):
             health.set("stopped", str(fatal))
@@ -72,7 +72,8 @@ async def supervise(
         await trio.sleep(max(asked, backoff(failures, first=0.25)))
 
 
-def _leaves(error: BaseException) -> list[BaseException]:
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors themselves, however nurseries have grouped them."""
     if isinstance(error, BaseExceptionGroup):
-        return [leaf for inner in error.exceptions for leaf in _leaves(inner)]
+        return [leaf for inner in error.exceptions for leaf in leaves(inner)]
     return [error]

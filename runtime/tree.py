@@ -6,11 +6,10 @@
     ├─ couriers, one per conversation with something to send
     └─ actors, one per busy conversation, with their turns and downloads
 
-Layers start from the top and stop from the bottom.
+Layers start from the top and stop from the bottom. `root.py` starts the whole, and restarts it.
 """
 
-import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +19,13 @@ import trio
 from ..actors import conversation
 from ..actors.agent import Agent
 from ..actors.courier import Couriers
+from ..actors.faults import report
 from ..actors.registry import Registry
 from ..actors.store import conversations
 from ..actors.store.database import Store
 from ..actors.store.transaction import Worker
 from ..actors.timekeeper import Timekeeper
-from ..actors.venue import Services, Venue
+from ..actors.venue import Policy, Services, Venue
 from ..platforms.catalogue import CATALOGUE
 from ..platforms.port import Connector, Link, NeedsOperator, Setup
 from .config import BadConfig, PlatformConfig
@@ -43,17 +43,19 @@ class Branch:
     """One platform."""
 
     health: Health
+    config: PlatformConfig | BadConfig
+    build: Build | None
     link: VenueLink | None = None
     scope: trio.CancelScope | None = None
 
 
 class Tree:
-    def __init__(self, store: Store, agent: Agent) -> None:
+    def __init__(self, store: Store, agent: Agent, policies: Mapping[str, Policy] = {}) -> None:
         self.services = Services(store, agent)
         self.branches: dict[str, Branch] = {}
         self.actors = Registry("actor", partial(conversation.serve, self.services))
         self.couriers = Registry("courier", Couriers(self.services).serve)
-        self.timekeeper = Timekeeper(self.services, self._trim)
+        self.timekeeper = Timekeeper(self.services, policies, self._trim)
         store.on_wake = self._wake
         self._core: trio.Nursery
         self._connections: trio.Nursery
@@ -61,7 +63,7 @@ class Tree:
     @asynccontextmanager
     async def running(self, send_only: bool = False) -> AsyncIterator[None]:
         """With `send_only`, nothing is received and no turn runs."""
-        shutil.rmtree(self.services.store.folders.scratch, ignore_errors=True)
+        await self.services.store.remove(self.services.store.folders.scratch)
         async with AsyncExitStack() as layers:
             layers.push_async_callback(self._close_connectors)
             self._core = await layers.enter_async_context(_layer())
@@ -77,7 +79,7 @@ class Tree:
         self, name: str, config: PlatformConfig | BadConfig, build: Build | None = None, connect: bool = True
     ) -> None:
         """A platform that cannot start is shown as stopped, and disturbs no other."""
-        branch = self.branches[name] = Branch(Health(name, self.services.store.now))
+        branch = self.branches[name] = Branch(Health(name, self.services.store.now), config, build)
         if isinstance(config, BadConfig):
             branch.health.set("stopped", str(config))
             return
@@ -93,6 +95,10 @@ class Tree:
             venue.connector = (build or entry.load("connector").build)(config.setup, link)
         except NeedsOperator as problem:
             branch.health.set("stopped", str(problem))
+            return
+        except Exception as error:  # noqa: BLE001
+            report(f"{name} could not be built", error)
+            branch.health.set("stopped", f"a bug ({type(error).__name__}); see the log, then restart")
             return
         for code, note in config.notes.items():
             link.warn(code, note)

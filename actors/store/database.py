@@ -1,7 +1,9 @@
 """One SQLite connection on a thread of its own. Whatever is waiting commits together, with no timer."""
 
+import errno
 import fcntl
 import logging
+import operator
 import queue
 import sqlite3
 import threading
@@ -17,9 +19,11 @@ import trio
 
 from ...crypto.keys import BadMasterKey, Keyring, private_opener
 from ...platforms.port import NotStored
+from ..faults import report
 from . import conversations
 from .folders import Folders
 from .migrations import NewerFormat, migrate
+from .removal import Remover, remove_tree
 from .transaction import Tx, Worker
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _RETRY_SECONDS = 2
 _SLICE = 100
+# What a write or an fsync, which name no file, say when the disk or the system fails them.
+_DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE, errno.ENOMEM}
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
@@ -73,7 +79,12 @@ class Store:
         self.on_wake: Callable[[Worker, int], None] = lambda worker, conversation: None
         # Why the latest commit failed, until one succeeds.
         self.trouble: str | None = None
-        self._tx, self._resources = _open(folders, master_secret)
+        self._remover = Remover(inline)
+        self._tx, self._resources = _open(folders, master_secret, self._remover)
+        # Why it takes no more jobs, once it is closed or its writer has died.
+        self._ended: str | None = None
+        self._died = trio.Event()
+        self._cause_of_death: BaseException
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._workers = trio.CapacityLimiter(8)
         self._token = trio.lowlevel.current_trio_token()
@@ -108,6 +119,21 @@ class Store:
         await trio.lowlevel.checkpoint()
         return work()
 
+    async def remove(self, path: Path) -> bool:
+        """Delete a file or folder of any shape, even if cancelled. Says whether it is gone."""
+        with trio.CancelScope(shield=True):
+            return await self.offload(partial(remove_tree, path))
+
+    async def wait_for_removals(self) -> None:
+        """Return once the files that committed jobs discarded have been dealt with."""
+        await self.offload(self._remover.wait)
+
+    async def raise_when_dead(self) -> None:
+        """For its supervisor: raises what ended the writer. Only a new `Store` can go on from there."""
+        await self._died.wait()
+        cause = self._cause_of_death
+        raise cause if isinstance(cause, Exception) else RuntimeError().with_traceback(cause.__traceback__)
+
     async def run_between_commits(self, work: Callable[[Tx], T]) -> T:
         """For what SQLite refuses to do inside a transaction."""
         result: T = await self._submit(_Job(work, alone=True))
@@ -117,21 +143,29 @@ class Store:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        self._ended = self._ended or "the store is closed"
         if self._thread:
             self._jobs.put(None)
             self._thread.join()
+        self._remover.close()
         self._resources.close()
 
     async def _submit(self, job: _Job) -> Any:
         await trio.lowlevel.checkpoint_if_cancelled()
-        if self._thread:
-            self._jobs.put(job)
-        else:
-            self._finish([job], self._execute([job]))
+        if self._ended:
+            await trio.lowlevel.checkpoint()
+            raise NotStored(self._ended)
+        self._enqueue(job)
         # Shielded, so that a caller always learns whether its work was committed.
         with trio.CancelScope(shield=True):
             await job.done.wait()
         return job.result.unwrap()
+
+    def _enqueue(self, job: _Job) -> None:
+        if self._thread:
+            self._jobs.put(job)
+        else:
+            self._write([job], operator.call)
 
     def _serve(self) -> None:
         while True:
@@ -139,9 +173,29 @@ class Store:
             while not self._jobs.empty():
                 waiting.append(self._jobs.get())
             jobs = [job for job in waiting if job]
-            self._token.run_sync_soon(self._finish, jobs, self._execute(jobs))
-            if None in waiting:
+            if not self._write(jobs, self._token.run_sync_soon) or None in waiting:
                 return
+
+    def _write(self, jobs: list[_Job], on_trio: Callable[..., object]) -> bool:
+        """Do one batch, and have its callers told. False if the writer has died of it."""
+        try:
+            wakes = self._execute(jobs)
+        except BaseException as error:  # noqa: BLE001 - no job may be left waiting
+            on_trio(self._die, jobs, error)
+            return False
+        on_trio(self._finish, jobs, wakes)
+        return True
+
+    def _die(self, jobs: list[_Job], cause: BaseException) -> None:
+        """On the Trio thread, which alone adds jobs, so that none slips in behind."""
+        self._ended = self.trouble = f"the store failed ({type(cause).__name__}) and is being restarted"
+        while not self._jobs.empty():
+            jobs += filter(None, [self._jobs.get()])
+        for job in jobs:
+            job.result = outcome.Error(NotStored(self._ended))
+        self._finish(jobs, ())
+        self._cause_of_death = cause
+        self._died.set()
 
     def _execute(self, jobs: list[_Job]) -> list[tuple[Worker, int]]:
         self._tx.now = self.now()
@@ -149,7 +203,7 @@ class Store:
         for job in jobs:
             if job.alone:
                 job.result = outcome.capture(job.work, self._tx)
-                if isinstance(job.result, outcome.Error) and _is_disk_trouble(job.result.error):
+                if isinstance(job.result, outcome.Error) and self._is_disk_trouble(job.result.error):
                     self._fail([job], job.result.error)
         wakes = list(self._tx.wakes)
         self._tx.wakes.clear()
@@ -173,6 +227,8 @@ class Store:
                 tx.after_commit.pop(0)()
             except OSError as error:
                 log.error("could not remove a file; the next start will: %s", error)
+            except Exception as error:  # noqa: BLE001 - the commit stands
+                report("a step after a commit crashed", error)
 
     def _attempt(self, job: _Job) -> outcome.Outcome[Any]:
         tx = self._tx
@@ -180,7 +236,7 @@ class Store:
         tx.db.execute("SAVEPOINT job")
         result: outcome.Outcome[Any] = outcome.capture(job.work, tx)
         if isinstance(result, outcome.Error):
-            if _is_disk_trouble(result.error):
+            if self._is_disk_trouble(result.error):
                 raise result.error
             tx.db.execute("ROLLBACK TO job")
             conversations.drop_cache(tx)
@@ -210,15 +266,21 @@ class Store:
         for worker, conversation in wakes:
             self.on_wake(worker, conversation)
 
+    def _is_disk_trouble(self, error: BaseException) -> bool:
+        """Whether the store itself cannot be written. Any other error is its job's alone."""
+        if isinstance(error, OSError):
+            if error.filename is None:
+                return error.errno in _DISK_ERRORS
+            is_ours = Path(str(error.filename)).is_relative_to(self.folders.data)
+            return is_ours and error.errno != errno.ENAMETOOLONG
+        if isinstance(error, sqlite3.OperationalError):
+            # That code is a mistake in a statement, and an error with none comes from Python's wrapper.
+            return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR
+        # Its subclasses are our mistakes, while the class itself stands for a damaged file.
+        return type(error) is sqlite3.DatabaseError
 
-def _is_disk_trouble(error: BaseException) -> bool:
-    if isinstance(error, sqlite3.OperationalError):
-        return error.sqlite_errorcode != sqlite3.SQLITE_ERROR  # That one is a mistake in a statement.
-    # Its subclasses are our mistakes, while the class itself stands for a damaged file.
-    return isinstance(error, OSError) or type(error) is sqlite3.DatabaseError
 
-
-def _open(folders: Folders, master_secret: str | None) -> tuple[Tx, ExitStack]:
+def _open(folders: Folders, master_secret: str | None, remover: Remover) -> tuple[Tx, ExitStack]:
     with ExitStack() as resources:
         try:
             for folder in (folders.data, folders.media):
@@ -231,7 +293,7 @@ def _open(folders: Folders, master_secret: str | None) -> tuple[Tx, ExitStack]:
             for pragma in _PRAGMAS:
                 db.execute(f"PRAGMA {pragma}")
             migrate(db)
-            tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media)
+            tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media, remover)
             # Finishes a clear that a crash cut short.
             tx.keyring.destroy_all_but({known.key_name for known in conversations.every(tx)})
         except (BadMasterKey, NewerFormat, sqlite3.DatabaseError, OSError) as error:

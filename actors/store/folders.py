@@ -38,6 +38,11 @@ class Folders:
         return self.home / "troupe-master.key"
 
     @property
+    def refusals(self) -> Path:
+        """Why a running gateway could not start us. Outside `data`, which may be the reason."""
+        return self.home / "cache" / "troupe-refusals.json"
+
+    @property
     def scratch(self) -> Path:
         """Plaintext copies that last for one turn or one send."""
         return self.home / "cache" / "troupe"

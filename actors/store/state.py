@@ -10,6 +10,16 @@ from . import conversations
 from .transaction import Tx
 
 
+def check(state: Mapping[str, Any]) -> None:
+    """Raise `TypeError` for state that cannot be saved, before it shares a commit with anything else."""
+    for name, value in state.items():
+        try:
+            name.encode()
+            json.dumps(value.value if isinstance(value, ChatContent) else value)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise TypeError(f"the state {name!r} cannot be saved as JSON") from error
+
+
 def save(tx: Tx, platform: str, state: Mapping[str, Any], keep_for: float | None = None) -> None:
     for name, value in state.items():
         if value is None:

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError
 
 from ...crypto.keys import Keyring, Unreadable
+from .removal import Remover
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -68,7 +69,10 @@ def encode(value: object) -> bytes:
 
 
 class Tx:
-    def __init__(self, db: sqlite3.Connection, keyring: Keyring, media_folder: Path) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, keyring: Keyring, media_folder: Path, remover: Remover
+    ) -> None:
+        self._remover = remover
         self._media_folder = media_folder
         self.db = db
         self.keyring = keyring
@@ -77,6 +81,7 @@ class Tx:
         self.by_id: dict[int, Conversation] = {}
         self.ids: dict[tuple[str, str], int] = {}
         self.wakes: dict[tuple[Worker, int], None] = {}
+        # These run on the writer, so each must be brief.
         self.after_commit: list[Callable[[], object]] = []
 
     def run(self, sql: str, *params: object) -> int:
@@ -106,8 +111,12 @@ class Tx:
     def wake(self, worker: Worker, conversation: int = 0) -> None:
         self.wakes[worker, conversation] = None
 
+    def discard(self, path: Path) -> None:
+        """Have a file or folder deleted once this has committed, on another thread."""
+        self.after_commit.append(partial(self._remover.discard, path))
+
     def remove_media_file(self, file: str) -> None:
-        self.after_commit.append(partial((self._media_folder / file).unlink, missing_ok=True))
+        self.discard(self._media_folder / file)
 
     def require_current(self, conversation: Conversation) -> None:
         known = self.by_id.get(conversation.id)

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, field, replace
 
 import trio
+import trio.testing
 from hermes_troupe.actors.agent import Reply
 from hermes_troupe.actors.authority.gate import Over
 from hermes_troupe.actors.store import conversations
@@ -26,7 +27,7 @@ from hermes_troupe.platforms.port import (
 )
 from hermes_troupe.runtime.config import interpret
 from hermes_troupe.runtime.operations.site import Site
-from hermes_troupe.runtime.tree import Tree
+from hermes_troupe.runtime.root import Root
 
 MONDAY_NOON = 1_772_452_800.0  # 2026-03-02 12:00 UTC
 ADA, BEN, CHEN = (Person(f"U{name.upper()}", name) for name in ("Ada", "Ben", "Chen"))
@@ -174,7 +175,7 @@ class World:
         self.service = service or Service()
         self.agent = Agent()
         self.block = {"enabled_chats": ["C1", "C2"], "admins": [ADA.id], "recording_notice": False}
-        self.tree = None
+        self.root = None
         self._nursery = nursery
         self._ids = itertools.count(1)
         self._epoch = MONDAY_NOON - trio.current_time()
@@ -185,19 +186,23 @@ class World:
     async def start(self, **settings):
         self.block |= settings
         self.config = interpret(self.home, {"platforms": {"slack": {"extra": {"troupe": self.block}}}})
+        self.root = Root(self.config, self.agent, self._open_store)
         await self._nursery.start(self._run)
+        # As under Hermes, the tree has been running for a while when its first platform comes.
+        await trio.testing.wait_all_tasks_blocked()
+        await self.tree.add("slack", self.config.platforms["slack"], self.service.build)
         await self.settle()
         return self
 
     async def _run(self, task_status):
         self._stopped = trio.Event()
-        with Store(Folders(self.home), now=self.now, inline=True) as store, trio.CancelScope() as self._life:
-            self.tree = Tree(store, self.agent)
-            async with self.tree.running():
-                await self.tree.add("slack", self.config.platforms["slack"], self.service.build)
-                task_status.started()
-                await trio.sleep_forever()
+        self._life = trio.CancelScope()
+        with self._life:
+            await self.root.run(task_status)
         self._stopped.set()
+
+    def _open_store(self, config):
+        return Store(Folders(config.home), now=self.now, inline=True)
 
     async def crash(self):
         """Every task stops where it is, and nothing drains."""
@@ -251,6 +256,10 @@ class World:
     @property
     def last_seen(self):
         return self.agent.asked[-1].seen
+
+    @property
+    def tree(self):
+        return self.root.tree
 
     @property
     def store(self):

@@ -38,9 +38,7 @@ class TamWorld(World):
     async def start(self, tam_json=(), **settings):
         self.tam.configure(self.home, **dict(tam_json))
         (self.home / ".env").write_text("".join(f"{k}={v}\n" for k, v in self.tam.credentials.items()))
-        await super().start(**settings)
-        shared_memory.attach(self.tree, self.config)
-        return self
+        return await super().start(**settings)
 
     async def settle(self, seconds=0):
         await trio.sleep(0.02)
