@@ -25,6 +25,13 @@ def test_every_promise_holds_through_every_kind_of_fault():
     assert FAULTS | {"ran deploy", "ran lent", "quote shown", "job ran", "held"} <= set(happened)
 
 
+def test_every_promise_holds_on_the_real_threads_while_the_stores_writer_keeps_dying():
+    happened = sum((play(seed, threads=True).tally for seed in range(12)), Counter())
+    deaths = sum(count for what, count in happened.items() if what.startswith("killed"))
+    assert deaths >= 5
+    assert happened["started"] == 12 + deaths
+
+
 def test_a_seed_replays_exactly():
     first, other, again = (play(seed).lines() for seed in (1, 2, 1))
     assert first == again != other

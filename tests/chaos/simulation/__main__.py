@@ -6,21 +6,22 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from .history import Broken
 from .story import play
 
 
-def _outcome(seed):
+def _outcome(seed, threads):
     try:
-        return play(seed).tally, None
+        return play(seed, threads=threads).tally, None
     except Broken as broken:
         return broken.history.tally, str(broken)
 
 
-def _replay(seed):
+def _replay(seed, threads):
     try:
-        history = play(seed)
+        history = play(seed, threads=threads)
     except Broken as broken:
         history = broken.history
     print(*history.lines(), history.broken or "Every promise held.", sep="\n")
@@ -33,15 +34,16 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=10_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--threads", action="store_true", help="use the real threads, which do not replay")
     options = parser.parse_args()
     if min(options.seeds, options.processes) < 1:
         parser.error("--seeds and --processes must be at least 1")
     if options.seed is not None:
-        return _replay(options.seed)
+        return _replay(options.seed, options.threads)
     began, total, failures = time.monotonic(), Counter(), 0
     with ProcessPoolExecutor(options.processes) as pool:
         seeds = range(options.first, options.first + options.seeds)
-        for tally, broken in pool.map(_outcome, seeds, chunksize=10):
+        for tally, broken in pool.map(partial(_outcome, threads=options.threads), seeds, chunksize=10):
             total += tally
             if broken:
                 failures += 1

@@ -1,16 +1,19 @@
 """The machine under the gateway: a clock that jumps, a disk that fills, and a process that dies."""
 
 import errno
+import operator
 import os
 import shutil
+from contextlib import nullcontext, suppress
 from functools import partial
 from math import inf
 
 import trio
+import trio.testing
 from hermes_troupe.actors.store.database import Store, _Job
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.runtime.operations.site import Site
-from hermes_troupe.runtime.tree import Tree
+from hermes_troupe.runtime.root import Root
 from support.world import MONDAY_NOON
 
 DAY = 86400
@@ -20,12 +23,14 @@ MOMENTS = ("before", "during", "after")
 
 
 class Machine:
+    """Everything is on one thread, so that a seed replays exactly."""
+
     def __init__(self, home, config, history, dice):
         self.folders = Folders(home)
         self.config = config
         self.history = history
         self.dice = dice
-        self.tree = None
+        self.clock = trio.testing.MockClock(autojump_threshold=0)
         self.alive = False
         self.disk_full = False
         self.commits = 0
@@ -34,13 +39,31 @@ class Machine:
         self.skew = 0.0
         # Goes up whenever the gateway's date changes, in either direction.
         self.day = 0
+        # Hold this to look at `tx`.
+        self.between_commits = nullcontext()
         self._date = MONDAY_NOON // DAY
         self._slept = 0.0
         self._remains = home.with_name("remains")
         self._life = trio.CancelScope()
 
+    def play(self, story, agent, services, on_start):
+        """Run the gateway for as long as `story` lasts, or until a promise breaks."""
+
+        async def main():
+            async with trio.open_nursery() as self._nursery:
+                self.history.on_broken = self._nursery.cancel_scope.cancel
+                self._nursery.start_soon(self._keep_running, agent, services)
+                await story()
+                self._nursery.cancel_scope.cancel()
+
+        self._on_start = on_start
+        trio.run(main, clock=self.clock)
+
+    def on_trio(self, function):
+        function()
+
     def true_time(self):
-        return MONDAY_NOON + self._slept + trio.current_time()
+        return MONDAY_NOON + self._slept + self.clock.current_time()
 
     def now(self):
         now = self.true_time() + self.skew
@@ -54,8 +77,9 @@ class Machine:
         self.history.note("suspended", seconds)
         self._slept += seconds
         for path in self.folders.media.glob("*"):
-            aged = path.stat().st_mtime - seconds
-            os.utime(path, (aged, aged))
+            with suppress(FileNotFoundError):
+                aged = path.stat().st_mtime - seconds
+                os.utime(path, (aged, aged))
 
     def set_clock(self, skew):
         self.history.note("clock set", skew)
@@ -68,44 +92,59 @@ class Machine:
             self.disk_full = False
             self.history.set_calm(self.alive)
 
-        self.history.note("disk full")
+        def begin():
+            self.history.note("disk full")
+            self.history.set_calm(False)
+            self._nursery.start_soon(free)
+
         self.disk_full = True
-        self.history.set_calm(False)
-        self._nursery.start_soon(free)
+        self.on_trio(begin)
 
     def kill(self, moment="at rest"):
         """The files are set aside as they are now, so that nothing the dying tasks tidy up counts."""
         if self.alive:
-            self.history.note(f"killed {moment}")
-            self.history.set_calm(False)
-            self.alive = False
+            self.note_death(moment)
             _copy(self.folders.home, self._remains)
             self._life.cancel()
 
-    async def run(self, agent, services, on_start, nursery):
-        self._nursery = nursery
+    def note_death(self, moment):
+        self.history.note(f"killed {moment}")
+        self.history.set_calm(False)
+        self.alive = False
+
+    def _note_start(self, store):
+        self.store, self.alive = store, True
+        self.history.note("started")
+        self.history.set_calm(not self.disk_full)
+        self._on_start()
+        return store
+
+    async def _keep_running(self, agent, services):
         while True:
-            with _MortalStore(self) as store, trio.CancelScope() as self._life:
-                self.tree, self.alive = Tree(store, agent), True
-                self.history.note("started")
-                self.history.set_calm(not self.disk_full)
-                on_start()
-                async with self.tree.running():
-                    for name, service in services.items():
-                        await self.tree.add(name, self.config.platforms[name], service.build)
-                    await trio.sleep(inf)
+            self._root = Root(self.config, agent, lambda config: self._note_start(_DicedStore(self)))
+            async with trio.open_nursery() as life:
+                self._life = life.cancel_scope
+                await life.start(self._root.run)
+                # Hermes adds the platforms when it gets round to them.
+                for name, service in services.items():
+                    await trio.sleep(self.dice.choice((0, 0.0001)))
+                    await self.tree.add(name, self.config.platforms[name], service.build)
+                await trio.sleep(inf)
             shutil.rmtree(self.folders.home)
             self._remains.rename(self.folders.home)
             await trio.sleep(self.dice.choice((0.1, 1, 20)))
 
     @property
+    def tree(self):
+        return self._root.tree
+
+    @property
     def site(self):
-        return Site(self.tree.services.store, self.config, self.tree)
+        return Site(self.store, self.config, self.tree)
 
     @property
     def tx(self):
-        """For looking in between two commits."""
-        return self.tree.services.store._tx
+        return self.store._tx
 
 
 def _copy(source, target):
@@ -114,35 +153,20 @@ def _copy(source, target):
     for entry in os.scandir(source):
         if entry.is_dir():
             _copy(entry.path, f"{target}/{entry.name}")
-        elif not entry.name.endswith("-shm"):
+        elif entry.is_file() and not entry.name.endswith("-shm"):
             shutil.copyfile(entry.path, f"{target}/{entry.name}")
             os.utime(f"{target}/{entry.name}", (entry.stat().st_mtime,) * 2)
 
 
-class _MortalStore(Store):
-    """The production store, with the dice in place of its thread: jobs wait, and commit in batches."""
+class MortalStore(Store):
+    """The production store, whose commits meet the machine's doom."""
 
-    def __init__(self, machine):
-        super().__init__(machine.folders, now=machine.now, inline=True)
+    def __init__(self, machine, inline):
         self._machine = machine
-        self._waiting = []
+        super().__init__(machine.folders, now=machine.now, inline=inline)
 
-    async def _submit(self, job):
-        await trio.lowlevel.checkpoint_if_cancelled()
-        self._waiting.append(job)
-        if len(self._waiting) == 1:
-            if (luck := self._machine.dice.random()) < 0.02:
-                with trio.CancelScope(shield=True):
-                    await trio.sleep(luck * 5)
-            elif luck < 0.3:
-                await trio.lowlevel.cancel_shielded_checkpoint()
-            jobs, self._waiting = self._waiting, []
-            self._finish(jobs, self._execute(jobs))
-            await trio.lowlevel.cancel_shielded_checkpoint()
-        else:
-            with trio.CancelScope(shield=True):
-                await job.done.wait()
-        return job.result.unwrap()
+    def _strike(self, moment):
+        self._machine.kill(moment)
 
     def _commit(self, jobs):
         machine, changes = self._machine, self._tx.db.total_changes
@@ -156,13 +180,40 @@ class _MortalStore(Store):
                 machine.fill_disk()
             if machine.disk_full:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            die = partial(machine.kill, f"{moment} a commit")
+            die = partial(self._strike, f"{moment} a commit")
             if moment == "before":
                 die()
-            else:
+            elif moment in MOMENTS:
                 tx.after_commit.insert(0 if moment == "during" else len(tx.after_commit), die)
 
         counts = machine.alive
         meddles = machine.disk_full or commit == machine.commits + 1
-        super()._commit([*jobs, _Job(last_in_transaction)] if meddles else jobs)
-        machine.commits += counts and not machine.disk_full and self._tx.db.total_changes != changes
+        try:
+            super()._commit([*jobs, _Job(last_in_transaction)] if meddles else jobs)
+        finally:
+            machine.commits += counts and not machine.disk_full and self._tx.db.total_changes != changes
+
+
+class _DicedStore(MortalStore):
+    """The dice take the place of its thread: jobs wait, and commit in batches."""
+
+    def __init__(self, machine):
+        super().__init__(machine, inline=True)
+        self._waiting = []
+
+    async def _submit(self, job):
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._waiting.append(job)
+        if len(self._waiting) == 1:
+            if (luck := self._machine.dice.random()) < 0.02:
+                with trio.CancelScope(shield=True):
+                    await trio.sleep(luck * 5)
+            elif luck < 0.3:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            jobs, self._waiting = self._waiting, []
+            self._write(jobs, operator.call)
+            await trio.lowlevel.cancel_shielded_checkpoint()
+        else:
+            with trio.CancelScope(shield=True):
+                await job.done.wait()
+        return job.result.unwrap()

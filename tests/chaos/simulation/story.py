@@ -6,11 +6,11 @@ import secrets
 import tempfile
 import traceback
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import trio
-import trio.testing
 from hermes_troupe.runtime.config import interpret
 from hermes_troupe.runtime.operations import queues
 
@@ -21,6 +21,7 @@ from .machine import DAY, MOMENTS, Machine
 from .people import ACTIVE, CONFIG, OBSERVED, OTHER, People
 from .promises import Promises
 from .service import ReconcilingService, Service
+from .threaded import ThreadedMachine, WriterKilled
 
 STEPS = 20
 _PAUSES = (0.001, 0.001, 0.001, 0.05, 0.05, 1, 1, 4, 15)
@@ -31,17 +32,18 @@ _REST_SECONDS = 1500
 _RAM_DISK = Path("/dev/shm")
 
 
-def play(seed, crash=None):
+def play(seed, crash=None, threads=False):
     """Returns the history, or raises `Broken` with it. `crash` is (commit, moment), for that death alone."""
     history = History()
     with (
         tempfile.TemporaryDirectory(dir=_RAM_DISK if _RAM_DISK.is_dir() else None) as folder,
         _determined_by(seed),
-        _watching_the_log(history),
     ):
-        story = _Story(Path(folder, "home"), history, random.Random(seed), crash)
+        home, kind = Path(folder, "home"), ThreadedMachine if threads else Machine
+        story = _Story(kind(home, interpret(home, CONFIG), history, random.Random(seed)), crash)
         try:
-            trio.run(story.run, clock=trio.testing.MockClock(autojump_threshold=0))
+            with _watching_the_log(story.machine):
+                story.machine.play(story.run, story.agent, story.services, story.audit.acknowledged_is_stored)
         except Exception:  # noqa: BLE001
             history.broken = f"Up: the tree fell\n{traceback.format_exc()}"
     history.tally["commits"] = story.machine.commits
@@ -67,13 +69,16 @@ def _determined_by(seed):
 
 
 @contextmanager
-def _watching_the_log(history):
+def _watching_the_log(machine):
+    def check(source, text):
+        require = machine.history.require
+        require(not words_in(text), "Forgetful", "chat text is in the log:", text)
+        if source.endswith(".faults"):
+            require(PlantedBug.__name__ in text or f"raise {WriterKilled.__name__}" in text, "Up", text)
+
     class Watcher(logging.Handler):
         def emit(self, record):
-            text = record.getMessage()
-            history.require(not words_in(text), "Forgetful", "chat text is in the log:", text)
-            if record.name.endswith(".faults"):
-                history.require(PlantedBug.__name__ in text, "Up", text)
+            machine.on_trio(partial(check, record.name, record.getMessage()))
 
     logger = logging.getLogger("hermes_troupe")
     with mock.patch.multiple(logger, handlers=[Watcher()], propagate=False):
@@ -81,10 +86,10 @@ def _watching_the_log(history):
 
 
 class _Story:
-    def __init__(self, home, history, dice, crash):
-        self.history = history
-        self.dice = dice
-        self.machine = machine = Machine(home, interpret(home, CONFIG), history, dice)
+    def __init__(self, machine, crash):
+        self.history = machine.history
+        self.dice = machine.dice
+        self.machine = machine
         machine.doom = self.crash = crash
         self.promises = Promises(machine)
         self.agent = Agent(machine, self.promises)
@@ -96,14 +101,9 @@ class _Story:
         self.audit = Audit(machine, self.promises, self.agent)
 
     async def run(self):
-        async with trio.open_nursery() as nursery:
-            self.history.on_broken = nursery.cancel_scope.cancel
-            on_start = self.audit.acknowledged_is_stored
-            nursery.start_soon(self.machine.run, self.agent, self.services, on_start, nursery)
-            await trio.sleep(0.001)
-            await self._storm()
-            await self._calm()
-            nursery.cancel_scope.cancel()
+        await trio.sleep(0.001)
+        await self._storm()
+        await self._calm()
 
     async def _storm(self):
         """Each seed leaves out some kinds of step, so that the rest meet each other more often."""
@@ -149,16 +149,18 @@ class _Story:
         for service in self.services.values():
             service.risk = 0
         await self._come_to_rest()
-        audit.acknowledged_is_stored()
-        audit.each_question_got_one_answer()
-        audit.withdrawn_words_are_gone()
-        audit.nothing_is_readable()
+        with machine.between_commits:
+            audit.acknowledged_is_stored()
+            audit.each_question_got_one_answer()
+            audit.withdrawn_words_are_gone()
+            audit.nothing_is_readable()
 
         since = machine.now()
         machine.suspend(DAY + 3600)
         await trio.sleep(65)
         await self._outlast_a_restart()
-        audit.tier0_has_expired(since)
+        with machine.between_commits:
+            audit.tier0_has_expired(since)
         await self._answer_while_the_other_platform_is_down()
 
     async def _come_to_rest(self):
@@ -166,7 +168,8 @@ class _Story:
             await trio.sleep(30)
             self.machine.doom = self.crash
             is_up = self.machine.alive and not self.machine.disk_full
-            undone = self.audit.what_is_left_undone() if is_up else "the gateway"
+            with self.machine.between_commits:
+                undone = self.audit.what_is_left_undone() if is_up else "the gateway"
             if not all(service.idle for service in self.services.values()):
                 undone = "the service"
             if not undone:
