@@ -84,7 +84,7 @@ class Root:
             started()
             return
         # Its platforms come first: in a tree without them, no chat would count as enabled.
-        for name, fallen in self.tree.branches.items():
+        for name, fallen in list(self.tree.branches.items()):
             await tree.add(name, fallen.config, fallen.build, connect=False)
             tree.branches[name].health.restarts = fallen.health.restarts + 1
         self.tree = tree

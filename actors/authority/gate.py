@@ -104,7 +104,7 @@ class Gate:
             await self._learn_approvers_names()
         only_attachments = bool(found) and set(found) <= set(self.attachments.values())
         reads_attachment = only_attachments and tools.named(tool).reads_attachments
-        verdict = await self._run(self._decide, call, reads_attachment)
+        verdict = await self._run(self._decide, call, await self._cost(tool, found), reads_attachment)
         return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
 
     async def resume(self, approval: Approval) -> Permit | Waiting | Deny:
@@ -114,7 +114,7 @@ class Gate:
         except paths.Outside:
             call, found = replace(approval.call, arguments={}), []
         call = replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
-        verdict = await self._run(self._redeem, approval, call)
+        verdict = await self._run(self._redeem, approval, call, await self._cost(call.tool, found))
         return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
 
     async def ask_after_all(self, permit: Permit) -> Waiting | Deny:
@@ -213,7 +213,9 @@ class Gate:
     def _loans(self, tx: Tx) -> dict[str, ledger.Grant]:
         return {loan.tool: loan for loan in ledger.grants(tx, self._room.conversation, self._asker.ids)}
 
-    def _decide(self, tx: Tx, call: Parked, reads_attachment: bool) -> Permit | Waiting | Deny:
+    def _decide(
+        self, tx: Tx, call: Parked, cost: Mapping[str, int], reads_attachment: bool
+    ) -> Permit | Waiting | Deny:
         if call.revision != self.rights.revision:
             return self._refuse(tx, call, "mandate_changed")  # Its paths were checked under other rights.
         loans = self._loans(tx)
@@ -223,9 +225,9 @@ class Gate:
             case AskFirst():
                 return self._park(tx, call)
             case Allow(lent):
-                return self._reserve(tx, call, loans[call.tool] if lent else None)
+                return self._reserve(tx, call, cost, loans[call.tool] if lent else None)
 
-    def _redeem(self, tx: Tx, approval: Approval, call: Parked) -> Permit | Deny:
+    def _redeem(self, tx: Tx, approval: Approval, call: Parked, cost: Mapping[str, int]) -> Permit | Deny:
         current = approvals.unsettled(tx, self._room.conversation).get(approval.id)
         if current is None or current.state != "approved" or current.expires_at <= tx.now:
             return self._refuse(tx, call, "approval_gone", approval)
@@ -238,12 +240,18 @@ class Gate:
             return self._refuse(tx, call, "mandate_changed", approval)
         if (bound.arguments, bound.file_digests) != (call.arguments, call.file_digests):
             return self._refuse(tx, call, "files_changed", approval)
-        return self._reserve(tx, call, loans[call.tool] if verdict == Allow(lent=True) else None, current)
+        return self._reserve(
+            tx, call, cost, loans[call.tool] if verdict == Allow(lent=True) else None, current
+        )
 
     def _reserve(
-        self, tx: Tx, call: Parked, loan: ledger.Grant | None, approval: Approval | None = None
+        self,
+        tx: Tx,
+        call: Parked,
+        cost: Mapping[str, int],
+        loan: ledger.Grant | None,
+        approval: Approval | None = None,
     ) -> Permit | Deny:
-        cost = self._cost(call)
         if not self.has_room(tx, cost):
             return self._refuse(tx, call, "over_budget", approval)
         self._charge(tx, cost, loan)
@@ -261,10 +269,10 @@ class Gate:
             approval.id if approval else None,
         )
 
-    def _cost(self, call: Parked) -> dict[str, int]:
+    async def _cost(self, tool: str, found: list[Path]) -> dict[str, int]:
         """A file given to a service's own tool is a file sent."""
-        is_services = any(call.tool in venue.tools for venue in self._room.services.venues.values())
-        sizes = paths.sizes(self._confined(call)[1]) if is_services else []
+        is_services = any(tool in venue.tools for venue in self._room.services.venues.values())
+        sizes = await self._room.store.offload(lambda: paths.sizes(found)) if is_services and found else []
         return {"tool_calls": 1} | ({"files": len(sizes), "file_bytes": sum(sizes)} if sizes else {})
 
     def _charge(self, tx: Tx, cost: Mapping[str, int], loan: ledger.Grant | None) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -158,14 +159,15 @@ def _require_local_references(schema: Any) -> None:
 
 
 def sizes(paths: Iterable[Path]) -> list[int]:
-    return [path.stat().st_size for path in paths if path.is_file()]
+    # `Path.is_file` would raise for a name that is too long.
+    return [path.stat().st_size for path in paths if os.path.isfile(path)]
 
 
 def digests(paths: Iterable[Path]) -> dict[str, str]:
     """What each regular file holds now."""
     found = {}
     for path in paths:
-        if path.is_file():
+        if os.path.isfile(path):
             with path.open("rb") as file:
                 found[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
     return found

@@ -37,6 +37,8 @@ def clone(source: Profile, name: str, with_memory: bool, platforms: Collection[s
             home.rename(folder / name)
     except OSError as error:
         raise Unusable(f"the profile {name} cannot be written: {error.strerror}") from None
+    except RecursionError:
+        raise Unusable(f"{source.home / 'skills'} holds folders too deep to copy; remove those") from None
 
 
 def _copy_settings(source: Path, home: Path, platforms: Collection[str]) -> None:

@@ -198,3 +198,13 @@ def test_a_clone_has_the_model_and_none_of_the_bots(home):
     assert (env["OPENAI_API_KEY"], (copy / ".env").read_text().count("\n")) == ("a b#c", 1)
     assert (copy / ".env").stat().st_mode & 0o777 == 0o600
     assert [path.name for path in copy.parent.iterdir()] == ["copy"]
+
+
+def test_skills_too_deep_to_copy_are_named_and_leave_no_half_profile(home):
+    folder = home / "skills"
+    for _ in range(600):
+        folder.mkdir(exist_ok=True)
+        folder /= "d"
+    with pytest.raises(profiles.Unusable, match="skills holds folders too deep"):
+        cloning.clone(profiles.find(home, None), "copy", with_memory=True, platforms=[])
+    assert not list((home / "profiles").glob("*troupe-*")) + list((home / "profiles").glob("copy"))

@@ -223,3 +223,16 @@ async def test_a_new_age_limit_reaches_the_memories_that_exist(world, before, af
     await world.settle(2 * HOUR)
     await world.start(tier1_ttl_seconds=after)
     assert await world.read(memories.count) == kept
+
+
+@pytest.mark.parametrize("mandate", [{"tools": ["send"]}, {"ask_first": ["send"]}])
+async def test_a_name_too_long_for_a_file_is_left_for_the_tool_to_refuse(world, mandate):
+    async def sends(asked):
+        return str(await asked.call("send", path="x" * 300))
+
+    await world.start(mandate=mandate)
+    world.tree.services.venues["slack"].tools = frozenset(mandate.get("tools", ()))
+    world.agent.script = sends
+    reply = await world.reply_to(BEN, "send it")
+    assert ("'success': True" if "tools" in mandate else "waiting_for_approval") in reply
+    assert world.store.trouble is None
