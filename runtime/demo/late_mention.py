@@ -64,7 +64,8 @@ def play(show: Show) -> None:
         show.check(NOTE in request.text, "The model got the note that came with the screenshots.")
     if screenshots:
         is_whole = sorted(request.images) == sorted(file.data for file in screenshots)
-        show.check(is_whole, "The model got all three screenshots, byte for byte.")
+        got = "was offered" if show.image_refusal else "got"
+        show.check(is_whole, f"The model {got} all three screenshots, byte for byte.")
     is_apology = any("troupe why" in post.text for post in show.sim.posted)
     show.check(show.model_has_answered and not is_apology, "The reply is the model's answer.")
     if "threads" in show.sim.features:

@@ -56,6 +56,11 @@ class Show:
         )
         self._start_gateway()
 
+    @property
+    def image_refusal(self) -> str:
+        """What a text-only model said to the last request's images."""
+        return self._relay.image_refusal if self._relay else ""
+
     def heading(self, title: str) -> None:
         self.console.print()
         self.console.rule(Text(title, "bold"), align="left", style="dim")
@@ -122,6 +127,8 @@ class Show:
         assert self._relay
         if isinstance(answer := self._relay(request), Fail):
             self._model_failure = answer.message
+        elif self.image_refusal:
+            self.note(f"The model refused images, so it was only told of them. It said: {self.image_refusal}")
         self.model_has_answered = isinstance(answer, Answer) and bool(answer.text) and not answer.calls
         return answer
 

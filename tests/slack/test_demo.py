@@ -44,6 +44,7 @@ def test_the_demo_can_ask_another_model(demo, answer, status, shown):
     assert result.returncode == status
     assert shown in result.stdout + result.stderr
     assert (model.requests[0].body["model"], len(model.requests[0].images)) == ("mine", 3)
+    assert "max_tokens" not in model.requests[0].body
 
 
 @pytest.mark.slow
