@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-slow test-hermes-next test-tam test-matrix test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
+.PHONY: demo test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -11,16 +11,19 @@ test: .venv/ready
 	$(PYTEST) -n 2 --dist loadfile
 
 test-slow: .venv/ready
-	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam and not matrix'
+	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam and not matrix and not model'
 
 test-hermes-next: .venv/ready .venv-next/ready
-	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not browser'
+	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not model and not browser'
 
 test-tam: .venv/ready .venv-tam/ready
 	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
 
 test-matrix: .venv/ready .venv-synapse/ready
 	$(PYTEST) -n 2 --dist loadfile -m matrix
+
+test-model: .venv/ready .venv-synapse/ready .tools/llama/ready .tools/smollm2.gguf
+	$(PYTEST) -rP --show-capture=stdout -m model tests/model
 
 test-browser: .venv/ready
 	$(PYTEST) -m browser
@@ -84,11 +87,29 @@ types: .venv/ready
 	.venv-synapse/bin/pip install -q --no-deps -r requirements/synapse.txt
 	touch $@
 
+# From conda-forge where micromamba exists, else the llama-server on PATH.
+.tools/llama/ready:
+	@if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p $(CURDIR)/.tools/llama -c conda-forge 'llama.cpp=9222=cpu*'; \
+	elif command -v llama-server >/dev/null; then \
+		mkdir -p .tools/llama/bin && ln -sf "$$(command -v llama-server)" .tools/llama/bin/; \
+	else echo "This needs llama.cpp. Put its llama-server on PATH, or micromamba, which installs it." >&2; exit 1; fi
+	touch $@
+
+.venv-model/ready: requirements/model.txt
+	$(PYTHON) -m venv .venv-model
+	.venv-model/bin/pip install -q --no-deps -r requirements/model.txt
+	touch $@
+
+# Downloads 270 MB from Hugging Face.
+.tools/smollm2.gguf: .venv-model/ready tests/model/convert.py
+	.venv-model/bin/python tests/model/convert.py $@
+
 # Needs uv on PATH.
 pins:
 	for name in dev hermes-next; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 			--extra matrix pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
-	for name in synapse; do \
+	for name in synapse model; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 			requirements/$$name.in -o requirements/$$name.txt; done
