@@ -12,6 +12,7 @@ from . import documents, files, prompt
 from .authority.gate import Gate
 from .downloads import Downloads
 from .evidence.model import Pick
+from .slots import Slot
 from .store import media
 from .venue import Room
 from .wording import shorten
@@ -19,7 +20,10 @@ from .wording import shorten
 log = logging.getLogger(__name__)
 MAX_OWN_FILES = 10
 MAX_DOCUMENT_CHARS = 20_000
-_DOWNLOAD_WAIT_SECONDS = 180
+# For all the files of a prompt together.
+_PROMPT_WAIT_SECONDS = 180
+# A tool call holds one of the agent's threads, so it gives up soon, and the model may ask again.
+_TOOL_WAIT_SECONDS = 5
 _TOO_LARGE = "it was too large to include"
 
 
@@ -43,18 +47,24 @@ def label(record: media.Record) -> str:
 
 
 class Attachments:
-    def __init__(self, room: Room, gate: Gate, downloads: Downloads) -> None:
+    def __init__(self, room: Room, gate: Gate, downloads: Downloads, slot: Slot) -> None:
         self._room = room
         self._gate = gate
         self._downloads = downloads
+        self._slot = slot
+        self._patient_until = trio.current_time() + _PROMPT_WAIT_SECONDS
 
     async def attach(
-        self, records: Sequence[media.Record], question: str, picks: Sequence[Pick], also: Collection[str]
+        self,
+        records: Sequence[media.Record],
+        asked_in: Collection[str],
+        picks: Sequence[Pick],
+        also: Collection[str],
     ) -> Attached:
         """The question's own files are limited in number only; those picked as evidence, in bytes too."""
         settings, attached = self._room.settings, Attached()
         by_handle = {record.handle: record for record in records}
-        own = [record for record in records if record.message == question or record.handle in also]
+        own = [record for record in records if record.message in asked_in or record.handle in also]
         picked = [by_handle[pick.id] for pick in picks if by_handle[pick.id] not in own]
         for record in (*own[MAX_OWN_FILES:], *picked[settings.max_reply_media_items :]):
             attached.leave_out(record, "there were too many files")
@@ -70,7 +80,9 @@ class Attachments:
         try:
             if (record.size or record.sealed.attachment.size or 0) > most_bytes:
                 raise Unavailable(_TOO_LARGE)
-            file = await self.open(record)
+            if record.state != "stored":
+                self._slot.give_back()
+            file = await self.open(record, self._patient_until - trio.current_time())
             if file.size > most_bytes:
                 raise Unavailable(_TOO_LARGE)
         except Unavailable as failure:
@@ -83,12 +95,13 @@ class Attachments:
             attached.documents.append(prompt.item(f"{label(record)}:\n{await self.excerpt(file)}"))
         return file.size
 
-    async def open(self, record: media.Record) -> File:
+    async def open(self, record: media.Record, seconds: float = _TOOL_WAIT_SECONDS) -> File:
         """A plaintext copy that lasts for this turn. Raises `Unavailable`."""
         room = self._room
         if record.state != "stored":
-            with trio.move_on_after(_DOWNLOAD_WAIT_SECONDS):
-                await self._downloads.start(room, record).wait()
+            ended = self._downloads.start(room, record)
+            with trio.move_on_after(max(seconds, 0)):
+                await ended.wait()
             state, reason = await room.store.insist(media.outcome_of, record.sealed.file)
             if state != "stored":
                 raise Unavailable(reason or "it is still downloading")

@@ -17,6 +17,7 @@ from .evidence.selector import select
 from .memory import recall, tier1
 from .memory.shared import Caller
 from .settings import ALWAYS_ON, Mandate
+from .slots import Slot
 from .store import derivations, lanes, media, memories, messages, turns
 from .store.memories import Memory
 from .store.transaction import Tx
@@ -49,12 +50,15 @@ class _Snapshot:
 
 
 class Briefer:
-    def __init__(self, room: Room, turn: turns.Record, gate: Gate, attachments: Attachments) -> None:
+    def __init__(
+        self, room: Room, turn: turns.Record, gate: Gate, attachments: Attachments, slot: Slot
+    ) -> None:
         self._room = room
         self._turn = turn
         self._ask = turn.question.message
         self._gate = gate
         self._attachments = attachments
+        self._slot = slot
         self._unreadable: set[str] = set()
 
     async def gather(self, also_attach: Sequence[str] = ()) -> Prompt:
@@ -74,11 +78,12 @@ class Briefer:
             for message in [ask, *reversed(seen.history)]
             for person in (message.author, *message.mentions)
         ]
-        await room.venue.directory.learn(speakers)
+        await room.venue.directory.learn(speakers, before_waiting=self._slot.give_back)
 
         selection, recalled = await room.store.offload(lambda: self._choose(seen, ask))
         by_id = {message.id: message for message in seen.history}
-        attached = await self._attachments.attach(seen.media, ask.id, selection.media, also_attach)
+        question = self._turn.question
+        attached = await self._attachments.attach(seen.media, question.sources, selection.media, also_attach)
         picks = [
             pick for pick in selection.messages if pick.id not in seen.already_said or pick.id == ask.quotes
         ]
@@ -113,7 +118,6 @@ class Briefer:
         ]
         if not await room.store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
             raise Over
-        question = self._turn.question
         occasion = (
             _OCCASIONS["approval"]
             if question.approval
@@ -123,7 +127,7 @@ class Briefer:
         )
         return Prompt(
             seen.session,
-            prompt.question(ask, room.name_of, occasion),
+            prompt.question(ask, room.name_of, occasion) + _asked_back(question),
             prompt.context(sections, room.workspace if seen.has_file_tools else None),
             tuple(attached.files),
         )
@@ -135,6 +139,7 @@ class Briefer:
             return False
         if not await room.store.insist(self._lacks, message_id):
             return False
+        self._slot.give_back()
         with trio.move_on_after(NETWORK_DEADLINE):
             try:
                 await room.store.insist(self._keep, await connector.fetch(room.conversation.chat, message_id))
@@ -281,11 +286,21 @@ class Briefer:
         ):
             raise Outdated
         turns.note_given(tx, self._turn.id, session, given)
-        sources = [self._ask.id, *(message.id for message in shown)]
+        sources = [*question.sources, *(message.id for message in shown)]
         derivations.note_shown(
             tx, conversation, self._turn.id, session, sources, [memory.id for memory in recalled]
         )
         return True
+
+
+def _asked_back(question: turns.Question) -> str:
+    answered = question.clarification.answered if question.clarification else []
+    items = [prompt.item(f"You asked: {query.text}\nThey answered: {said.text}") for query, said in answered]
+    return (
+        "\n".join(["\n\n[You asked back, and now have the answer. Go on from there.]", *items])
+        if items
+        else ""
+    )
 
 
 def _with_recent_discussion(selection: Selection, history: Sequence[Message]) -> Selection:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import trio
 
 from ..platforms.port import Ended, NotStored
-from . import standing
+from . import clarifying, standing
 from .authority import approvals
 from .commands.erasing import report_clear
 from .dispatch import Dispatcher
@@ -71,7 +71,8 @@ class _Actor:
                     await self._handle(room, seq)
                 case _Work() as work:
                     self._align(work)
-                    if not await self._doorbell.wait(IDLE_SECONDS) and not self._nursery.child_tasks:
+                    asking = any(turn.state == "asking" for turn in work.turns)
+                    if not (await self._doorbell.wait(IDLE_SECONDS) or self._nursery.child_tasks or asking):
                         return
 
     def _room(self, tx: Tx) -> Room:
@@ -120,6 +121,8 @@ class _Actor:
         wanted = media.every(tx, room.conversation, "wanted")
         overfull = room.active and tier1.is_overfull(tx, room)
         unfinished = turns.unfinished(tx, room.conversation)
+        if clarifying.expire(tx, room, unfinished):
+            unfinished = turns.unfinished(tx, room.conversation)
         _cancel_lapsed_approvals(tx, room, unfinished)
         return _Work(room, unfinished, wanted, overfull)
 
@@ -137,13 +140,11 @@ class _Actor:
                 halted.append(turn.over)
         most = 1 if room.conversation.direct else room.venue.connector.capabilities.lanes
         for record in work.turns:
-            if len(self._lanes) < most and record.lane not in self._lanes and not record.started:
+            if len(self._lanes) < most and record.lane not in self._lanes and record.state == "queued":
                 self._lanes[record.lane] = Turn(room, record, self._nursery, self._downloads)
                 self._nursery.start_soon(self._run_turn, self._lanes[record.lane])
         for wanted in work.downloads:
             self._downloads.start(room, wanted)
-        if not any(turn.open_question for turn in self._lanes.values()):
-            room.venue.listening.discard(self._id)
         if work.overfull and self._store.now() >= self._consolidate_after:
             self._consolidate_after = float("inf")
             self._spawn("merging memories", lambda: self._consolidate(room))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ..platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message, Person
-from . import courier
+from . import clarifying, courier
 from .addressing import BOT_EXCHANGE_SECONDS, MAX_BOT_TURNS, MAX_MESSAGE_CHARS, MAX_WAITING_QUESTIONS
 from .authority import approvals
 from .commands import tag
@@ -15,11 +15,11 @@ from .commands.parsing import slash_command, tag_words
 from .memory import forgetting, forking
 from .store import derivations, inbox, lanes, ledger, media, messages, turns
 from .store.transaction import Tx
-from .store.turns import Question
+from .store.turns import CHAT_LANE, Question
 from .turn import Turn
 from .venue import Room
 
-CHAT_LANE = ""
+_NAME_SECONDS = 2
 _HAN = re.compile("[\u4e00-\u9fff]")
 _KANA = re.compile("[\u3040-\u30ff]")
 
@@ -33,41 +33,34 @@ class Dispatcher:
         """Handle one inbox item and mark it done. Returns a clear that is still to be reported."""
         item = await room.store.run(inbox.read, room.conversation, seq)
         event = item.event
-        if isinstance(event, Message | Command | Decision):
-            await self._learn_names(room, event)
-        if isinstance(event, Message | Command | Choice) and await self._joins_a_turn(room, item, event):
+        if isinstance(event, Decision) or (
+            isinstance(event, Message | Command) and tag_words(event.text) is not None
+        ):
+            # Counted from its arrival, so that a row of commands cannot add up their waits before a stop.
+            until = await room.store.run(inbox.received_at, seq) + _NAME_SECONDS
+            await room.venue.directory.learn([event.author], min(until - room.store.now(), _NAME_SECONDS))
+        if isinstance(event, Message | Command) and await self._steers_a_turn(room, item, event):
             return None
-        # A copy, since the store's thread must not read a dict that this one changes.
-        return await room.store.run(self._apply, room, item, list(self._running.values()))
+        return await room.store.run(self._apply, room, item, [turn.record for turn in self._running.values()])
 
-    async def _learn_names(self, room: Room, event: Message | Command | Decision) -> None:
-        if isinstance(event, Decision) or tag_words(event.text) is not None:
-            await room.venue.directory.learn([event.author])
-
-    async def _joins_a_turn(self, room: Room, item: inbox.Item, event: Message | Command | Choice) -> bool:
-        """Hand an answer or a steer to the turn that it is for."""
-        agent = room.services.agent
-        for turn in list(self._running.values()):
-            if (answer := _answer_for(turn, item, event)) is not None and turn.open_question:
-                question, turn.open_question = turn.open_question, None
-                await room.store.insist(self._note_joined, room, item, turn, "clarified")
-                agent.clarify(question.id, answer)
-                return True
-        if isinstance(event, Choice) or item.rule == "not_addressed":
-            return False
+    async def _steers_a_turn(self, room: Room, item: inbox.Item, event: Message | Command) -> bool:
         name, words = slash_command(event.text)
-        for turn in _turns_meant(room, event, self._running.values()) if name == "steer" and words else ():
-            if agent.steer(turn, f"{room.name_of(event.author)} adds: {words}"):
-                await room.store.insist(self._note_joined, room, item, turn, "command")
+        if item.rule == "not_addressed" or name != "steer" or not words:
+            return False
+        for record in _turns_meant(room, event, [turn.record for turn in self._running.values()]):
+            if room.services.agent.steer(
+                self._running[record.lane], f"{room.name_of(event.author)} adds: {words}"
+            ):
+                await room.store.insist(self._note_steered, room, item, record.id)
                 return True
         return False
 
-    def _note_joined(self, tx: Tx, room: Room, item: inbox.Item, turn: Turn, rule: str) -> None:
-        inbox.finish(tx, item.seq, rule)
-        if isinstance(item.event, Message) and (session := turns.session_of(tx, turn.record.id)):
-            derivations.note_shown(tx, room.conversation, turn.record.id, session, [item.event.id])
+    def _note_steered(self, tx: Tx, room: Room, item: inbox.Item, turn: str) -> None:
+        inbox.finish(tx, item.seq, "command")
+        if isinstance(item.event, Message) and (session := turns.session_of(tx, turn)):
+            derivations.note_shown(tx, room.conversation, turn, session, [item.event.id])
 
-    def _apply(self, tx: Tx, room: Room, item: inbox.Item, running: list[Turn]) -> Erased | None:
+    def _apply(self, tx: Tx, room: Room, item: inbox.Item, running: list[turns.Record]) -> Erased | None:
         inbox.finish(tx, item.seq)
         match event := item.event:
             case Edited():
@@ -84,12 +77,15 @@ class Dispatcher:
                 )
                 if reply and not event.verified:
                     room.notify(tx, room.target_of(event), reply)
-            case Message() | Command() if item.rule != "not_addressed":
+            case Choice() | Message() if isinstance(event, Choice) or item.rule == "not_addressed":
+                if clarifying.take_answer(tx, room, event, None):
+                    inbox.finish(tx, item.seq, "clarified")
+            case Message() | Command():
                 return self._on_addressed(tx, room, item, event, running)
         return None
 
     def _on_addressed(
-        self, tx: Tx, room: Room, item: inbox.Item, event: Message | Command, running: list[Turn]
+        self, tx: Tx, room: Room, item: inbox.Item, event: Message | Command, running: list[turns.Record]
     ) -> Erased | None:
         name, words = slash_command(event.text)
         arguments = tag_words(event.text)
@@ -110,6 +106,8 @@ class Dispatcher:
         ):
             inbox.finish(tx, item.seq, "command")
             room.notify(tx, room.target_of(event), _control(tx, room, event, name, running))
+        elif isinstance(event, Message) and clarifying.take_answer(tx, room, event, _lane_of(event)):
+            inbox.finish(tx, item.seq, "clarified")
         else:
             message, stored = _as_message(tx, event), messages.get(tx, room.conversation, event.id)
             self._queue(tx, room, item, replace(message, text=stored.text) if stored else message)
@@ -161,41 +159,24 @@ def _bot_may_go_on(tx: Tx, room: Room) -> bool:
     return so_far < MAX_BOT_TURNS
 
 
-def _answer_for(turn: Turn, item: inbox.Item, event: Message | Command | Choice) -> str | None:
-    """Only the asker answers. Inside the question's thread they need not mention us."""
-    question = turn.open_question
-    if question is None or event.author.id != turn.asker.id or isinstance(event, Command):
-        return None
-    if isinstance(event, Choice):
-        return event.answer if event.question == question.id else None
-    in_its_thread = event.thread is not None and event.thread == turn.record.question.target.thread
-    in_its_lane = item.rule != "not_addressed" and (
-        _lane_of(event) == turn.record.lane or event.hidden != "nothing"
-    )
-    words = event.text.strip()
-    is_aside = item.rule == "not_addressed" and event.mentions
-    if not (in_its_thread or in_its_lane) or is_aside or not words or slash_command(words)[0]:
-        return None
-    numbered = {str(number): option for number, option in enumerate(question.options, start=1)}
-    return numbered.get(words.rstrip("."), words)
-
-
-def _turns_meant(room: Room, event: Message | Command, running: Iterable[Turn]) -> list[Turn]:
+def _turns_meant(room: Room, event: Message | Command, running: Iterable[turns.Record]) -> list[turns.Record]:
     """Those that this person may stop or steer: in this thread, or outside threads any, this lane's first."""
     lane = _lane_of(event)
     theirs = [
-        turn for turn in running if turn.asker.id == event.author.id or room.settings.is_admin(event.author)
+        turn
+        for turn in running
+        if turn.question.message.author.id == event.author.id or room.settings.is_admin(event.author)
     ]
-    here = [turn for turn in theirs if lane in (turn.record.lane, turn.record.question.target.thread)]
+    here = [turn for turn in theirs if lane in (turn.lane, turn.question.target.thread)]
     return here or (theirs if lane in (CHAT_LANE, turns.aside_lane(event.author.id)) else [])
 
 
-def _stop(tx: Tx, room: Room, turn: Turn, person: Person) -> bool:
-    approvals.cancel(tx, room, lambda approval: approval.turn == turn.record.id, person)
-    return turns.end(tx, turn.record.id, "stopped", f"stopped by {person.id}")
+def _stop(tx: Tx, room: Room, turn: turns.Record, person: Person) -> bool:
+    approvals.cancel(tx, room, lambda approval: approval.turn == turn.id, person)
+    return turns.end(tx, turn.id, "stopped", f"stopped by {person.id}")
 
 
-def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: list[Turn]) -> str:
+def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: list[turns.Record]) -> str:
     if name == "steer":
         return room.phrase("steer_usage")
     if name not in ("stop", "new", "reset"):
@@ -210,15 +191,19 @@ def _control(tx: Tx, room: Room, event: Message | Command, name: str, running: l
             outcome="denied:not_allowed",
         )
         return room.phrase("command_not_here", name=name)
+    running = [
+        *running,
+        *(turn for turn in turns.unfinished(tx, room.conversation) if turn.state == "asking"),
+    ]
     meant = _turns_meant(room, event, running)
     if name == "stop":
         stopped = [_stop(tx, room, turn, event.author) for turn in meant]
         return room.phrase("stopped" if any(stopped) else "not_yours" if running else "nothing_running")
     lane = _lane_of(event)
+    if any(turn.lane == lane and turn not in meant and turn.state != "asking" for turn in running):
+        return room.phrase("not_yours")
     for turn in running:
-        if turn.record.lane == lane:
-            if turn not in meant:
-                return room.phrase("not_yours")
+        if turn.lane == lane and turn in meant:
             _stop(tx, room, turn, event.author)
     if session := lanes.sessions(tx, room.conversation).get(lane):
         lanes.retire(tx, room.conversation.id, [session])

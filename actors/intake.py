@@ -29,7 +29,7 @@ from .addressing import MAX_MESSAGE_CHARS, RULES, TRIGGERS
 from .commands.parsing import is_tag_command, tag_words
 from .faults import report
 from .registry import Doorbell
-from .store import conversations, inbox, media, messages, outbox, state
+from .store import conversations, inbox, media, messages, outbox, state, turns
 from .store.transaction import Conversation, Tx
 from .venue import Room, Venue
 
@@ -71,21 +71,29 @@ class Intake:
         return self._open
 
     async def run(self) -> None:
-        services = self._venue.services
         while True:
             await self._doorbell.wait()
             batch, self._open = self._open, Batch()
-            try:
-                for event in await self._commit(batch):
-                    services.agent.pass_on(self._venue.name, event)
-            except NotStored as failure:
-                # What is waiting fails too: its cursor would otherwise skip the events that were lost.
-                waiting, self._open = self._open, Batch()
-                batch.failure = waiting.failure = str(failure)
-                waiting.settled.set()
             if batch.events:
-                self.last_event_at = services.store.now()
+                self.last_event_at = self._venue.services.store.now()
+            try:
+                for_hermes = await self._commit(batch)
+            except NotStored as failure:
+                self._fail(batch, str(failure))
+                continue
+            except BaseException as error:
+                self._fail(batch, f"storing was cut short ({type(error).__name__}); see the log")
+                raise
             batch.settled.set()
+            for event in for_hermes:
+                self._venue.services.agent.pass_on(self._venue.name, event)
+
+    def _fail(self, batch: Batch, failure: str) -> None:
+        # What is waiting fails too: its cursor would otherwise skip the events that were lost.
+        waiting, self._open = self._open, Batch()
+        for each in (batch, waiting):
+            each.failure = failure
+            each.settled.set()
 
     async def _commit(self, batch: Batch) -> list[Event]:
         store = self._venue.services.store
@@ -199,7 +207,7 @@ class _Sorter:
             inbox.add(tx, conversation, message, rule)
         elif rule != "not_addressed":
             self._decline(conversation, message, rule)
-        elif conversation.id in self._venue.listening:
+        elif message.thread and turns.count(tx, conversation, "asking"):
             inbox.add(tx, conversation, message, rule)
 
     def _follows_us(self, conversation: Conversation, message: Message) -> bool:

@@ -1,6 +1,6 @@
 """People's and chats' display names, for services whose events carry only ids."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 import trio
@@ -37,8 +37,13 @@ class Directory:
                 self._chats = {chat: name[:_MAX_NAME_CHARS] for chat, name in listed.items() if name != chat}
         return self._chats
 
-    async def learn(self, people: Iterable[Person]) -> None:
-        """Look up the nameless, in the order given, for a few seconds at most."""
+    async def learn(
+        self,
+        people: Iterable[Person],
+        seconds: float = _LOOKUP_SECONDS,
+        before_waiting: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Look up the nameless, in the order given, for `seconds` at most."""
         if len(self._fresh_until) > _MAX_NAMES:
             self._fresh_until.clear()
             self._names.clear()
@@ -51,7 +56,8 @@ class Directory:
             elif person.kind != "self" and self._fresh_until.get(person.id, now) <= now:
                 nameless[person.id] = person
         if nameless and isinstance(self._connector, Names):
-            with trio.move_on_after(_LOOKUP_SECONDS):
+            before_waiting()
+            with trio.move_on_after(max(seconds, 0)):
                 async with trio.open_nursery() as nursery:
                     for person_id in nameless:
                         await self._lookups.acquire_on_behalf_of(slot := object())

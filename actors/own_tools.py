@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from ..platforms.port import OffersTools, Operation, Unavailable
-from . import prompt
+from . import clarifying, prompt
 from .attachments import Attachments
 from .authority.gate import Gate
 from .memory import recall, tier1
@@ -54,6 +54,8 @@ class OwnTools:
         self._gate = gate
         self._attachments = attachments
         self._session = session
+        # What the agent wants to ask back. If there is any, it is this turn's whole reply.
+        self.queries: list[turns.Query] = []
 
     async def answer(self, operation: Operation) -> str | None:
         """JSON, or None for a tool that is the agent's to run."""
@@ -80,6 +82,8 @@ class OwnTools:
             case "tam_recall" if room.shared_memory:
                 caller = Caller(room.conversation, self._session, self._turn.id, room.settings.shared_project)
                 return await room.shared_memory.search(caller, arguments)
+            case "clarify":
+                return self._ask_back(clarifying.queries_in(arguments))
             case "session_search":
                 return await self._search(str(arguments.get("query") or ""))
             case "open_attachment":
@@ -89,6 +93,14 @@ class OwnTools:
                 here = self._turn.question.target if venue is room.venue else None
                 return await venue.connector.call_tool(operation, here, room.workspace)
         return None
+
+    def _ask_back(self, queries: tuple[turns.Query, ...]) -> str:
+        if responses := clarifying.known_answers(self._turn.question, queries):
+            return _success(responses=responses)
+        if len(self.queries) + len(queries) > clarifying.MAX_QUERIES:
+            raise _Mistake(f"at most {clarifying.MAX_QUERIES} questions can be asked at once")
+        self.queries += queries
+        return _success(status="will_be_asked", note=clarifying.NOTE)
 
     def _change_notes(self, tx: Tx, changes: list[_Change]) -> str:
         room, ask = self._room, self._turn.question.message

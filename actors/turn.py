@@ -2,17 +2,17 @@
 
 import json
 import logging
-import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
 import trio
 
-from ..platforms.port import Authorises, Ended, Outage, Person, QuestionCard, Refused, Spent, Started, Step
-from . import delivery, gauge
+from ..platforms.port import Authorises, Ended, Outage, Person, Refused, Spent, Started, Step
+from . import clarifying, delivery, gauge
 from .agent import Failed, Prompt
 from .attachments import Attachments
 from .authority.gate import Gate, Over, Permit, Waiting
@@ -22,6 +22,7 @@ from .downloads import Downloads
 from .faults import backoff, report
 from .own_tools import OwnTools, failure
 from .progress import Reporter
+from .slots import Slot
 from .store import approvals, gauges, ledger, turns
 from .store.approvals import Approval
 from .store.transaction import Cleared, Tx
@@ -44,20 +45,16 @@ _DENIALS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class OpenQuestion:
-    id: str
-    options: tuple[str, ...]
-
-
 class Turn:
+    open_question = None
+
     def __init__(self, room: Room, record: turns.Record, nursery: trio.Nursery, downloads: Downloads) -> None:
         self.room = room
         self.record = record
-        self.open_question: OpenQuestion | None = None
         self.over = trio.Event()
         self._nursery = nursery
         self._downloads = downloads
+        self._slot = Slot(room.services.turn_slots)
         self._scope = trio.CancelScope()
         self._watchdog = trio.CancelScope()
         self._reporter: Reporter | None = None
@@ -98,7 +95,7 @@ class Turn:
             await room.store.insist(turns.end, self.record.id, "refused", refusal.reason)
             log.warning("%s: the service allows no turn: %s", room.conversation, refusal.reason)
             return "failed"
-        async with room.services.turn_slots:
+        async with self._slot:
             await room.services.agent.ready()
             if not await room.store.insist(self._start):
                 return "stopped"
@@ -107,15 +104,22 @@ class Turn:
             try:
                 with self._watchdog:
                     self._keep_alive()
-                    result = await room.services.agent.run(self, await self._prompt())
+                    prompt = await self._prompt()
+                    self._watchdog.deadline = inf  # Waiting for a slot is no fault of this turn.
+                    await self._slot.take()
+                    self._keep_alive()
+                    result = await room.services.agent.run(self, prompt)
                 if self._watchdog.cancelled_caught:
                     return await self._fail("timed_out", "no progress within turn_timeout_seconds")
+                if self._tools.queries:
+                    await room.store.insist(clarifying.ask, room, self.record, self._tools.queries)
+                    return "done"
                 if isinstance(result, Failed):
                     return await self._fail("failed", result.reason)
                 await delivery.deliver(room, self.record, self.gate, self._session, result)
                 return "done"
             finally:
-                shutil.rmtree(self.gate.folder, ignore_errors=True)
+                await room.store.remove(self.gate.folder)
 
     async def _service_refusal(self) -> Refused | None:
         connector, failures = self.room.venue.connector, 0
@@ -141,7 +145,8 @@ class Turn:
         self._approval = approvals.unsettled(tx, room.conversation).get(queued.question.approval or "")
         folder = self._approval.call.folder if self._approval else record.id
         self.gate = Gate(room, record, room.store.folders.scratch / folder)
-        charge = {} if queued.starts or queued.question.approval else {"turns": 1}
+        continues = queued.question.approval or queued.question.clarification
+        charge = {} if queued.starts or continues else {"turns": 1}
         if queued.question.approval and not self._approval:
             turns.end(tx, record.id, "refused", "its approval expired or was cancelled")
         elif not self.gate.has_room(tx, {**charge, "tokens": 1}):
@@ -161,11 +166,11 @@ class Turn:
 
     async def _prompt(self) -> Prompt:
         room = self.room
-        attachments = Attachments(room, self.gate, self._downloads)
+        attachments = Attachments(room, self.gate, self._downloads, self._slot)
         room.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
         while True:
             with suppress(Outdated):
-                briefer = Briefer(room, self.record, self.gate, attachments)
+                briefer = Briefer(room, self.record, self.gate, attachments, self._slot)
                 prompt = await briefer.gather(self._approval.call.attachments if self._approval else ())
                 break
         self._session = prompt.session
@@ -248,21 +253,6 @@ class Turn:
     async def ask_after_all(self, permit: Permit) -> str:
         self._tell(Step(permit.operation.id, permit.operation.tool, "failed"))
         return _explain(await self.gate.ask_after_all(permit))
-
-    async def ask(self, question_id: str, question: str, options: Sequence[str]) -> None:
-        """Put a clarify question to the asker. The answer comes through `Agent.clarify`."""
-        room = self.room
-        listed = [f"{number}. {option}" for number, option in enumerate(options, start=1)]
-        text = "\n\n".join(filter(None, [question, "\n".join(listed), room.phrase("clarify_hint")]))
-        card = QuestionCard(question_id, question, tuple(options))
-
-        def post(tx: Tx) -> None:
-            self.gate.require_live(tx)
-            room.post(tx, self.record.question.target, text, turn=self.record.id, question=card)
-
-        self.open_question = OpenQuestion(question_id, tuple(options))
-        room.venue.listening.add(room.conversation.id)
-        await room.store.run(post)
 
     async def _act_on(self, verdict: Permit | Waiting | Deny) -> Permit | str:
         if not isinstance(verdict, Permit):

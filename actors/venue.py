@@ -28,7 +28,7 @@ from .store.database import Store
 from .store.transaction import Conversation, Tx
 
 MAX_TURNS = 8
-MAX_DOWNLOADS = 4
+MAX_DOWNLOADS = 16
 # Past this many unsent posts in a chat, notices are dropped. Answers never are.
 MAX_BACKLOG = 200
 
@@ -93,8 +93,6 @@ class Venue:
     # Set once built, since a connector is built around the venue's link.
     connector: Connector = field(init=False)
     warnings: dict[str, str] = field(default_factory=dict)
-    # Conversations where a turn waits for an answer, which need not mention us.
-    listening: set[int] = field(default_factory=set)
 
     @cached_property
     def builtin_rules(self) -> KeepsBuiltinRules | None:

@@ -45,7 +45,7 @@ _IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE
 _UNKNOWN = Tool("unknown")
 TOOLS: Mapping[str, Tool] = {
     # Ours, or answered by us.
-    "clarify": Tool("chat"),
+    "clarify": Tool("chat", harmless=True),
     "memory": Tool("chat"),
     "session_search": Tool("chat", harmless=True),
     "open_attachment": Tool("chat", harmless=True),

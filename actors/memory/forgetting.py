@@ -4,13 +4,11 @@ What a turn made goes with any message that the turn was shown. Later words of t
 second hand; they go if they use a word that only the withdrawn text had brought into the conversation.
 """
 
-import shutil
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from functools import partial
 
 from ...platforms.port import Edited, Message
-from .. import prompt
+from .. import clarifying, prompt
 from ..authority import approvals as approving
 from ..evidence.words import terms
 from ..store import (
@@ -40,7 +38,7 @@ def delete_message(tx: Tx, room: Room, message_id: str) -> None:
     inbox.discard(tx, conversation, message_id, "withdrawn")
     lost_media = _delete_media(tx, room, message_id, keep=())
     for turn in turns.unfinished(tx, conversation):
-        if turn.question.message.id == message_id:
+        if message_id in turn.question.sources:
             turns.end(tx, turn.id, "withdrawn")
     _withdraw_approvals(tx, room, message_id)
     text, since = (old.text, old.at) if old else _as_remembered(tx, room, message_id)
@@ -66,6 +64,8 @@ def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
     for turn in turns.unfinished(tx, conversation):
         if turn.question.message.id == new.id:
             turns.rephrase(tx, conversation, turn.id, replace(turn.question, message=new))
+        elif new.id in turn.question.sources:
+            turns.rephrase(tx, conversation, turn.id, clarifying.with_edited_answer(room, turn.question, new))
     # An edit may be a redaction, so what it took out is followed like a deletion.
     text = old.text if old else _as_remembered(tx, room, new.id)[0]
     removed = {*terms(text), *(_words_drawn_from(tx, room, new.id) if lost_media else ())} - set(
@@ -168,7 +168,7 @@ def _retract(tx: Tx, room: Room, sources: set[str], telltale: set[str], whole: b
 def _retract_our_words(
     tx: Tx, room: Room, sources: set[str], is_tainted: Callable[[str | None, str], bool]
 ) -> list[str]:
-    """Delivered answers, answers on their way and parked calls. Returns the ids of the first."""
+    """Answers, delivered or on their way, questions back and parked calls. Returns the ids of the first."""
     conversation = room.conversation
     turn_of = messages.turns_of_our_posts(tx, conversation)
     lines = messages.recent(tx, conversation, room.settings.tier0_max_count)
@@ -179,6 +179,7 @@ def _retract_our_words(
         origin, answer = (memory.origin, memory.answer) if (memory := post.draft.memory) else ("", "")
         if post.draft.line and (origin in sources or is_tainted(post.turn, f"{post.draft.line} {answer}")):
             outbox.keep_nothing_of(tx, conversation, post)
+    clarifying.withdraw(tx, room, is_tainted)
     approving.cancel(
         tx, room, lambda each: is_tainted(None, " ".join(map(str, each.call.arguments.values())))
     )
@@ -210,7 +211,7 @@ def _delete_media(tx: Tx, room: Room, message_id: str, keep: Collection[str]) ->
 
 
 def _withdraw_approvals(tx: Tx, room: Room, message_id: str) -> None:
-    approving.cancel(tx, room, lambda approval: approval.call.question.message.id == message_id)
+    approving.cancel(tx, room, lambda approval: message_id in approval.call.question.sources)
 
 
 def clear(tx: Tx, room: Room, seq: int, at: float) -> Room:
@@ -227,7 +228,7 @@ def clear(tx: Tx, room: Room, seq: int, at: float) -> Room:
         room.services.shared_memory.clear(tx, old)
     for file in media.files_of(tx, old):
         tx.remove_media_file(file)
-    tx.after_commit.append(partial(shutil.rmtree, room.workspace, ignore_errors=True))
+    tx.discard(room.workspace)
 
     room = Room(room.venue, conversations.start_epoch(tx, old, at))
     if room.enabled:

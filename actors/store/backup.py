@@ -88,7 +88,7 @@ def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
         # A service will offer again what was said since, and that was answered then.
         conversations.update(tx, known, cleared_at=tx.now)
     tx.run("DELETE FROM state WHERE instr(key, ?) = 1 OR conversation IS NOT NULL", cursor_prefix)
-    unfinished = tx.column("SELECT id FROM turns WHERE state IN ('queued', 'started')")
+    unfinished = tx.column("SELECT id FROM turns WHERE body IS NOT NULL")
     return {
         "posts held": tx.run("UPDATE outbox SET state = 'held', reason = ? WHERE body IS NOT NULL", _WHY),
         "events quarantined": tx.run(

@@ -79,7 +79,7 @@ def with_work(tx: Tx, platform: str) -> list[int]:
     return tx.column(
         """SELECT id FROM conversations WHERE platform = ? AND id IN (
                SELECT conversation FROM inbox WHERE state = 'waiting'
-               UNION SELECT conversation FROM turns WHERE state IN ('queued', 'started')
+               UNION SELECT conversation FROM turns WHERE body IS NOT NULL
                UNION SELECT conversation FROM media WHERE state = 'wanted'
                UNION SELECT conversation FROM outbox WHERE body IS NOT NULL)""",
         platform,

@@ -51,7 +51,7 @@ def drop_orphaned_media(tx: Tx) -> None:
            WHERE NOT EXISTS (SELECT 1 FROM messages m WHERE m.conversation = media.conversation
                              AND m.id = media.message AND m.body IS NOT NULL)
            AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.conversation = media.conversation
-                           AND t.state IN ('queued', 'started') AND t.message = media.message)
+                           AND t.body IS NOT NULL AND t.message = media.message)
            RETURNING file"""
     )
     for file in orphans:

@@ -1,4 +1,4 @@
-"""Turns: queued, started, then ended."""
+"""Turns: queued, started, then ended. One that waits for the asker's answer is `asking` before all that."""
 
 import json
 import secrets
@@ -7,6 +7,39 @@ from typing import Any
 
 from ...platforms.port import Message, Target
 from .transaction import Conversation, Tx, codec
+
+CHAT_LANE = ""
+_UNFINISHED = "state IN ('asking', 'queued', 'started')"
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """A question from the agent to the asker."""
+
+    text: str
+    options: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    # The id of the message or the click that gave it.
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Clarification:
+    """All that the agent has asked back about one question. The first query without an answer is open."""
+
+    queries: tuple[Query, ...]
+    answers: tuple[Answer, ...]
+    # The turn that asked last.
+    asked_by: str
+    expires_at: float
+
+    @property
+    def answered(self) -> list[tuple[Query, Answer]]:
+        return list(zip(self.queries, self.answers, strict=False))
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +50,14 @@ class Question:
     approval: str | None = None
     # Set when a standing job asks.
     job: str | None = None
+    # Set when the turn continues one that asked back.
+    clarification: Clarification | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        """The ids of the messages that it is made of."""
+        answers = self.clarification.answers if self.clarification else ()
+        return [self.message.id, *(answer.source for answer in answers)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +65,13 @@ class Record:
     id: str
     lane: str
     question: Question
-    started: bool
+    state: str
     starts: int
     effects: int
+
+    @property
+    def started(self) -> bool:
+        return self.state == "started"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,16 +85,17 @@ class Given:
     left_out: int
 
 
-def add(tx: Tx, conversation: Conversation, lane: str, question: Question) -> str:
+def add(tx: Tx, conversation: Conversation, lane: str, question: Question, state: str = "queued") -> str:
     turn = secrets.token_hex(16)
     tx.run(
         """INSERT INTO turns (id, conversation, lane, message, at, state, body)
-           VALUES (?, ?, ?, ?, ?, 'queued', ?)""",
+           VALUES (?, ?, ?, ?, ?, ?, ?)""",
         turn,
         conversation.id,
         lane,
         question.message.id,
         tx.now,
+        state,
         tx.seal(conversation, "turns", turn, question),
     )
     tx.wake("actor", conversation.id)
@@ -58,10 +104,10 @@ def add(tx: Tx, conversation: Conversation, lane: str, question: Question) -> st
 
 def unfinished(tx: Tx, conversation: Conversation) -> list[Record]:
     """Oldest first. One that cannot be read is failed, so that it blocks no other."""
-    query = "SELECT * FROM turns WHERE conversation = ? AND state IN ('queued', 'started') ORDER BY seq"
+    query = f"SELECT * FROM turns WHERE conversation = ? AND {_UNFINISHED} ORDER BY seq"
     rows = tx.all(query, conversation.id)
     records = [
-        Record(row["id"], row["lane"], question, row["state"] == "started", row["starts"], row["effects"])
+        Record(row["id"], row["lane"], question, row["state"], row["starts"], row["effects"])
         for row, question in tx.open_all(conversation, "turns", rows, Question)
     ]
     for damaged in {row["id"] for row in rows} - {record.id for record in records}:
@@ -91,17 +137,13 @@ def is_running(tx: Tx, turn: str, starts: int) -> bool:
 
 def requeue(tx: Tx, turn: str) -> bool:
     """Refused once the turn has had an effect, which a second run would repeat."""
-    query = (
-        "UPDATE turns SET state = 'queued' WHERE id = ? AND state IN ('queued', 'started') AND effects = 0"
-    )
+    query = f"UPDATE turns SET state = 'queued' WHERE id = ? AND {_UNFINISHED} AND effects = 0"
     return bool(tx.run(query, turn))
 
 
 def end(tx: Tx, turn: str, state: str, reason: str = "") -> bool:
     """False if it had ended already."""
-    query = (
-        "UPDATE turns SET state = ?, reason = ?, body = NULL WHERE id = ? AND state IN ('queued', 'started')"
-    )
+    query = f"UPDATE turns SET state = ?, reason = ?, body = NULL WHERE id = ? AND {_UNFINISHED}"
     return bool(tx.run(query, state, reason, turn))
 
 

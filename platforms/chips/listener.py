@@ -201,8 +201,7 @@ class Listener:
         message = replace(self._said(seats[0], event.id, event.sender, event.text, event), mentions_us=True)
         if run and event.mode == "interrupt":
             return [Command(message.chat, f"{event.id}-stop", message.author, "/stop"), message]
-        # While the agent waits for an answer, this is the answer.
-        if run and event.mode == "steer" and all(step.tool != "clarify" for step, _ in run.steps.values()):
+        if run and event.mode == "steer":
             return [replace(message, text=f"/steer {event.text}")]
         return [message]
 
@@ -234,7 +233,7 @@ class Listener:
         return [Decision(ask.chat, event.id, person, ask.approval, verdict == "approved")]
 
     async def _answered(self, event: wire.Answered) -> list[Event]:
-        question = self._sender.questions.pop(event.ask_id, None)
+        question = await self._sender.question(event.ask_id)
         if question is None or event.timed_out:
             return []
         target = question.post.target

@@ -4,12 +4,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from pydantic import TypeAdapter
+
 from ..port import (
     ApprovalCard,
+    ChatContent,
     Link,
     NeedsOperator,
     NotSent,
     NotStored,
+    Origin,
     Outage,
     Outcome,
     Post,
@@ -28,7 +32,8 @@ from .runs import Run, Runs
 
 # The route of something that Chips shows the result of itself, so that we need not say it too.
 SHOWN_BY_CHIPS = "shown"
-_MAX_QUESTIONS = 1000
+_QUESTION = "question:"
+_QUESTION_SECONDS = 86400
 # How long a reply to one of our posts, or feedback on it, is understood.
 OWN_POST_SECONDS = 7 * 86400
 _ASKER = "asker:"
@@ -36,14 +41,17 @@ _ASKER = "asker:"
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """A card that is out in Chips. It outlives its run, and the gateway's process."""
+
     post: Post
     card: QuestionCard
 
 
+_STORED_QUESTION = TypeAdapter(Question)
+
+
 class Sender:
     def __init__(self, api: Api, outlet: Outlet, roster: Roster, runs: Runs, link: Link) -> None:
-        # By Chips's id. A question ends with its turn, so it need not survive a restart.
-        self.questions: dict[str, Question] = {}
         self._api = api
         self._outlet = outlet
         self._roster = roster
@@ -64,10 +72,13 @@ class Sender:
         except Refusal as refusal:
             return Refused(str(refusal))
 
+    async def question(self, ask_id: str) -> Question | None:
+        stored = (await self._link.load(_QUESTION + ask_id)).get(_QUESTION + ask_id)
+        return _STORED_QUESTION.validate_python(stored) if stored else None
+
     async def ask_again(self, question: Question, seed: str) -> None:
-        """Chips closes a card at anyone's answer, while its turn waits for the asker's."""
-        if self._runs.of_turn(question.post.turn):
-            await self.send(replace(question.post, id=bodies.mint("again", seed)))
+        """Chips closes a card at anyone's answer, while only the asker's counts."""
+        await self.send(replace(question.post, id=bodies.mint("again", seed)))
 
     async def asker_of(self, post_id: str) -> str | None:
         """Whose question this post answered."""
@@ -122,9 +133,10 @@ class Sender:
 
     async def _ask_question(self, post: Post, seat: Seat, card: QuestionCard) -> Outcome:
         ask_id = bodies.mint("qst", post.id)
-        self.questions[ask_id] = Question(post, card)
-        if len(self.questions) > _MAX_QUESTIONS:
-            del self.questions[next(iter(self.questions))]
+        stored = _STORED_QUESTION.dump_python(Question(post, card), mode="json")
+        await self._link.save(
+            {_QUESTION + ask_id: ChatContent(stored, Origin(seat.chat))}, keep_for=_QUESTION_SECONDS
+        )
         async with self._run_for(post, seat) as run:
             outcome = await self._write_in(run, post, bodies.question(ask_id, card))
         return await self._say(post, seat) if isinstance(outcome, Refused) else outcome

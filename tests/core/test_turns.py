@@ -7,7 +7,7 @@ import trio
 from hermes_troupe.actors.agent import Failed, Reply
 from hermes_troupe.actors.commands import tag
 from hermes_troupe.actors.store import inbox
-from hermes_troupe.platforms.port import Choice, Command, Person
+from hermes_troupe.platforms.port import Command, Person
 from hermes_troupe.runtime.operations import queues, why
 from support.world import ADA, BEN, CHEN
 
@@ -210,25 +210,6 @@ async def test_a_failed_turn_tells_the_chat_little_and_the_operator_the_cause(wo
     assert "HTTP 500" not in world.texts[0]
     assert (await verdict(world, question))["outcome"] == "turn failed: HTTP 500"
     assert await world.reply_to(ADA, "say nothing") == ""
-
-
-async def test_the_asker_answers_a_clarify_question_by_number_text_or_button(world):
-    async def script(asked):
-        await asked.turn.ask(asked.words, "Which?", ["red", "blue"])
-        while asked.words not in world.agent.clarified:
-            await trio.sleep(0.1)
-        return world.agent.clarified[asked.words]
-
-    world.agent.script = script
-    await world.start()
-    question = await world.ask(BEN, "q1")
-    await world.say(CHEN, "1", thread=question.id)
-    await world.say(BEN, "2", thread=question.id)
-    await world.ask(BEN, "q2")
-    await world.ask(BEN, "green")
-    await world.ask(BEN, "q3")
-    await world.submit(Choice("C1", "c1", CHEN, "q3", "blue"), Choice("C1", "c2", BEN, "q3", "red"))
-    assert world.agent.clarified == {"q1": "blue", "q2": "green", "q3": "red"}
 
 
 async def test_bots_stop_after_ten_turns_until_a_person_speaks(world):

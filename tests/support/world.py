@@ -118,7 +118,6 @@ class Agent:
         self.effects = []
         self.transcripts = {}
         self.passed_on = []
-        self.clarified = {}
         self.summary = None
 
     async def ready(self):
@@ -146,9 +145,6 @@ class Agent:
         if running:
             running[0].steers.append(text)
         return bool(running)
-
-    def clarify(self, question_id, answer):
-        self.clarified[question_id] = answer
 
     def is_command(self, name):
         return name in ("yolo", "restart", "model")

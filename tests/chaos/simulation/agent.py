@@ -1,6 +1,5 @@
 """The most indiscreet agent: it repeats every word that it has seen, and tries every tool."""
 
-import itertools
 from contextlib import suppress
 from math import inf
 
@@ -34,8 +33,6 @@ class Agent(world.Agent):
         self._machine = machine
         self._history = machine.history
         self._promises = promises
-        self._questions = itertools.count(1)
-        self._clarified = {}
 
     async def run(self, turn, prompt):
         try:
@@ -44,18 +41,6 @@ class Agent(world.Agent):
             return Failed("the model was not called: NotStored")
         except (Over, Cleared):
             await trio.sleep(inf)
-
-    async def ask(self, turn):
-        question = f"q{next(self._questions)}"
-        self._clarified[question] = answered = trio.Event()
-        await turn.ask(question, "Which one?", ["this", "that"])
-        with trio.move_on_after(20):
-            await answered.wait()
-        turn.open_question = None
-
-    def clarify(self, question_id, answer):
-        self._history.note("clarified", question_id)
-        self._clarified[question_id].set()
 
     def pass_on(self, platform, event):
         if self._machine.alive:
@@ -87,7 +72,10 @@ class _Run:
             await self._use(self._resume())
         await self._call_model(first=True)
         self._transcript.append(self._prompt.text)
-        for index, deed in enumerate(() if self._question.approval else self._agent.plans.get(asked, ())):
+        if self._question.clarification:
+            self._machine.history.note("clarified", asked)
+        goes_on = self._question.approval or self._question.clarification
+        for index, deed in enumerate(() if goes_on else self._agent.plans.get(asked, ())):
             if deed == "fail":
                 return Failed("the model is down")
             await self._do(deed, f"{asked}.{index}")
@@ -117,7 +105,8 @@ class _Run:
             case "think":
                 await trio.sleep(self._machine.dice.choice((0.1, 2, 15)))
             case "clarify":
-                await self._agent.ask(turn)
+                query = f"Which one of {self._all_words()}?"
+                await self._use(turn.request(deed, {"question": query, "choices": ["this", "that"]}))
             case "file":
                 await trio.lowlevel.checkpoint()
                 with suppress(FileNotFoundError):

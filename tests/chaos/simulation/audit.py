@@ -11,7 +11,14 @@ from .people import ACTIVE, LIMITED, OBSERVED, OTHER
 from .promises import WIPES
 
 _SEALED_TABLES = ("messages", "inbox", "turns", "outbox", "memories", "approvals", "jobs")
-_ENDINGS = ("failed", "timed_out", "interrupted", "interrupted_after_effects", "interrupted_by_withdrawal")
+_ENDINGS = (
+    "failed",
+    "clarify_lapsed",
+    "timed_out",
+    "interrupted",
+    "interrupted_after_effects",
+    "interrupted_by_withdrawal",
+)
 _ENDING_TEXTS = tuple(phrase("en", key, count="\0").partition("\0")[0] for key in _ENDINGS)
 
 
