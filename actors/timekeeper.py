@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import trio
 
+from . import retention
 from .agent import NotErased
 from .registry import Doorbell
 from .store import conversations, housekeeping, lanes, media, memories
@@ -40,6 +41,7 @@ class Timekeeper:
         store = self._services.store
         await store.insist(lanes.hurry)
         # Before anything expires, or a limit that was raised would come too late.
+        await store.insist(retention.apply_to_messages, self._policies)
         await store.insist_in_slices(self._apply_age_limits, await store.insist(conversations.every))
         async with trio.open_nursery() as nursery:
             while True:

@@ -48,6 +48,11 @@ def attach(tree: Tree, config: Config) -> None:
     tree.keep_running("shared memory", memory.run)
 
 
+def queue_only(services: Services, config: Config) -> None:
+    """Outside the gateway: saves and erasures are queued in the store, for its next start."""
+    services.shared_memory = TamMemory(services, config.home, config.env, start_at_once=False)
+
+
 def _is_in_chats(config: Config) -> bool:
     platforms = (each for each in config.platforms.values() if not isinstance(each, BadConfig))
     return any(_uses_tam(platform.policy) for platform in platforms)

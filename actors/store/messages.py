@@ -78,6 +78,12 @@ def count(tx: Tx, conversation: Conversation) -> int:
     return int(tx.value(query, conversation.id, tx.now))
 
 
+def last_heard_at(tx: Tx, conversation: Conversation) -> float:
+    """The service's date of the latest stored message that is not ours."""
+    query = "SELECT max(at) FROM messages WHERE conversation = ? AND body IS NOT NULL AND turn IS NULL"
+    return float(tx.value(query, conversation.id) or 0)
+
+
 def turns_of_our_posts(tx: Tx, conversation: Conversation) -> dict[str, str]:
     query = "SELECT id, turn FROM messages WHERE conversation = ? AND turn IS NOT NULL AND body IS NOT NULL"
     return {row["id"]: row["turn"] for row in tx.all(query, conversation.id)}
@@ -95,6 +101,17 @@ def threads(tx: Tx, conversation: Conversation) -> list[str]:
            GROUP BY thread ORDER BY max(at) DESC""",
         conversation.id,
     )
+
+
+def limit_age(tx: Tx, conversation: Conversation, keep_for: float, before: float | None) -> None:
+    """Apply an age limit to what was stored under the limit `before`, if that is known."""
+    rows = "WHERE conversation = ?1 AND body IS NOT NULL"
+    if before is None:
+        query = f"UPDATE messages SET expires_at = ?2 {rows} AND +expires_at > ?2"
+        tx.run(query, conversation.id, tx.now + keep_for)
+    elif before != keep_for:
+        query = f"UPDATE messages SET expires_at = expires_at + ?2 {rows} AND +expires_at > ?3"
+        tx.run(query, conversation.id, keep_for - before, tx.now)
 
 
 def trim(tx: Tx, conversation: int, limit: int) -> None:

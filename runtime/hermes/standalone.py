@@ -14,7 +14,7 @@ from ...actors.agent import Agent
 from ...actors.sessions import is_sealed
 from ...actors.store.database import StoreInUse, StoreRefused
 from ...platforms.port import NotStored
-from .. import control
+from .. import control, shared_memory
 from ..config import BadConfig, read
 from ..operations.deliveries import deliver
 from ..operations.site import Refusal, Site
@@ -64,6 +64,7 @@ async def _send(
         await trio.sleep(0.5)
     with store:
         tree = Tree(store, cast(Agent, None))  # Sending needs no agent.
+        shared_memory.queue_only(tree.services, config)  # An answer that was left unsent may go out too.
         async with tree.running(send_only=True):
             await tree.add(platform, config.platforms[platform], connect=False)
             try:

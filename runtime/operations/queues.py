@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...actors import courier
-from ...actors.store import inbox, ledger, outbox, state
+from ...actors.store import conversations, inbox, ledger, outbox, state
 from ...actors.store.transaction import Tx
 from .site import Refusal, Site, find_chat, inquiry, operation
 
@@ -39,15 +39,12 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
     post, conversation, now_is = (found[0][key] for key in ("id", "conversation", "state"))
     if now_is != "held" and not (how == "drop" and now_is in ("pending", "parked", "refused")):
         raise Refusal(f"post {post} is {now_is}, not held")
-    room = site.tree.services.room(tx, conversation) if site.tree else None
     if how == "retry":
         outbox.defer(tx, post, "pending", "an operator asked for it to be sent again", 0, 0)
     elif how == "drop":
         outbox.dismiss(tx, post)
-    elif room:
-        courier.confirm(tx, room, post, "")
     else:
-        outbox.end(tx, post, "sent")
+        courier.confirm(tx, site.room_for_records(conversations.get(tx, conversation)), post, "")
     tx.wake("courier", conversation)
     return str(post)
 

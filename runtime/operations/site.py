@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from ...actors.agent import Agent
 from ...actors.store import conversations
 from ...actors.store.database import Store
 from ...actors.store.transaction import Conversation, Tx
-from ...actors.venue import Policy
+from ...actors.venue import Policy, Room, Services, Venue
+from .. import shared_memory
 from ..config import Config, PlatformConfig
 from ..tree import Tree
 
@@ -36,6 +38,18 @@ class Site:
     def is_enabled(self, conversation: Conversation) -> bool:
         policy = self.policy(conversation.platform)
         return policy is not None and policy.enables(conversation)
+
+    def room_for_records(self, conversation: Conversation) -> Room:
+        """For work on rows alone, which must come out the same whether or not the platform is running."""
+        name = conversation.platform
+        if self.tree and name in self.tree.services.venues:
+            return Room(self.tree.services.venues[name], conversation)
+        if (policy := self.policy(name)) is None:
+            why = self.config.platforms.get(name, "config.yaml has no troupe block for it")
+            raise Refusal(f"the settings of {name} are needed for that: {why}")
+        services = Services(self.store, cast(Agent, None))
+        shared_memory.queue_only(services, self.config)
+        return Room(Venue(name, policy, services), conversation)
 
     async def chat_names(self) -> dict[str, str]:
         """By `platform/id`. They are stored nowhere, so only a connected gateway knows them."""
