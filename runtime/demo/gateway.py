@@ -76,6 +76,7 @@ class Gateway:
         platforms = {name: {"extra": {"troupe": dict(block)}} for name, block in blocks.items()}
         self.config = merged({**OFFLINE, "model": model, "platforms": platforms}, config)
         self.hermes = hermes or Path(sys.executable).with_name("hermes")
+        self.command: list[str | Path] = [self.hermes]
         self.process: subprocess.Popen[bytes] | None = None
         self._credentials = credentials
         self._extra_env = env
@@ -123,7 +124,7 @@ class Gateway:
         """Return at once."""
         with (self.root / "gateway.out").open("ab") as output:
             self.process = subprocess.Popen(
-                [self.hermes, "gateway", "run"],
+                [*self.command, "gateway", "run"],
                 env=self.env,
                 cwd=self.root,
                 stdin=subprocess.DEVNULL,

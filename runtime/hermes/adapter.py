@@ -90,8 +90,19 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
 
     def set_message_handler(self, handler: Callable[[Any], Awaitable[Any]]) -> None:
         async def keeping_our_responses(event: Any) -> Any:
+            # Here and not in a hook, since the turn is sure to run in this task and its context.
+            ticket = ticket_of(event)
+            if ticket is None and is_sealed(event.source.thread_id):
+                if guard := LIVE.turns.get(event.source.thread_id):
+                    guard.distrust("Hermes parted the turn's event from its guard")
+                return None
+            LIVE.current.set(ticket.guard if ticket else None)
+            if ticket and not ticket.is_taken and (task := asyncio.current_task()):
+                ticket.is_taken = True
+                # Only when this task ends has Hermes freed the session.
+                task.add_done_callback(lambda _: ticket.on_over())
             response = await handler(event)
-            if ticket := ticket_of(event):
+            if ticket:
                 # Given nothing to send, Hermes retries nothing, keeps no copy and attaches no file.
                 ticket.response = str(response or "")
                 return None
@@ -112,12 +123,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
             await super().handle_message(event)
 
     async def on_processing_start(self, event: Any) -> None:
-        ticket = ticket_of(event)
-        LIVE.current.set(ticket.guard if ticket else None)
-        if ticket and (task := asyncio.current_task()):
-            # Only when this task ends has Hermes freed the session.
-            task.add_done_callback(lambda _: ticket.on_over())
-        elif not ticket:
+        if not ticket_of(event):
             self.other_chats.show_working(event)
 
     def register_post_delivery_callback(self, *args: Any, **options: Any) -> None:

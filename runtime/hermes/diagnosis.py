@@ -15,7 +15,7 @@ from ...actors.settings import ChatSettings
 from ...platforms.port import Finding
 from .. import blocks, dependencies
 from ..config import Config, PlatformConfig
-from . import profiles, seams
+from . import profiles, proof, seams
 
 OLDEST = (0, 19)
 NEWEST_TESTED = (0, 22)
@@ -24,6 +24,7 @@ NEWEST_TESTED = (0, 22)
 def examine(config: Config) -> Iterator[Finding]:
     yield _version(hermes_cli.__version__)
     yield from _seams()
+    yield from _proof(config.home)
     yield from _installation(config.home)
     yield from _profiles(config)
     yield from _misspelt_tools(config)
@@ -53,6 +54,19 @@ def _seams() -> Iterator[Finding]:
             "error",
             f"This Hermes lacks a private part that troupe relies on: {name}",
             "Upgrade hermes-troupe, or go back to the Hermes that it last worked with.",
+        )
+
+
+def _proof(home: Path) -> Iterator[Finding]:
+    if proof.is_proven(home):
+        yield Finding("ok", "The seal and the gate are proven to hold on it")
+    elif failure := proof.last_failure(home):
+        yield Finding("error", f"It failed its trial: {failure}", "Each start of the gateway tries it again.")
+    else:
+        yield Finding(
+            "warning",
+            "This Hermes has not been tried here yet",
+            "The gateway does that when it next starts, before it connects.",
         )
 
 

@@ -1,6 +1,7 @@
 """One turn as Hermes's threads see it: the seal before each model call, the gate before each tool call."""
 
 import json
+import logging
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -20,8 +21,10 @@ from ...actors.turn import Turn
 from ...actors.wording import shorten
 from ..bridge import Bridge, Stopped
 from . import requests, seams, spending
+from .attribution import Unguarded
 from .live import LIVE
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 Next = Callable[[Any], Any]
 # Our own tools may wait for a download or an upload. Past this, the answer is no.
@@ -63,11 +66,38 @@ class Guard:
         self._seal: Callable[[str], str] | None = None
         self._steerable = False
         self._resumed: tuple[str, Mapping[str, Any], str] | None = None
+        self._has_sealed = False
+        LIVE.turns[self._session] = self
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a tool may run at all: the turn is going on, and its model calls pass the seal."""
+        return self.turn is not None and self._has_sealed and not self.refusal
+
+    def refuse(self, reason: str) -> None:
+        """End the turn as failed. The reason is for the operator, and the first one stands."""
+        self.refusal = self.refusal or reason
+        self._bridge.soon(self.on_refusal)
+
+    def distrust(self, change: str) -> None:
+        """Refuse the turn because Hermes does not behave as we know it."""
+        if not self.refusal:
+            log.error("a turn was refused: %s; upgrade hermes-troupe", change)
+        self.refuse(f"{change}; upgrade hermes-troupe")
+
+    def require(self, call: Mapping[str, Any], *keywords: str) -> None:
+        """Refuse the turn unless Hermes passed all these keywords."""
+        if missing := [keyword for keyword in keywords if keyword not in call]:
+            reason = f"Hermes no longer passes {', '.join(missing)}"
+            self.distrust(reason)
+            raise Unguarded(reason)
 
     def close(self) -> None:
         """From now on everything is denied, and nothing of the chat is held."""
         self.turn = self._agent = self._resumed = None
         self._context, self.answers, self._steerable = "", [], False
+        if LIVE.turns.get(self._session) is self:
+            del LIVE.turns[self._session]
 
     def steer(self, text: str) -> bool:
         return self._steerable and bool(self._agent.steer(text))
@@ -93,7 +123,7 @@ class Guard:
             # about its commands could be traced to this turn.
             if LIVE.current.get() is None:
                 LIVE.current.set(self)
-                approval.set_current_session_key(self._session_key)
+                seams.ask_approvals_in(self._session_key)
             agent = self._agent and seams.subagent(self._agent, session_id)
         else:
             self.isolate()
@@ -109,12 +139,19 @@ class Guard:
 
     def after_turn(self, session_id: str, response: Any) -> None:
         if self._is_main(session_id):
+            if not self._has_sealed:
+                self.distrust("Hermes answered without passing the seal")
             self._steerable = False
             self.answers.append(str(response or ""))
 
     def after_model_call(self, session_id: str, details: Mapping[str, Any]) -> None:
-        if self.turn and (spent := spending.read(self._agent, details)):
-            self._wait(self.turn.spend, spent, not self._is_main(session_id))
+        try:
+            spent = spending.read(self._agent, details)
+        except spending.Uncounted as problem:
+            self.distrust(f"{problem}, so no token budget could hold")
+            return
+        if spent and (turn := self.turn):
+            self._wait(turn.spend, spent, not self._is_main(session_id))
 
     def _is_main(self, session_id: str) -> bool:
         """Asked of the agent each time, since compaction can rename its session or a subagent's."""
@@ -129,11 +166,11 @@ class Guard:
             sealed = self._sealed(ctx, request, not self._is_main(session_id), details)
         except Exception as error:
             known = isinstance(error, requests.Unsealable)
-            self.refusal = f"the model was not called: {error if known else type(error).__name__}"
-            self._bridge.soon(self.on_refusal)
+            self.refuse(f"the model was not called: {error if known else type(error).__name__}")
             if isinstance(error, Over | Cleared | Stopped):
                 return None
             raise
+        self._has_sealed = True
         return call(sealed)
 
     def _sealed(
@@ -156,7 +193,7 @@ class Guard:
         return request if offered is None else requests.keep_tools(request, offered.__contains__)
 
     def around_tool(self, tool: str, arguments: Mapping[str, Any], run: Next) -> Any:
-        if (turn := self.turn) is None or self._seal is None:
+        if (turn := self.turn) is None or not self.is_open:
             return _ENDED
         if tool in _DEFAULT_PATHS and not turn.gate.rights.owner:
             arguments = {
@@ -206,7 +243,7 @@ class Guard:
         self._context += layout.approved_call(tool, arguments, shorten(str(result), _MAX_RESULT_CHARS))
 
     def _live(self) -> Turn:
-        if (turn := self.turn) is None:
+        if (turn := self.turn) is None or self.refusal:
             raise Over
         return turn
 

@@ -1,13 +1,15 @@
 """An adapter joins the host of its Hermes home, and starts its platform there."""
 
 import asyncio
+import logging
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...actors.store.database import StoreRefused
-from ..config import BadConfig, Config, interpret
-from . import seams
+from ..config import BadConfig, interpret
+from . import proof, seams
 from .host import Host
 from .live import LIVE
 from .other_chats import OtherChats
@@ -15,17 +17,23 @@ from .other_chats import OtherChats
 if TYPE_CHECKING:
     from .adapter import TroupeAdapter
 
+log = logging.getLogger(__name__)
 REFUSALS = (StoreRefused, BadConfig)
+# Hermes gives a connect 30 s in all.
+_PROOF_WAIT_SECONDS = 15
+_PROVING = "this Hermes is new here, and is being tried first; the platform then starts by itself"
 
 
 async def join(adapter: "TroupeAdapter", ctx: Any, home: Path, raw_config: Any) -> Host:
     """Raises one of `REFUSALS`."""
     key = str(home)
     if key not in LIVE.hosts:
-        config = await asyncio.to_thread(_checked_config, home, raw_config)
+        config = await asyncio.to_thread(interpret, home, raw_config)
         if key not in LIVE.hosts:  # Another adapter may have come meanwhile.
             LIVE.hosts[key] = Host(ctx, config, adapter.gateway_runner)
-            seams.relist_tools()
+            LIVE.runners.add(adapter.gateway_runner)
+            with suppress(ImportError):  # A missing seam stops each platform, with its name.
+                seams.relist_tools()
     host = LIVE.hosts[key]
     try:
         await asyncio.shield(asyncio.wrap_future(host.bridge.started))
@@ -37,19 +45,26 @@ async def join(adapter: "TroupeAdapter", ctx: Any, home: Path, raw_config: Any) 
     return host
 
 
-def _checked_config(home: Path, raw_config: Any) -> Config:
-    if broken := [name for name, exists in seams.check().items() if not exists]:
-        raise BadConfig(f"upgrade hermes-troupe: this Hermes lacks its {', '.join(broken)}")
-    return interpret(home, raw_config)
-
-
 async def start_platform(host: Host, name: str, runner: Any) -> None:
     # A multiplexed profile gets an adapter even with no block of its own. It then connects nothing.
-    config = host.bridge.config.platforms.get(name)
-    if not config or name in host.tree.branches:
+    if not host.bridge.config.platforms.get(name) or name in host.tree.branches:
         return
-    build = None
-    if name == "chips":  # It alone shows agents' profiles, which only the host knows.
+    verdict = asyncio.wrap_future(proof.verdict(host.bridge.config.home))
+    await asyncio.wait([verdict], timeout=_PROOF_WAIT_SECONDS)
+    if verdict.done():
+        await _add(host, name, runner, verdict)
+    else:
+        await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, BadConfig(_PROVING)))
+        host.spawn(lambda: _add(host, name, runner, verdict))
+
+
+async def _add(host: Host, name: str, runner: Any, verdict: "asyncio.Future[str | None]") -> None:
+    """An unfit Hermes stops the platform, not the adapter: Hermes exits when no adapter connects."""
+    config, build = host.bridge.config.platforms[name], None
+    if unfit := await asyncio.shield(verdict):
+        log.error("%s cannot start: %s", name, unfit)
+        config = BadConfig(unfit)
+    elif name == "chips":  # It alone shows agents' profiles, which only the host knows.
         context = await asyncio.to_thread(import_module, ".context", __package__)
         build = context.builder(host.tree.services, runner)
     await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, config, build))

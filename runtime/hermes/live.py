@@ -4,6 +4,7 @@ import sys
 from contextvars import ContextVar
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakSet
 
 if TYPE_CHECKING:
     from .guard import Guard
@@ -18,6 +19,10 @@ class _Live(ModuleType):
         self.current: ContextVar[Guard | None] = ContextVar("troupe_turn", default=None)
         # A subagent's thread may lack the context variable.
         self.subagents: dict[str, Guard] = {}
+        # The guards of the running turns, by our name for the session.
+        self.turns: dict[str, Guard] = {}
+        # The gateways that run our turns. A turn's thread may outlive its host.
+        self.runners: WeakSet[Any] = WeakSet()
         # By Hermes home.
         self.hosts: dict[str, Host] = {}
 

@@ -10,6 +10,7 @@ from ...actors.sessions import is_sealed
 from ...actors.store import conversations
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
+from .attribution import Unguarded
 from .live import LIVE
 from .schemas import CONVERSATION_TOOLS
 
@@ -34,9 +35,7 @@ def search_unsealed(arguments: Mapping[str, Any], run: Callable[[Any], Any]) -> 
         return failure("session_id not found")
     result = json.loads(run(arguments))
     hits = result.get("results") or []
-    sealed = transcripts.sealed_among(
-        [hit["session_id"] for hit in [result, *hits] if "session_id" in hit], is_enabled
-    )
+    sealed = transcripts.sealed_among(_sessions_in(result), is_enabled, or_unknown=True)
     if result.get("session_id") in sealed:
         return failure("session_id not found")
     if sealed:
@@ -44,6 +43,18 @@ def search_unsealed(arguments: Mapping[str, Any], run: Callable[[Any], Any]) -> 
         kept = [hit for hit in hits if hit["session_id"] not in sealed]
         result = {"success": True, "mode": result.get("mode"), "results": kept, "count": len(kept)}
     return json.dumps(result, ensure_ascii=False)
+
+
+def _sessions_in(result: Mapping[str, Any]) -> list[str]:
+    """The sessions that a search result shows. Raises `Unguarded` if it holds text that names none."""
+    hits = result.get("results") or []
+    if "session_id" in result:
+        hits = [result, *hits]
+    elif "results" not in result and "error" not in result:
+        raise Unguarded("Hermes's session search answers in a form that we cannot filter")
+    if not all("session_id" in hit for hit in hits):
+        raise Unguarded("Hermes's session search does not say which session a hit is from")
+    return [hit["session_id"] for hit in hits]
 
 
 def prepare(request: requests.Request, session_id: str, details: Mapping[str, Any]) -> requests.Request:

@@ -47,7 +47,7 @@ def obstacle(runner: Any, profile: str | None, own_home: Path) -> str | None:
     if home.resolve() != own_home.resolve():
         if not runner.config.multiplex_profiles:
             return f"routing to the profile {profile!r} needs gateway.multiplex_profiles: true"
-        if loads_plugins_per_profile() and "troupe" not in blocks.enabled_plugins(config):
+        if loads_plugins_per_profile(home, own_home) and "troupe" not in blocks.enabled_plugins(config):
             return f"the profile {profile!r} lacks troupe in plugins.enabled, so it would run unguarded"
     model = blocks.section(config, "model")
     for key, value in _BYPASSING_MODES.items():
@@ -56,8 +56,11 @@ def obstacle(runner: Any, profile: str | None, own_home: Path) -> str | None:
     return None
 
 
-def loads_plugins_per_profile() -> bool:
+def loads_plugins_per_profile(home: Path, own_home: Path) -> bool:
+    """Seen from what Hermes does, since a missing field would be read as "no", which lets the turn run."""
     from hermes_cli.plugins import get_plugin_manager
 
-    manager = get_plugin_manager()
-    return hasattr(manager, "scope_key")
+    with inside(home):
+        theirs = get_plugin_manager()
+    with inside(own_home):
+        return get_plugin_manager() is not theirs or hasattr(theirs, "scope_key")

@@ -3,12 +3,14 @@
 Nothing here changes a class or a function of Hermes. We set fields only of agents that run our own turns.
 """
 
+import re
 import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...actors.sessions import is_sealed
 from .requests import cut_memory
 
 # By module and attribute.
@@ -28,7 +30,36 @@ _SEAMS = {
     "tool middleware": ("hermes_cli.middleware", "run_tool_execution_middleware"),
     "tool availability cache": ("tools.registry", "invalidate_check_fn_cache"),
     "transcript deletion": ("hermes_state", "SessionDB.delete_session"),
+    "transcript listing": ("hermes_state", "SessionDB.search_sessions"),
+    "transcript look-up": ("hermes_state", "SessionDB.get_session"),
+    "transcript rewriting": ("hermes_state", "SessionDB.vacuum"),
+    "session reset": ("gateway.session", "SessionStore.reset_session"),
+    "session variables": ("gateway.session_context", "get_session_env"),
 }
+# By the files that must name them: these exist only on instances, or in modules that are slow to import.
+_NAMED = {
+    "gateway/run*.py": ("_agent_cache", "_external_drain_active", "session_store"),
+    "gateway/platforms/base.py": ("_pending_messages", "_active_sessions"),
+    "agent/agent_init.py": (
+        "_memory_manager",
+        "_memory_nudge_interval",
+        "_skill_nudge_interval",
+        "_memory_enabled",
+        "_user_profile_enabled",
+        "_cached_system_prompt",
+        "_active_children",
+        "_subdirectory_hints",
+        "_config_context_length",
+        "valid_tool_names",
+        "enabled_toolsets",
+        "disabled_toolsets",
+    ),
+    "agent/memory_manager.py": ("build_system_prompt", "shutdown_all"),
+    "agent/subdirectory_hints.py": ("working_dir",),
+    "model_tools.py": ("_clear_tool_defs_cache", "get_tool_definitions", "skip_tool_search_assembly"),
+}
+# Only a Hermes whose events have `reply_expected` reposts those that were not marked with this.
+_NAMED_IF_REPOSTING = {"gateway/platforms/base.py": ("_gateway_accepted",)}
 # Fields of an agent, with the values that keep it to its own conversation.
 _NO_REVIEW = {"_memory_nudge_interval": 0, "_skill_nudge_interval": 0}
 _NO_PROFILE_MEMORY = {"_memory_enabled": False, "_user_profile_enabled": False}
@@ -36,7 +67,18 @@ _NO_PROFILE_MEMORY = {"_memory_enabled": False, "_user_profile_enabled": False}
 
 def check() -> dict[str, bool]:
     """Whether each seam exists in the Hermes that is installed."""
-    return {name: _exists(*where) for name, where in _SEAMS.items()}
+    found = {name: _exists(*where) for name, where in _SEAMS.items()}
+    found["approval session"] = _approval_session() is not None
+    reposts = _exists("gateway.platforms.base", "MessageEvent.reply_expected")
+    for files, names in (*_NAMED.items(), *(_NAMED_IF_REPOSTING.items() if reposts else ())):
+        source = b"".join(path.read_bytes() for path in source_folder().glob(files))
+        found |= {name: re.search(rf"{name}\b".encode(), source) is not None for name in names}
+    return found
+
+
+def source_folder() -> Path:
+    """The folder that holds Hermes's top-level modules."""
+    return Path(str(import_module("hermes_constants").__file__)).parent
 
 
 def _exists(module: str, path: str) -> bool:
@@ -47,6 +89,17 @@ def _exists(module: str, path: str) -> bool:
     except (ImportError, AttributeError):
         return False
     return True
+
+
+def _approval_session() -> str | None:
+    """The module that says which session a thread's approvals belong to. 0.22 moved that."""
+    homes = ("tools.approval_context", "tools.approval")
+    return next((module for module in homes if _exists(module, "set_current_session_key")), None)
+
+
+def ask_approvals_in(session_key: str) -> None:
+    """Send this thread's approval prompts to the session."""
+    import_module(str(_approval_session())).set_current_session_key(session_key)
 
 
 def takes_turns(runner: Any) -> bool:
@@ -68,6 +121,15 @@ def cached_agent(runner: Any, session: str) -> tuple[str, Any]:
         if session in key.split(":"):
             return key, entry[0]
     raise LookupError("the turn's agent is not in the gateway's cache")
+
+
+def sealed_name(runner: Any, session_id: str) -> str | None:
+    """Our name for the session, if one of our lanes' agents, or a subagent of theirs, has this id."""
+    for key, (agent, *_) in list(runner._agent_cache.items()):
+        for name in filter(is_sealed, key.split(":")):
+            if agent.session_id == session_id or subagent(agent, session_id):
+                return str(name)
+    return None
 
 
 def subagent(parent: Any, session_id: str) -> Any:

@@ -12,10 +12,22 @@ from ...platforms.port import Spent
 _totals: WeakKeyDictionary[Any, tuple[float, int]] = WeakKeyDictionary()
 
 
+class Uncounted(Exception):
+    """Hermes reports usage in a form that we cannot read. Taking that for zero would lift every budget."""
+
+
 def read(agent: Any, details: Mapping[str, Any]) -> Spent | None:
-    usage = details.get("usage")
-    if not usage:
+    """None if the provider reported no usage. Raises `Uncounted`."""
+    if "usage" not in details:
+        raise Uncounted("Hermes no longer reports usage")
+    if not (usage := details["usage"]):
         return None
+    if not (
+        isinstance(usage, Mapping)
+        and "output_tokens" in usage
+        and ("prompt_tokens" in usage or "input_tokens" in usage)
+    ):
+        raise Uncounted("Hermes reports usage under unknown names")
     fresh, output, cache_read, cache_write = (
         usage.get(f"{kind}_tokens") or 0 for kind in ("input", "output", "cache_read", "cache_write")
     )

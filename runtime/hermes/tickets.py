@@ -17,6 +17,8 @@ class Ticket:
     guard: "Guard"
     on_over: Callable[[], None]
     response: str = ""
+    # The task that runs the turn has been found. A later event with this ticket is its `/stop`.
+    is_taken: bool = False
 
 
 def ticket_of(event: Any) -> Ticket | None:

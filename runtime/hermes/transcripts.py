@@ -15,6 +15,12 @@ from . import profiles
 
 _ALL = 1_000_000
 _MAX_ANCESTORS = 1000
+# Without one of these, a sealed transcript would pass for somebody else's: searchable, and never erased.
+_ROW_KEYS = {"id", "source", "chat_id", "thread_id", "session_key", "parent_session_id", "message_count"}
+
+
+class UnknownRows(Exception):
+    """Hermes describes its sessions in a form that we cannot read."""
 
 
 def _databases(read_only: bool = False) -> Iterator[tuple[Path, Any]]:
@@ -26,18 +32,23 @@ def _databases(read_only: bool = False) -> Iterator[tuple[Path, Any]]:
 
 def _session_name(row: Mapping[str, Any]) -> str:
     """Our name for the session, which Hermes keeps as its thread; empty if it is not ours."""
-    for place in (row.get("thread_id"), *str(row.get("session_key")).split(":")):
+    if missing := _ROW_KEYS - row.keys():
+        raise UnknownRows(f"Hermes's sessions have no {', '.join(sorted(missing))}; upgrade hermes-troupe")
+    for place in (row["thread_id"], *str(row["session_key"]).split(":")):
         if is_sealed(place):
             return str(place)
     return ""
 
 
-def sealed_among(session_ids: Sequence[str], is_enabled: Callable[[str, str], bool]) -> set[str]:
-    """Those that belong to an enabled conversation, or descend from one that does."""
-    sealed = set()
+def sealed_among(
+    session_ids: Sequence[str], is_enabled: Callable[[str, str], bool], or_unknown: bool = False
+) -> set[str]:
+    """Those that belong to an enabled conversation, or descend from one that does. Raises `UnknownRows`."""
+    sealed, unknown = set(), set(session_ids)
     for _, db in _databases(read_only=True):
         for session_id in session_ids:
-            row = db.get_session(session_id)
+            if row := db.get_session(session_id):
+                unknown.discard(session_id)
             for _ in range(_MAX_ANCESTORS):
                 if not row:
                     break
@@ -45,7 +56,7 @@ def sealed_among(session_ids: Sequence[str], is_enabled: Callable[[str, str], bo
                     sealed.add(session_id)
                     break
                 row = row.get("parent_session_id") and db.get_session(row["parent_session_id"])
-    return sealed
+    return sealed | unknown if or_unknown else sealed
 
 
 def delete(purges: Sequence[Purge], forget: Callable[[str], None]) -> int:
@@ -63,6 +74,8 @@ def delete(purges: Sequence[Purge], forget: Callable[[str], None]) -> int:
                 db.delete_session(row["id"], sessions_dir=home / "sessions")
             if _doomed(db, purges):
                 raise NotErased("Hermes kept a transcript that it was told to delete")
+    except UnknownRows as problem:
+        raise NotErased(str(problem)) from None
     except (sqlite3.Error, OSError, RuntimeError) as error:
         raise NotErased(f"Hermes's database refused: {type(error).__name__}") from None
     return deleted
