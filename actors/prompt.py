@@ -10,16 +10,26 @@ from ..platforms.port import Message, Person
 from .wording import moment, shorten
 
 NameOf = Callable[[Person], str]
-_OUR_TAG = re.compile(r"<(?=\s*/?\s*troupe)", re.I)
+_OUR_TAG = re.compile(r"<(?=\s*+/?\s*+troupe)", re.I)
 
 
 def spoken(message: Message, name_of: NameOf) -> str:
     """Its text with people's names for their ids, and with any ready transcript."""
-    text = message.text
-    for person in sorted(message.mentions, key=lambda person: -len(person.id)):
-        text = text.replace(f"@{person.id}", f"@{name_of(person)}")
+    text = _with_names(message.text, {person.id: name_of(person) for person in message.mentions})
     transcripts = (f"(voice message: {file.transcript})" for file in message.attachments if file.transcript)
     return "\n".join([text, *transcripts]).strip()
+
+
+def _with_names(text: str, names: Mapping[str, str]) -> str:
+    """In one pass, so that a name is never searched for ids. The longest id wins."""
+    lengths = sorted(set(map(len, names)), reverse=True)
+    pieces, done = [], 0
+    for at in re.finditer("@", text) if names else ():
+        ids = (text[at.end() : at.end() + length] for length in lengths)
+        if at.start() >= done and (id_ := next(filter(names.__contains__, ids), None)):
+            pieces += [text[done : at.end()], names[id_]]
+            done = at.end() + len(id_)
+    return "".join([*pieces, text[done:]])
 
 
 def speaker(person: Person, name_of: NameOf) -> str:

@@ -3,18 +3,62 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
 
-# HTML is off, so that tags in a reply are text like any other.
-PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# Deeper emphasis is shown as it was typed, since whatever walks the tree recurses.
+_MAX_EMPHASIS = 10
+# Padding and links may make a table this many times as long as it was written, and no more.
+_MAX_TABLE_GROWTH = 8
+_MAX_CELL_CHARS = 4000
+_MAX_LAZY_LINES = 10
+
+
+def _flatten_emphasis(tokens: Sequence[Token]) -> None:
+    depth = 0
+    for token in tokens:
+        _flatten_emphasis(token.children or ())
+        if token.tag in ("em", "strong", "s"):
+            too_deep = depth + max(token.nesting, 0) > _MAX_EMPHASIS
+            depth += token.nesting
+            if too_deep:
+                token.type, token.content, token.nesting = "text", token.markup, 0
+
+
+def _is_too_short_for_a_row(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Ends a table. Missing cells are filled in, so one letter under 1,000 columns would cost 1,000 cells."""
+    if not silent or state.parentType != "table" or state.tokens[-1].type not in ("tr_close", "thead_close"):
+        return False
+    # A cell is three tokens.
+    row = takewhile(lambda token: token.type != "tr_open", reversed(state.tokens))
+    return sum(1 for _ in row) // 3 > state.eMarks[line] - state.bMarks[line] + 2
+
+
+def _is_too_late_to_be_quoted(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    """Ends a quote at a line without `>`. Else each quote would look ahead to the next blank line."""
+    return silent and state.parentType == "blockquote" and line - state.line > _MAX_LAZY_LINES
+
+
+def _parser(*without: str) -> MarkdownIt:
+    # HTML is off, so that tags in a reply are text like any other.
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(without)
+    for rule in (_is_too_short_for_a_row, _is_too_late_to_be_quoted):
+        parser.block.ruler.push(rule.__name__, rule, {"alt": ["blockquote"]})
+    parser.core.ruler.push("flat_emphasis", lambda state: _flatten_emphasis(state.tokens))
+    return parser
+
+
+PARSER = _parser()
+# For finding code, lists and tables. Nearly all of the cost of parsing lies within their lines.
+BLOCKS = _parser("inline")
 # `[1]: https://...` defines a link and shows nothing. But its use may be in another part, or nowhere.
-_KEEPS_DEFINITIONS = (
-    MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
-)
+_KEEPS_DEFINITIONS = _parser("reference")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +100,27 @@ def align_tables(markdown: str) -> str:
         return markdown
     text = _unix_lines(markdown)
     lines = text.split("\n")
-    tables = [node for node in SyntaxTreeNode(PARSER.parse(text)).walk() if node.type == "table"]
+    found: dict[str, Any] = {}
+    tables = [node for node in SyntaxTreeNode(BLOCKS.parse(text, found)).walk() if node.type == "table"]
+    # Each use of a defined link repeats its address.
+    longest = max((len(link["href"]) for link in found.get("references", {}).values()), default=0)
+    links = found if longest * text.count("]") <= _MAX_TABLE_GROWTH * len(text) else {}
     for table in reversed(tables):
         first, last = table.map or (0, 0)
         rows = [
-            [plain_text(cell) for cell in row.children] for half in table.children for row in half.children
+            [_cell_text(cell.children[0].content, links) for cell in row.children]
+            for half in table.children
+            for row in half.children
         ]
         margin = _margin(lines[first + 1])
         lines[first:last] = [margin + line for line in ("```", *_aligned(rows), "```")]
     return "\n".join(lines)
+
+
+def _cell_text(source: str, links: dict[str, Any]) -> str:
+    if len(source) > _MAX_CELL_CHARS or not source:
+        return source
+    return plain_text(SyntaxTreeNode(PARSER.parseInline(source, links)))
 
 
 def plain_text(node: SyntaxTreeNode) -> str:
@@ -79,8 +135,13 @@ def plain_text(node: SyntaxTreeNode) -> str:
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    if len(rows) * sum(widths[:-1]) > _MAX_TABLE_GROWTH * sum(len(cell) + 3 for row in rows for cell in row):
+        widths = [1] * len(widths)
     for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
-        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        # The last cell needs no padding.
+        cells = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, [*widths[:-1], 0], strict=True)
+        )
         yield " | ".join(cells).rstrip()
 
 
@@ -121,7 +182,7 @@ def _boundary(text: str, room: int) -> int:
 def _blocks(text: str) -> Iterator[_Block]:
     lines = [f"{line}\n" for line in text.split("\n")]
     offsets = [0, *accumulate(map(len, lines))]
-    for token in PARSER.parse(text):
+    for token in BLOCKS.parse(text):
         if token.type in ("fence", "table_open") and token.map:
             first, last = token.map
             start, end = offsets[first], offsets[last] - 1

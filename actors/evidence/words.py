@@ -11,6 +11,8 @@ _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc\u3
 _SIGNS = "\u0300-\u036f\u05b0-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
 _RUN = Pattern(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_SIGNS}])+)")
 _ASCII_RUN = re.compile("[a-z0-9]+")  # the same words, three times as fast
+# Normalising sorts each run of accents in quadratic time. A piece ends at a space if one is near.
+_PIECE = re.compile(r".{1,400}\S{0,100}", re.S)
 
 
 def fold(text: str) -> str:
@@ -18,7 +20,8 @@ def fold(text: str) -> str:
     if text.isascii():
         return text.lower()
     # The same as NFKC, which is many times slower on Chinese.
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFKD", text)).casefold()
+    pieces = (unicodedata.normalize("NFKD", piece) for piece in _PIECE.findall(text))
+    return "".join([unicodedata.normalize("NFC", piece) for piece in pieces]).casefold()
 
 
 def terms(text: str) -> list[str]:

@@ -27,7 +27,7 @@ def split(text: str) -> list[str]:
 def render(text: str) -> str:
     lines = re.split(r"\r\n?|\n", text)
     code: set[int] = set()
-    for token in markdown.PARSER.parse(text):
+    for token in markdown.BLOCKS.parse(text):
         first, last = token.map or (0, 0)
         if token.type == "fence":
             code.update(range(first, last))

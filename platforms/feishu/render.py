@@ -67,7 +67,7 @@ def inert(text: str) -> str:
 def _pieces(text: str) -> list[str]:
     """Code gets a row of its own, since Feishu may swallow what follows it in the same one."""
     lines, cuts = re.split(r"\r\n?|\n", text), [0]
-    for token in markdown.PARSER.parse(text):
+    for token in markdown.BLOCKS.parse(text):
         if token.type == "fence" and token.level == 0 and token.map:
             cuts += token.map
     pieces = ("\n".join(lines[start:end]) for start, end in zip(cuts, [*cuts[1:], len(lines)], strict=True))

@@ -49,7 +49,7 @@ _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|SSL_CERT_\w+|(?i:HTTPS?_PROXY|NO_PROXY)"
     r"|(XDG|TAM|MEMORY|CLAUDE_MEMORY|HF|FASTEMBED|OLLAMA)_\w+"
 )
-_SECRET = re.compile(r"(^|_)(\w*KEY|TOKEN|SECRET|PASSWORD)(_|$)")
+_SECRET = re.compile(r"(KEY|(^|_)(TOKEN|SECRET|PASSWORD))(_|$)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,9 +15,8 @@ MAX_TOOL_HITS = 20
 _TOOL_HITS = 8
 _MIN_HIT_TOKENS = 20
 
-_INJECTED = re.compile(
-    r"<(memory-context|troupe-[\w-]+)>.*?</\1>|\[System note:[^\]]*\]|data:[\w/+.-]+;base64,[\w+/=]+", re.S
-)
+_BLOCK_TAG = re.compile(r"<(/?)(memory-context|troupe-[\w-]++)>")
+_INJECTED = re.compile(r"\[System note:(?:(?!\[System note:)[^\]])*+\]|data:[\w/+.-]++;base64,[\w+/=]++")
 _PLEASANTRIES = re.compile(
     r"\b(hi|hello|hey|yo|there|all|everyone|good|morning|afternoon|evening|night|bye|thanks?|you|thx|so|very"
     r"|much|a lot|ok|okay|yes|yep|yeah|no|nope|sure|cool|nice|great|got it|done|continue|go ahead|lgtm)\b"
@@ -28,7 +27,21 @@ _COMMAND = re.compile(r"/[\w-]+(\s|$)")
 
 
 def cleaned(text: str) -> str:
-    return _INJECTED.sub("", text).strip()
+    return _INJECTED.sub("", _without_blocks(text)).strip()
+
+
+def _without_blocks(text: str) -> str:
+    """Less each block from its opening tag to the first that closes it. One that is never closed stays."""
+    tags = list(_BLOCK_TAG.finditer(text))
+    last_closed = {tag[2]: tag.start() for tag in tags if tag[1]}
+    kept, start, inside = [], 0, None
+    for tag in tags:
+        if inside is None and not tag[1] and tag.start() < last_closed.get(tag[2], 0):
+            kept.append(text[start : tag.start()])
+            inside = tag[2]
+        elif tag[1] and tag[2] == inside:
+            start, inside = tag.end(), None
+    return "".join([*kept, text[start:]])
 
 
 def is_trivial(question: str) -> bool:
