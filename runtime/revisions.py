@@ -1,5 +1,6 @@
 """A text that Hermes rewrites as it goes, such as a streamed answer, shown in as many posts as it needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..actors.store import outbox
@@ -33,10 +34,10 @@ class Revisable:
     def posts(self) -> list[str]:
         return [part.post for part in self._parts]
 
-    def show(self, tx: Tx, room: Room, text: str, final: bool = True) -> None:
+    def show(self, tx: Tx, room: Room, text: str, pieces: Sequence[str], final: bool = True) -> None:
+        """`pieces` is `text` as `split` cuts it, which is too slow to do in a transaction."""
         connector, conversation = room.venue.connector, room.conversation
-        pieces = connector.split(text)
-        pieces += [_EMPTIED] * (len(self._parts) - len(pieces))
+        pieces = [*pieces, *[_EMPTIED] * (len(self._parts) - len(pieces))]
         self.withheld = None
         for index, piece in enumerate(pieces):
             target = continuing(self.target) if index else self.target

@@ -184,7 +184,9 @@ class OtherChats:
         draft = self._drafts.get(post)
         if draft is None or not self._can_edit(draft.target):
             return SendResult(success=False, error="it cannot be edited")
-        await self._in_store(draft.target.chat, partial(draft.show, text=text, final=final))
+        venue = deliveries.venue_of(self._host.tree, self._platform)
+        pieces = await self._on_trio(deliveries.split, venue, text)
+        await self._in_store(draft.target.chat, partial(draft.show, text=text, pieces=pieces, final=final))
         return SendResult(success=True, message_id=post)
 
     def _target(self, chat: str, reply_to: str | None, metadata: dict[str, Any]) -> Target:

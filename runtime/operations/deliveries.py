@@ -58,6 +58,8 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
         except (OSError, Unavailable) as error:
             raise Refusal(f"{path.name} cannot be read: {error}") from None
 
+    pieces = await split(venue, text)
+
     def add(tx: Tx) -> Queued:
         room = room_for_posting(tx, venue, target.chat)
         if room.enabled:
@@ -65,11 +67,15 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
                 tx, room.conversation, "delivery", requester="operator", counts={"files": len(sealed)}
             )
         words = Revisable(target)
-        words.show(tx, room, text)
+        words.show(tx, room, text, pieces)
         uploads = [outbox.add(tx, room.conversation, Draft(target, file=file)) for file in sealed]
         return Queued(words, words.posts + uploads)
 
     return await store.run(add)
+
+
+async def split(venue: Venue, text: str) -> list[str]:
+    return await venue.services.store.offload(lambda: venue.connector.split(text))
 
 
 async def _chat_named(venue: Venue, name: str) -> str:

@@ -14,7 +14,8 @@ async def begin(world, text):
 
 async def show(world, draft, text, final=False):
     venue = world.tree.services.venues["slack"]
-    await world.read(lambda tx, chat: draft.show(tx, Room(venue, chat), text, final), chat="C9")
+    pieces = await deliveries.split(venue, text)
+    await world.read(lambda tx, chat: draft.show(tx, Room(venue, chat), text, pieces, final), chat="C9")
 
 
 def shown(world):

@@ -24,7 +24,7 @@ def seconds(work, text):
 
 
 def is_linear(work, make, size):
-    """Ten times the text may cost 35 times as much, where quadratic work costs 100. One good try is enough."""
+    """Ten times the text may cost 35 times as much, where quadratic work costs 100. Best of three."""
     small, large = make(size), make(10 * size)
     return any(seconds(work, large) <= 35 * seconds(work, small) + 0.01 for _ in range(3))
 
