@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,8 @@ from typing import Any, Self
 
 from dotenv import set_key
 from ruamel.yaml import YAML
+
+from ...actors.store.removal import remove_tree
 
 START_DEADLINE = 120.0
 
@@ -97,7 +98,7 @@ class Gateway:
 
     def __exit__(self, *exc_info: object) -> None:
         self.kill()
-        shutil.rmtree(self.root, ignore_errors=True)
+        remove_tree(self.root)
 
     @property
     def env(self) -> dict[str, str]:

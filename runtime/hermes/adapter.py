@@ -63,14 +63,18 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
 
     async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
         await loading.load(self._name)
+        from .. import refusals
         from . import joining
 
         try:
             self._host = host = await joining.join(self, self._ctx, self._home, self._raw_config)
         except joining.REFUSALS as problem:
             log.error("%s cannot start: %s", self._name, problem)
-            self._set_fatal_error("troupe_refused", str(problem), retryable=False)
+            refusals.note(self._home, self._name, str(problem))
+            # Hermes exits if no platform connects and none may be retried.
+            self._set_fatal_error("troupe_refused", str(problem), retryable=True)
             return False
+        refusals.note(self._home, self._name, None)
         await joining.start_platform(host, self._name, self.gateway_runner)
         self._mark_connected()
         return True

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -16,6 +15,7 @@ from tools import approval
 from ...actors import prompt as layout
 from ...actors.agent import Prompt
 from ...actors.authority.gate import Over, Permit
+from ...actors.store.removal import remove_tree
 from ...actors.store.transaction import Cleared
 from ...actors.turn import Turn
 from ...actors.wording import shorten
@@ -272,7 +272,7 @@ def _erase_delegation_logs(fields: Mapping[str, Any]) -> None:
     """They hold the subagents' words, under a name that no later purge could tie to the chat."""
     for folder in {Path(log).parent for log in fields.get("live_transcripts") or ()}:
         if folder.parent.name == "live":
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_tree(folder)
 
 
 def _files_made(fields: Mapping[str, Any], since: float) -> list[Path]:

@@ -15,7 +15,7 @@ from hermes_troupe.runtime import control
 from hermes_troupe.runtime.bridge import Bridge, Stopped
 from hermes_troupe.runtime.config import interpret
 from hermes_troupe.runtime.operations import status
-from support.world import BEN, Agent
+from support.world import ADA, BEN, Agent
 
 HOUR = 3600
 
@@ -52,6 +52,26 @@ def test_a_folder_of_any_shape_is_deleted_and_no_link_is_followed(tmp_path):
         folder.chmod(0)
     assert removal.remove_tree(doomed)
     assert [path.name for path in tmp_path.rglob("*")] == ["kept", "secret.txt"]
+
+
+async def test_deep_folders_go_with_their_turn_with_a_clear_and_at_the_next_start(world):
+    async def digs(asked):
+        folders.extend([asked.turn.gate.folder, asked.turn.room.workspace])
+        for folder in folders:
+            dig(folder, 1100)
+        return "dug"
+
+    folders = []
+    await world.start()
+    world.agent.script = digs
+    assert await world.reply_to(BEN, "dig") == "dug"
+    assert [folder.exists() for folder in folders] == [False, True]
+    assert (await world.reply_to(ADA, "/tag admin clear")).startswith("Cleared")
+    assert not folders[1].exists()
+    for folder in folders:  # As a tool that outlived its turn would.
+        dig(folder, 1100)
+    await world.restart()
+    assert [folder.exists() for folder in folders] == [False, False]
 
 
 async def test_a_slow_deletion_holds_up_no_commit(tmp_path, monkeypatch):
@@ -210,6 +230,20 @@ async def test_a_connector_whose_state_cannot_be_saved_is_stopped_with_nothing_a
     await world.settle(60)
     (slack,) = (await status.report(world.site))["connections"]
     assert (slack["state"], "TypeError" in slack["reason"], world.texts) == ("stopped", True, [])
+
+
+@pytest.mark.crashes
+async def test_a_receipt_is_settled_whatever_crashes_the_intake(world):
+    await world.start()
+    cursor = []
+    receipt = world.service.link.submit([], {"cursor": cursor})
+    cursor.append(object())
+    with trio.fail_after(60), pytest.raises(NotStored, match="TypeError"):
+        await receipt.wait()
+    world.agent.pass_on = lambda platform, event: 1 / 0
+    with trio.fail_after(60):
+        await world.ask(BEN, "for Hermes", chat="C9")
+    assert await world.reply_to(BEN, "and now?") == "Re: and now?"
 
 
 @pytest.mark.parametrize(
