@@ -3,9 +3,10 @@
 from typing import Any
 
 from ...actors.addressing import RULES, TRIGGERS
-from ...actors.store import inbox, messages, outbox, turns
+from ...actors.store import inbox, messages, outbox, state, turns
 from ...actors.store.transaction import Conversation, Tx
 from ...platforms.port import Message
+from ...platforms.unread import unread_key
 from ..config import BadConfig
 from .site import Site, find_chat, inquiry
 
@@ -21,10 +22,12 @@ async def explain(site: Site, chat: str, message: str | None = None) -> dict[str
 def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, Any]:
     known = find_chat(tx, chat)
     verdicts = _verdicts(tx, known, message) if known else []
+    found = [_with_outcome(tx, known, verdict) for verdict in verdicts if known]
+    found += _unread(tx, known, message) if known else []
     return {
         "chat": str(known or chat),
-        "notes": _notes(site, chat, known, message if not verdicts else None),
-        "messages": [_with_outcome(tx, known, verdict) for verdict in verdicts if known],
+        "notes": _notes(site, chat, known, message if not found else None),
+        "messages": found,
     }
 
 
@@ -36,6 +39,17 @@ def _verdicts(tx: Tx, known: Conversation, message: str | None) -> list[dict[str
         if said.author.kind != "self" and not inbox.verdicts(tx, known, said.id, 1):
             verdicts.append(_not_addressed(said))
     return verdicts
+
+
+def _unread(tx: Tx, known: Conversation, message: str | None) -> list[dict[str, Any]]:
+    """The latest messages that the connector could not read, so that no rule ever saw them."""
+    prefix = unread_key(known.chat, message) if message else unread_key(known.chat)
+    notes = sorted(state.load(tx, known.platform, prefix).values(), key=lambda note: note["at"])
+    return [
+        {name: note[name] for name in ("message", "author", "at")}
+        | {"rule": "unreadable", "because": note["reason"], "setting": "", "outcome": "not decrypted"}
+        for note in notes[-_LATEST:]
+    ]
 
 
 def _not_addressed(said: Message) -> dict[str, Any]:
