@@ -41,6 +41,7 @@ RULES = TRIGGERS | {
     "guest": Rule("its author is a guest from another organisation", "triggers.guests"),
     "sender": Rule("its author is not among the allowed senders", "triggers.senders"),
     "too_old": Rule("it arrived too late, so it was kept as context only", "max_answer_age_seconds"),
+    "before_clear": Rule("it is dated before the chat's latest clear, or the latest restore"),
     "too_long": Rule(f"it is longer than {MAX_MESSAGE_CHARS:,} characters"),
     "bot_exchange": Rule(f"bots had taken {MAX_BOT_TURNS} turns with no person speaking"),
     "busy": Rule(f"{MAX_WAITING_QUESTIONS} questions were already waiting in the chat"),
@@ -80,6 +81,7 @@ def objection_to(person: Person, text: str, settings: ChatSettings) -> str | Non
 
 
 def rule_for(message: Message, settings: ChatSettings, now: float) -> str:
+    """`now` is by the service's clock."""
     trigger = trigger_of(message, settings)
     if trigger is None or message.author.kind == "self":
         return "not_addressed"

@@ -114,7 +114,10 @@ class Couriers:
 
 async def _attempt(room: Room, entry: Entry) -> Outcome:
     draft = entry.draft
-    card = draft.approval or draft.question
+    approval = draft.approval and replace(
+        draft.approval, expires_at=room.venue.service_time(draft.approval.expires_at)
+    )
+    card = approval or draft.question
     post = Post(entry.id, draft.target, draft.text, card=card, turn=entry.turn, settled=draft.settled)
     if draft.replaces:
         post = replace(post, replaces=await room.store.insist(outbox.message_id, draft.replaces))
@@ -137,7 +140,9 @@ async def _hand_over(room: Room, entry: Entry, post: Post) -> Outcome:
             if entry.state != "unsure":
                 return await connector.send(post)
             if isinstance(connector, Reconciles):
-                return await connector.reconcile(post, entry.first_tried_at or entry.at)
+                return await connector.reconcile(
+                    post, room.venue.service_time(entry.first_tried_at or entry.at)
+                )
     except Exception as error:  # noqa: BLE001
         report(f"{room.conversation}: sending {entry.id} crashed", error)
         return Unknown("the connector crashed while sending")
@@ -185,7 +190,7 @@ def confirm(tx: Tx, room: Room, post: str, message_id: str) -> None:
     if entry is None or not entry.turn or not entry.draft.line:
         return
     draft = entry.draft
-    target, at = draft.target, conversations.time_in(tx, conversation)
+    target, at = draft.target, conversations.time_in(tx, conversation, room.venue.skew)
     line = Message(conversation.chat, message_id, US, entry.draft.line, at, thread=target.thread)
     if target.reply_to != target.thread:
         line = replace(line, quotes=target.reply_to)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ..platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message, Person
-from . import clarifying, courier
+from . import clarifying, courier, lost_keys
 from .addressing import BOT_EXCHANGE_SECONDS, MAX_BOT_TURNS, MAX_MESSAGE_CHARS, MAX_WAITING_QUESTIONS
 from .authority import approvals
 from .commands import tag
@@ -128,6 +128,7 @@ class Dispatcher:
             if message.text.strip() and (language := _language_of(message.text)) != conversation.language:
                 room.updated(tx, language=language)
             target = room.target_of(item.event if isinstance(item.event, Command) else message)
+            lost_keys.tell_asker(tx, room, target)
             turns.add(tx, conversation, _lane_of(message), Question(message, replace(target, private=False)))
             if message.hidden != "nothing":
                 # With no line in Tier-0, its files last as long as its turn.
@@ -148,7 +149,13 @@ def _as_message(tx: Tx, event: Message | Command) -> Message:
     if isinstance(event, Message):
         return event
     return Message(
-        event.chat, event.id, event.author, event.text, tx.now, direct=event.direct, route=event.route
+        event.chat,
+        event.id,
+        event.author,
+        event.text,
+        event.at or tx.now,
+        direct=event.direct,
+        route=event.route,
     )
 
 

@@ -61,6 +61,8 @@ class Intake:
         self._doorbell = Doorbell()
         # Messages added per conversation since its last trim. Touched only on the store's thread.
         self._untrimmed: Counter[int] = Counter()
+        # The latest message's date less the time of its arrival: the least that the clocks differ by.
+        self._lead = 0.0
         self.last_event_at: float | None = None
 
     def submit(self, events: Sequence[Event], state: Mapping[str, Any] | None = None) -> Batch:
@@ -114,7 +116,11 @@ class Intake:
         return for_hermes + await store.run(self._admit, [], batch.state)
 
     def _admit(self, tx: Tx, events: Sequence[Event], new_state: Mapping[str, Any]) -> list[Event]:
-        sorter = _Sorter(tx, self._venue)
+        dates = [event.at for event in events if isinstance(event, Message) and event.author.kind != "self"]
+        if dates:
+            self._lead = max(dates) - tx.now
+        skew = self._venue.skew
+        sorter = _Sorter(tx, self._venue, arrival=tx.now + (self._lead if skew is None else skew))
         for event in events:
             sorter.sort(event)
         messages.add(tx, sorter.rows)
@@ -142,7 +148,9 @@ class Intake:
 class _Sorter:
     """Decides where each event of one batch goes."""
 
-    def __init__(self, tx: Tx, venue: Venue) -> None:
+    def __init__(self, tx: Tx, venue: Venue, arrival: float) -> None:
+        """`arrival` is the present by the service's clock, as near as we know it."""
+        self._arrival = arrival
         self._tx = tx
         self._venue = venue
         self.rows: list[messages.Row] = []
@@ -153,6 +161,8 @@ class _Sorter:
         known = conversations.find(tx, self._venue.name, event.chat)
         if not (known and known.peer) and (peer := _peer_of(event)):
             known = conversations.update(tx, self._conversation(event), peer=peer)
+        if isinstance(event, Command) and not event.at:
+            event = replace(event, at=self._date_of_command(known))
         if isinstance(event, Echo):
             if known and outbox.in_doubt(tx, known):
                 inbox.add(tx, known, event, "")
@@ -162,6 +172,13 @@ class _Sorter:
             self._sort_other(known, event)
         elif known and isinstance(event, Deleted) and messages.get(tx, known, event.message_id):
             inbox.add(tx, known, event, "")  # Stored while the chat was still enabled.
+
+    def _date_of_command(self, known: Conversation | None) -> float:
+        """It came after all that we have heard, whatever any clock says."""
+        if known is None:
+            return self._arrival
+        unwritten = (at for conversation, _, at, *_ in self.rows if conversation == known.id)
+        return max(self._arrival, known.cleared_at, messages.last_heard_at(self._tx, known), *unwritten)
 
     def _conversation(self, event: Event) -> Conversation:
         return conversations.ensure(self._tx, self._venue.name, event.chat)
@@ -184,16 +201,18 @@ class _Sorter:
 
     def _sort_message(self, conversation: Conversation, message: Message) -> None:
         tx = self._tx
-        if message.at <= conversation.cleared_at:
-            return
         settings = self._venue.policy.of(message.chat)
+        if message.at <= conversation.cleared_at:
+            if message.author.kind != "self" and addressing.trigger_of(message, settings):
+                self._decline(conversation, message, "before_clear")
+            return
         if message.profile != conversation.profile:
             conversation = conversations.update(tx, conversation, profile=message.profile)
         if conversation.bot_turns and message.author.kind in ("member", "guest"):
             conversation = conversations.update(tx, conversation, bot_turns=0)
         if settings.triggers.reply and self._follows_us(conversation, message):
             message = replace(message, replies_to_us=True)
-        rule = addressing.rule_for(message, settings, tx.now)
+        rule = addressing.rule_for(message, settings, self._venue.service_time(tx.now))
         if rule != "not_addressed":
             message = addressing.without_prefix(message, settings)
             if rule in TRIGGERS and len(message.text) > MAX_MESSAGE_CHARS:
@@ -202,7 +221,8 @@ class _Sorter:
             self._keep(conversation, message.quoted, tx.now)
         message = _bounded(message)
         if rule == "not_addressed" or tag_words(message.text) is None:
-            self._keep(conversation, message, min(message.at, tx.now), asks=rule in TRIGGERS)
+            said_at = min(self._venue.our_time(message.at), tx.now)
+            self._keep(conversation, message, said_at, asks=rule in TRIGGERS)
         if rule in TRIGGERS or rule == "too_long":
             inbox.add(tx, conversation, message, rule)
         elif rule != "not_addressed":
@@ -254,7 +274,7 @@ class _Sorter:
             rule = "not_enabled"
         elif room.settings.mode == "observe":
             rule = "observe"
-        elif isinstance(event, Message) and tx.now - event.at > too_old:
+        elif isinstance(event, Message) and tx.now - self._venue.our_time(event.at) > too_old:
             rule = "too_old"
         else:
             rule = "to_hermes"

@@ -31,7 +31,7 @@ def queue_due(tx: Tx, room: Room) -> None:
             f"{job.id}@{job.next_run:.0f}",
             creator,
             task.description,
-            tx.now,
+            room.venue.service_time(tx.now),
             direct=conversation.direct,
         )
         target = Target(

@@ -93,6 +93,14 @@ class Venue:
     # Set once built, since a connector is built around the venue's link.
     connector: Connector = field(init=False)
     warnings: dict[str, str] = field(default_factory=dict)
+    # How far the service's clock, which dates its messages, is ahead of ours. None until it is measured.
+    skew: float | None = None
+
+    def service_time(self, ours: float) -> float:
+        return ours + (self.skew or 0)
+
+    def our_time(self, theirs: float) -> float:
+        return theirs - (self.skew or 0)
 
     @cached_property
     def builtin_rules(self) -> KeepsBuiltinRules | None:

@@ -4,7 +4,8 @@ import hashlib
 import hmac
 import os
 import secrets
-from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from itertools import chain
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -14,6 +15,7 @@ MASTER_KEY_VARIABLE = "TROUPE_MASTER_KEY"
 MIN_MASTER_KEY_CHARS = 32
 STORE_KEY = "store"
 _NONCE_BYTES = 12
+_KINDS = ("key", "draft", "spare")
 
 
 class Unreadable(Exception):
@@ -27,9 +29,11 @@ class BadMasterKey(Exception):
 class Key:
     """AES-256-GCM. `place` says where the bytes belong, so that they open nowhere else."""
 
-    __slots__ = ("_cipher", "_material")
+    __slots__ = ("_cipher", "_material", "_spare")
 
-    def __init__(self, material: bytes) -> None:
+    def __init__(self, material: bytes, spare: "Key | None" = None) -> None:
+        """`spare` stood in for this key for a time, and opens what was sealed then."""
+        self._spare = spare
         self._material = material
         self._cipher = AESGCM(material)
 
@@ -41,6 +45,8 @@ class Key:
         try:
             return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place.encode())
         except (InvalidTag, ValueError):
+            if self._spare:
+                return self._spare.open(sealed, place)
             raise Unreadable(f"{place} is damaged, or was sealed under another key") from None
 
     def digest(self, data: bytes) -> str:
@@ -49,55 +55,151 @@ class Key:
 
 
 class Keyring:
+    """A name has up to three files. `.key` is the key; `.draft` is the same, until its row is committed.
+
+    `.spare` seals what is new while the key is lost, so that the chat goes on and the key can be put back.
+    """
+
     def __init__(self, folder: Path, master_secret: str | None, master_file: Path) -> None:
         self._folder = folder
         self._keys: dict[str, Key] = {}
+        self._uncommitted: set[str] = set()
+        # By name, what is wrong with the key's file.
+        self.lost: dict[str, str] = {}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        in_use = self._path(STORE_KEY).exists()
-        secret = master_secret.strip() if master_secret else _read_master_file(master_file, in_use)
+        names = self.names()
+        secret = master_secret.strip() if master_secret else _read_master_file(master_file, bool(names))
         if len(secret) < MIN_MASTER_KEY_CHARS:
             raise BadMasterKey(
                 f"the master key needs at least {MIN_MASTER_KEY_CHARS} random characters; "
                 "make one with `openssl rand -hex 32`"
             )
         self._master = Key(hashlib.sha256(secret.encode()).digest())
-        try:
-            self.ensure(STORE_KEY)
-        except Unreadable:
+        if STORE_KEY in names:
+            self.path(STORE_KEY).read_bytes()  # A file that we may not read is no fault of the master key.
+        if names and all(map(self.problem_with, names)):
             source = MASTER_KEY_VARIABLE if master_secret else master_file
-            raise BadMasterKey(f"the master key in {source} is not the one that sealed this data") from None
+            raise BadMasterKey(f"the master key in {source} is not the one that sealed this data")
+        if self.problem_with(STORE_KEY):
+            raise BadMasterKey(
+                f"{self.path(STORE_KEY)} is damaged. Put it back from a backup. If you delete it instead, "
+                "the chats keep their data and the connections lose their cursors and saved state"
+            )
+        self.ensure(STORE_KEY)
+
+    def path(self, name: str, kind: str = "key") -> Path:
+        return self._folder / f"{name}.{kind}"
+
+    def names(self) -> set[str]:
+        return key_names(self._folder)
+
+    def drafts(self) -> set[str]:
+        return {path.stem for path in self._folder.glob("*.draft")}
+
+    def load(self, name: str) -> bool:
+        """Whether there is a key to use under this name. One that does not open is noted in `lost`."""
+        if name not in self._keys and name not in self.lost:
+            spare = None
+            with suppress(OSError, Unreadable):
+                spare = Key(self._unwrap(self.path(name, "spare")))
+            try:
+                self._keys[name] = Key(self._unwrap(self._file_of(name)), spare)
+            except (OSError, Unreadable) as error:
+                if spare or not isinstance(error, FileNotFoundError):
+                    self.lost[name] = _in_a_word(error)
+                if spare:
+                    self._keys[name] = spare
+        return name in self._keys
+
+    def problem_with(self, name: str) -> str | None:
+        """What is wrong with the key on the disk, whatever memory holds. None also for one never made."""
+        try:
+            self._unwrap(self._file_of(name))
+        except (OSError, Unreadable) as error:
+            if name in self._keys or name in self.lost or not isinstance(error, FileNotFoundError):
+                return _in_a_word(error)
+        return self.lost.get(name)
 
     def get(self, name: str) -> Key:
-        if name not in self._keys:
-            try:
-                wrapped = self._path(name).read_bytes()
-            except FileNotFoundError:
-                raise Unreadable(f"key {name} is gone") from None
-            self._keys[name] = Key(self._master.open(wrapped, f"key {name}"))
+        if not self.load(name):
+            raise Unreadable(f"key {name} is {self.lost.get(name, 'gone')}")
         return self._keys[name]
 
     def ensure(self, name: str) -> Key:
-        if name not in self._keys and not self._path(name).exists():
-            write_private(self._path(name), self._master.seal(os.urandom(32), f"key {name}"))
-        return self.get(name)
+        if not self.load(name):
+            kind = "spare" if name in self.lost else "draft" if name in self._uncommitted else "key"
+            path, material = self.path(name, kind), os.urandom(32)
+            write_private(path, self._master.seal(material, _place_of(path)))
+            self._keys[name] = Key(material)
+        return self._keys[name]
+
+    def expect(self, name: str) -> None:
+        """Its row may yet be rolled back. Until `confirm`, a key for it is no sign of a newer database."""
+        self._uncommitted.add(name)
+
+    def confirm(self, name: str) -> None:
+        self._uncommitted.discard(name)
+        with suppress(FileNotFoundError):
+            self.path(name, "draft").replace(self.path(name))
 
     def destroy(self, name: str) -> None:
+        """Raises `OSError` if a file of it stays."""
         self._keys.pop(name, None)
-        path = self._path(name)
-        if path.exists():
-            with path.open("r+b") as file:
-                file.write(bytes(path.stat().st_size))
-                file.flush()
-                os.fsync(file.fileno())
-            path.unlink()
+        self.lost.pop(name, None)
+        with ExitStack() as each_is_tried:
+            for kind in _KINDS:
+                each_is_tried.callback(_shred, self.path(name, kind))
 
-    def destroy_all_but(self, names: Collection[str]) -> None:
-        for path in self._folder.glob("*.key"):
-            if path.stem != STORE_KEY and path.stem not in names:
-                self.destroy(path.stem)
+    def wrapped(self) -> dict[str, bytes]:
+        """For a backup: every file that can be read, by its name."""
+        files = {}
+        for path in chain.from_iterable(self._folder.glob(f"*.{kind}") for kind in _KINDS):
+            try:
+                files[path.name] = path.read_bytes()
+            except OSError:
+                if path.stem not in self.lost:
+                    raise
+        return files
 
-    def _path(self, name: str) -> Path:
-        return self._folder / f"{name}.key"
+    def _file_of(self, name: str) -> Path:
+        draft = self.path(name, "draft")
+        return draft if draft.exists() else self.path(name)
+
+    def _unwrap(self, path: Path) -> bytes:
+        return self._master.open(path.read_bytes(), _place_of(path))
+
+
+def key_names(folder: Path) -> set[str]:
+    """Of the keys that committed rows have used."""
+    return {path.stem for kind in ("key", "spare") for path in folder.glob(f"*.{kind}")}
+
+
+def make_drafts(folder: Path) -> None:
+    """Leave it to the database which of these chats' keys are kept."""
+    for path in folder.glob("*.key"):
+        if path.stem != STORE_KEY:
+            path.replace(path.with_suffix(".draft"))
+
+
+def _place_of(path: Path) -> str:
+    return f"{'spare key' if path.suffix == '.spare' else 'key'} {path.stem}"
+
+
+def _in_a_word(error: OSError | Unreadable) -> str:
+    if isinstance(error, Unreadable):
+        return "damaged"
+    return "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error.strerror})"
+
+
+def _shred(path: Path) -> None:
+    if not os.path.lexists(path):
+        return
+    # One that cannot be overwritten may still be removed.
+    with suppress(OSError), path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+        file.flush()
+        os.fsync(file.fileno())
+    path.unlink()
 
 
 def write_private(path: Path, data: bytes) -> None:

@@ -109,6 +109,8 @@ class Command:
     text: str
     direct: bool = False
     route: str = ""
+    # By the service's clock. Left at 0, it is dated on arrival.
+    at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -341,7 +343,10 @@ class Link(Protocol):
         """Whether the chat is enabled, and not only observed."""
 
     def now(self) -> float:
-        """Unix time."""
+        """Unix time: by the service's clock once `set_clock` has been called, else by ours."""
+
+    def set_clock(self, earliest: float, latest: float) -> None:
+        """The service's clock shows a time in this range just now. `clock.follow` calls it."""
 
     def up(self) -> None:
         """The connection is established. It is down again when `run` ends."""

@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import trio
 
 from ..actors.faults import report
+from ..actors.store import keys
 from ..actors.store.database import Store, StoreInUse, StoreRefused
 from ..actors.store.folders import Folders
 from ..platforms.port import NotStored
@@ -113,7 +114,7 @@ async def call(
             pass
         try:
             config = read(home)
-            is_new = function in INQUIRIES and not Folders(home).database.exists()
+            is_new = function in INQUIRIES and not keys.has_data(Folders(home))
             with _empty_store() if is_new else open_store(config) as store:
                 return await function(Site(store, config), *args, **kwargs)
         except (BadConfig, StoreRefused, NotStored) as problem:

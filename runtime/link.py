@@ -14,6 +14,7 @@ from ..platforms.port import Event, NeedsOperator, Person, Target
 from .supervisor import Health
 
 log = logging.getLogger(__name__)
+_NOTEWORTHY_SKEW_SECONDS = 60
 
 
 class VenueLink:
@@ -56,7 +57,19 @@ class VenueLink:
         return policy.is_enabled(chat, known) and policy.of(chat).mode == "active"
 
     def now(self) -> float:
-        return self._store.now()
+        return self._venue.service_time(self._store.now())
+
+    def set_clock(self, earliest: float, latest: float) -> None:
+        venue, ours = self._venue, self._store.now()
+        if venue.skew is not None and earliest <= ours + venue.skew <= latest:
+            return
+        # Too early rather than too late: a clear must not swallow the question that follows it.
+        venue.skew = skew = 0.0 if earliest <= ours <= latest else earliest - ours
+        text = (
+            f"This machine's clock is {abs(skew):.0f} s {'behind' if skew > 0 else 'ahead of'} "
+            "the service's. Set it right, or jobs and expiry will be off by as much"
+        )
+        self.warn("clock", text if abs(skew) > _NOTEWORTHY_SKEW_SECONDS else None)
 
     def up(self) -> None:
         self._health.set("up")

@@ -16,7 +16,7 @@ from functools import partial
 
 import trio
 
-from ..actors import conversation
+from ..actors import conversation, lost_keys
 from ..actors.agent import Agent
 from ..actors.courier import Couriers
 from ..actors.faults import report
@@ -104,6 +104,7 @@ class Tree:
             link.warn(code, note)
         self.services.venues[name], branch.link = venue, link
         self._keep(self._core, f"{name} intake", link.intake.run)
+        await self.services.store.insist(lost_keys.announce, venue)
         for waiting in await self.services.store.insist(conversations.with_work, name):
             self.actors.wake(waiting)
             self.couriers.wake(waiting)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import trio
 
-from ...platforms.port import Message, NotStored, Target
+from ...platforms.port import NotStored, Target
 from ..delivery import recording_notice
 from ..memory import forgetting
-from ..store import housekeeping, inbox, lanes, memories
+from ..store import housekeeping, inbox, lanes, media, memories
 from ..store.transaction import Conversation, Tx
 from ..timekeeper import purge
 from ..venue import Room
@@ -27,6 +27,8 @@ class Erased:
     before: Conversation
     target: Target
     phrase: str
+    # The names of the sealed files that it had.
+    files: tuple[str, ...]
 
 
 def forget(call: Call) -> str:
@@ -51,10 +53,11 @@ def disable(call: Call) -> Erased:
 
 def _erase(call: Call, room: Room, what: str) -> Erased:
     call.record(what)
-    at = call.event.at if isinstance(call.event, Message) else inbox.received_at(call.tx, call.seq)
-    return Erased(
-        forgetting.clear(call.tx, room, call.seq, at), room.conversation, room.target_of(call.event), what
-    )
+    # A native command that an earlier release queued has no date.
+    at = call.event.at or inbox.received_at(call.tx, call.seq)
+    files = tuple(media.files_of(call.tx, room.conversation))
+    cleared = forgetting.clear(call.tx, room, call.seq, at)
+    return Erased(cleared, room.conversation, room.target_of(call.event), what, files)
 
 
 def enable(call: Call) -> None:
@@ -74,7 +77,8 @@ async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
     with suppress(NotStored):  # The timekeeper tries again.
         await room.store.run_between_commits(housekeeping.empty_log)
     await purge(room.services)
-    left = [room.phrase("left_chat"), room.phrase("left_logs")]
+    left = await _files_left(erased)
+    left += [room.phrase("left_chat"), room.phrase("left_records"), room.phrase("left_logs")]
     if room.settings.profile_memory:
         left.append(room.phrase("left_profile_memory"))
     if room.services.shared_memory:
@@ -83,8 +87,13 @@ async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
     def reply(tx: Tx) -> None:
         waits = lanes.unscrubbed(tx, room.conversation)
         remaining = [room.phrase("left_transcripts"), *left] if waits else left
+        headline = room.phrase(erased.phrase)
+        if _key_is_destroyed(tx, erased.before):
+            headline += f" {room.phrase('key_destroyed')}"
+        else:
+            remaining = [room.phrase("left_key"), *remaining]
         lines = [
-            room.phrase(erased.phrase),
+            headline,
             "",
             room.phrase("not_erased"),
             *(f"- {item}" for item in remaining),
@@ -93,3 +102,30 @@ async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
         current.notify(tx, erased.target, "\n".join(lines))
 
     await room.store.insist(reply)
+
+
+async def _files_left(erased: Erased) -> list[str]:
+    """Tries once more, since a stopped turn may have written late, and names what is still there."""
+    store, before = erased.room.store, erased.before
+    await store.wait_for_removals()
+    places = {
+        "left_workspace": [store.folders.workspace(before.id, epoch + 1) for epoch in range(before.epoch)],
+        "left_files": [store.folders.media / file for file in erased.files],
+    }
+    left = []
+    for what, paths in places.items():
+        gone = [await store.remove(path) for path in paths]
+        if not all(gone):
+            left.append(erased.room.phrase(what))
+    return left
+
+
+def _key_is_destroyed(tx: Tx, before: Conversation) -> bool:
+    """Tries once more, also with any key that an earlier clear had to leave."""
+    failures = 0
+    for epoch in range(1, before.epoch + 1):
+        try:
+            tx.keyring.destroy(replace(before, epoch=epoch).key_name)
+        except OSError:
+            failures += 1
+    return not failures

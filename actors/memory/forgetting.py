@@ -51,7 +51,7 @@ def edit_message(tx: Tx, room: Room, edit: Edited) -> None:
     old = messages.get(tx, conversation, new.id)
     if old is None:
         # It overtook its original, or the original has expired.
-        expires_at = min(new.at, tx.now) + room.settings.tier0_ttl_seconds
+        expires_at = min(room.venue.our_time(new.at), tx.now) + room.settings.tier0_ttl_seconds
         if new.at > conversation.cleared_at and expires_at > tx.now:
             messages.add(tx, [messages.row(tx, conversation, new, expires_at)])
     else:

@@ -21,10 +21,9 @@ class Snapshot:
     media: frozenset[str]
 
 
-def snapshot(tx: Tx, keys: Path) -> Snapshot:
+def snapshot(tx: Tx) -> Snapshot:
     """Needs `run_between_commits`, so that no clear comes between the rows and their keys."""
-    wrapped = {path.name: path.read_bytes() for path in keys.glob("*.key")}
-    return Snapshot(tx.now, tx.db.serialize(), wrapped, frozenset(media.files_in_use(tx)))
+    return Snapshot(tx.now, tx.db.serialize(), tx.keyring.wrapped(), frozenset(media.files_in_use(tx)))
 
 
 def is_intact(tx: Tx) -> bool:

@@ -30,9 +30,14 @@ def find(tx: Tx, platform: str, chat: str) -> Conversation | None:
 def ensure(tx: Tx, platform: str, chat: str) -> Conversation:
     if known := find(tx, platform, chat):
         return known
-    return get(
-        tx, tx.value("INSERT INTO conversations (platform, chat) VALUES (?, ?) RETURNING id", platform, chat)
-    )
+    query = "INSERT INTO conversations (platform, chat) VALUES (?, ?) RETURNING id"
+    return _expecting_key(tx, get(tx, tx.value(query, platform, chat)))
+
+
+def _expecting_key(tx: Tx, conversation: Conversation) -> Conversation:
+    tx.keyring.expect(conversation.key_name)
+    tx.after_commit.append(partial(tx.keyring.confirm, conversation.key_name))
+    return conversation
 
 
 def every(tx: Tx) -> list[Conversation]:
@@ -61,17 +66,18 @@ def start_epoch(tx: Tx, conversation: Conversation, cleared_at: float) -> Conver
         )
     tx.run("UPDATE turns SET given = NULL WHERE conversation = ?", conversation.id)
     tx.after_commit.append(partial(tx.keyring.destroy, conversation.key_name))
-    return update(tx, conversation, epoch=conversation.epoch + 1, cleared_at=cleared_at)
+    return _expecting_key(tx, update(tx, conversation, epoch=conversation.epoch + 1, cleared_at=cleared_at))
 
 
 def epochs_of_cleared(tx: Tx) -> dict[int, int]:
     return {row["id"]: row["epoch"] for row in tx.all("SELECT id, epoch FROM conversations WHERE epoch > 1")}
 
 
-def time_in(tx: Tx, conversation: Conversation) -> float:
+def time_in(tx: Tx, conversation: Conversation, skew: float | None = None) -> float:
     """When something that we make now was made: after all that was said, even if our clock is slow."""
-    query = "SELECT max(at) FROM messages WHERE conversation = ? AND at < ?"
-    return float(max(tx.now, tx.value(query, conversation.id, tx.now + _MAX_SKEW_SECONDS) or 0))
+    now = tx.now + (skew or 0)
+    query = "SELECT max(at) FROM messages WHERE conversation = ? AND body IS NOT NULL AND at < ?"
+    return float(max(now, tx.value(query, conversation.id, now + _MAX_SKEW_SECONDS) or 0))
 
 
 def with_work(tx: Tx, platform: str) -> list[int]:
@@ -84,6 +90,10 @@ def with_work(tx: Tx, platform: str) -> list[int]:
                UNION SELECT conversation FROM outbox WHERE body IS NOT NULL)""",
         platform,
     )
+
+
+def with_jobs(tx: Tx) -> list[int]:
+    return tx.column("SELECT DISTINCT conversation FROM jobs WHERE state = 'active'")
 
 
 def drop_cache(tx: Tx) -> None:

@@ -20,7 +20,7 @@ import trio
 from ...crypto.keys import BadMasterKey, Keyring, private_opener
 from ...platforms.port import NotStored
 from ..faults import report
-from . import conversations
+from . import conversations, keys
 from .folders import Folders
 from .migrations import NewerFormat, migrate
 from .removal import Remover, remove_tree
@@ -286,6 +286,7 @@ def _open(folders: Folders, master_secret: str | None, remover: Remover) -> tupl
             for folder in (folders.data, folders.media):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             _lock(folders.lock, resources)
+            keys.require_database(folders)
             folders.database.touch(mode=0o600)
             connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
             db = resources.enter_context(closing(connect(folders.database)))
@@ -294,9 +295,8 @@ def _open(folders: Folders, master_secret: str | None, remover: Remover) -> tupl
                 db.execute(f"PRAGMA {pragma}")
             migrate(db)
             tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media, remover)
-            # Finishes a clear that a crash cut short.
-            tx.keyring.destroy_all_but({known.key_name for known in conversations.every(tx)})
-        except (BadMasterKey, NewerFormat, sqlite3.DatabaseError, OSError) as error:
+            keys.reconcile(tx)
+        except (BadMasterKey, keys.Mismatch, NewerFormat, sqlite3.DatabaseError, OSError) as error:
             raise StoreRefused(f"cannot open the store in {folders.data}: {error}") from error
         return tx, resources.pop_all()
 

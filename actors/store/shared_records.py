@@ -40,7 +40,9 @@ def open_project(tx: Tx, conversation: Conversation, prefix: str) -> str:
     name = prefix + tx.digest(conversation, b"shared project")
     query = "INSERT OR IGNORE INTO shared_projects VALUES (?, ?, ?, 'open')"
     tx.run(query, conversation.id, conversation.epoch, name)
-    return name
+    # Read back, since a spare key gives another name.
+    query = "SELECT name FROM shared_projects WHERE conversation = ? AND epoch = ?"
+    return str(tx.value(query, conversation.id, conversation.epoch))
 
 
 def project_state(tx: Tx, conversation: Conversation) -> ProjectState | None:

@@ -54,10 +54,12 @@ def load(tx: Tx, platform: str, prefix: str, if_damaged: str | None = None) -> d
     )
     state = {}
     for name, body, conversation in rows:
+        key_name = conversations.get(tx, conversation).key_name if conversation else STORE_KEY
         try:
-            key = tx.keyring.get(conversations.get(tx, conversation).key_name if conversation else STORE_KEY)
-            state[name] = json.loads(key.open(body, f"state row {platform}/{name}"))
+            state[name] = json.loads(tx.keyring.get(key_name).open(body, f"state row {platform}/{name}"))
         except Unreadable:
+            if key_name in tx.keyring.lost:
+                continue  # As after a clear. One chat's loss must not stop its whole platform.
             if if_damaged is None:
                 raise
             state[name] = if_damaged

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import httpx
 
-from .. import http, markdown
+from .. import clock, http, markdown
 from ..port import (
     MAX_FILE_BYTES,
     NETWORK_DEADLINE,
@@ -47,6 +47,7 @@ class ChipsConnector:
         self._link = link
         self._host = host
         self._client = http.open_client(setup.env)
+        clock.follow(self._client, link)
         self._membership = Membership(setup, link, self._client)
         self._harness: Harness | None = None
 

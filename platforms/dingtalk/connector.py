@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from .. import http
+from .. import clock, http
 from ..builtin import BuiltinSettings
 from ..port import (
     NETWORK_DEADLINE,
@@ -45,6 +45,7 @@ class DingTalkConnector:
         self._env = setup.env
         self._link = link
         self._api = Api(setup, settings)
+        clock.follow(self._api.client, link)
         self._rules = BuiltinRules(settings)
         self._addresses = Addresses(link)
         self._cards = Cards(self._api, link, settings.text("card_template_id"))

@@ -8,8 +8,8 @@ from urllib.parse import quote
 import httpx
 import trio
 
-from .. import http
-from ..port import NETWORK_DEADLINE, NeedsOperator, NotSent, Outage, Unknown
+from .. import clock, http
+from ..port import NETWORK_DEADLINE, Link, NeedsOperator, NotSent, Outage, Unknown
 from .settings import Settings
 
 Answer = dict[str, Any]
@@ -67,6 +67,9 @@ class Api:
         self._renewing = trio.Lock()
         self._token = ""
         self._renew_at = 0.0
+
+    def tell_time_to(self, link: Link) -> None:
+        clock.follow(self._client, link)
 
     async def aclose(self) -> None:
         await self._client.aclose()

@@ -58,6 +58,7 @@ class FeishuConnector:
         self._settings = settings.read(setup)
         self._rules = BuiltinRules(setup)
         self._api = api = Api(self._settings, setup.env)
+        api.tell_time_to(link)
         self._history = History(api)
         self._people = People(api)
         self._intake = Intake(api, self._settings, self._people, link)

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from .. import http
+from .. import clock, http
 from ..port import (
     MAX_FILE_BYTES,
     NETWORK_DEADLINE,
@@ -43,6 +43,7 @@ class SlackConnector:
         self._env = setup.env
         self._link = link
         self._client = http.open_client(setup.env, setup.base_url or DEFAULT_URL)
+        clock.follow(self._client, link)
         self._workspaces = Workspaces(setup, self._client)
         self._app = Api(self._client, app_token(setup), "SLACK_APP_TOKEN")
         self._rules = BuiltinRules(setup, link)

@@ -4,6 +4,7 @@ import argparse
 from datetime import datetime
 from pathlib import Path
 
+from ...actors.store import keys
 from ...actors.store.folders import Folders
 from ...crypto.keys import MASTER_KEY_VARIABLE
 from ..config import default_home
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     folders, path = Folders(default_home()), args.path.expanduser().absolute()
-    if not folders.database.exists():
+    if not keys.has_data(folders):
         raise Failure(f"there is nothing to back up in {folders.data}")
     if path.is_dir() or not path.suffix:
         try:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ...actors import lost_keys
+from ...actors.store import keys
 from ...actors.store.folders import Folders
 from ...platforms.port import Finding
 from .. import control
@@ -21,14 +23,15 @@ _NOT_RUNNING = Finding(
 async def examine(config: Config, said: Collection[str]) -> list[Finding]:
     """Leaves out the gateway's warnings that were `said` already."""
     folders = Folders(config.home)
-    if not folders.database.exists():
+    if not keys.has_data(folders):
         return [_NOT_RUNNING]
     try:
         report = await control.call(config.home, status.report)
+        key_faults = await control.call(config.home, status.key_faults)
     except Refusal as refusal:
         return [Finding("error", str(refusal), "The gateway cannot serve any chat until that is put right.")]
     running = [*_connections(report, said), *_freshness(folders)] if report["gateway"] == "running" else []
-    return [*(running or [_NOT_RUNNING]), *_queues(report)]
+    return [*(running or [_NOT_RUNNING]), *_keys(key_faults), *_queues(report)]
 
 
 async def enabled_chats(config: Config, platform: str, listed: Collection[str]) -> list[str]:
@@ -59,8 +62,8 @@ def _connections(report: Mapping[str, Any], said: Collection[str]) -> Iterator[F
         elif state != "up":
             what = f"{name} is {state}: {connection['reason']}".removesuffix(": ")
             yield Finding("warning", what, "It keeps trying. If this lasts, check the network.")
-        for warning in connection["warnings"].values():
-            if warning not in said:
+        for code, warning in connection["warnings"].items():
+            if warning not in said and not code.startswith("key:"):  # `_keys` names those.
                 yield Finding(
                     "warning", f"{name}: {warning}", "Fix that; `troupe status` shows it while it lasts."
                 )
@@ -72,6 +75,17 @@ def _freshness(folders: Folders) -> Iterator[Finding]:
         if path.exists() and path.stat().st_mtime > started:
             what = f"{path.name} changed after the gateway read it"
             yield Finding("warning", what, "If troupe's settings changed, run `hermes gateway restart`.")
+
+
+def _keys(faults: Mapping[str, list[dict[str, str]]]) -> Iterator[Finding]:
+    for key in faults["lost"]:
+        yield Finding("error", *lost_keys.advice(key["chat"], key["file"], key["problem"]))
+    for key in faults["left"]:
+        yield Finding(
+            "error",
+            f"A clear could not destroy the key {key['file']}",
+            "Delete it, and see that the gateway's user can write to that folder.",
+        )
 
 
 def _queues(report: Mapping[str, Any]) -> Iterator[Finding]:

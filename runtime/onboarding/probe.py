@@ -77,6 +77,9 @@ class _Link:
     def now(self) -> float:
         return time.time()
 
+    def set_clock(self, earliest: float, latest: float) -> None:
+        pass
+
     def up(self) -> None:
         pass
 

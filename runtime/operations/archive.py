@@ -13,11 +13,11 @@ from pathlib import Path
 
 from ...actors.store.backup import Snapshot
 from ...actors.store.folders import Folders
-from ...crypto.keys import STORE_KEY, private_opener, sync_folder
+from ...crypto.keys import STORE_KEY, make_drafts, private_opener, sync_folder
 from .site import Refusal
 
 _DATABASE = "troupe.db"
-_MEMBER = re.compile(r"troupe\.db|keys/[\w-]+\.key|media/\w+")
+_MEMBER = re.compile(r"troupe\.db|keys/[\w-]+\.(?:key|draft|spare)|media/\w+")
 
 
 def write(path: Path, snapshot: Snapshot, media: Path) -> None:
@@ -62,4 +62,6 @@ def unpack(path: Path, folders: Folders) -> float:
         raise Refusal(f"{path} is damaged, or was not made by `troupe backup`: {error}") from None
     if not {_DATABASE, f"keys/{STORE_KEY}.key"} <= times.keys():
         raise Refusal(f"{path} was not made by `troupe backup`: it lacks the database or its key")
+    # An earlier release's backup may hold the key of a row that was rolled back.
+    make_drafts(folders.keys)
     return float(times[_DATABASE])

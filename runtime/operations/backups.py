@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...actors.store import backup, conversations
+from ...actors.store import backup, conversations, keys
 from ...actors.store.database import Store, StoreInUse, StoreRefused
 from ...actors.store.folders import Folders
 from ...actors.store.transaction import Tx
@@ -25,7 +25,7 @@ async def create(site: Site, destination: str) -> int:
     if path.exists():
         raise Refusal(f"{path} exists already")
     try:
-        snapshot = await site.store.run_between_commits(lambda tx: backup.snapshot(tx, folders.keys))
+        snapshot = await site.store.run_between_commits(backup.snapshot)
         await site.store.offload(lambda: archive.write(path, snapshot, folders.media))
     except OSError as error:
         raise Refusal(f"cannot write {path}: {error.strerror}") from None
@@ -44,7 +44,7 @@ class Restored:
 async def restore(config: Config, source: Path, replace: bool) -> Restored:
     """The copy is checked and made safe beside the data folder, and only then takes its place."""
     live = Folders(config.home)
-    if live.database.exists() and not replace:
+    if keys.has_data(live) and not replace:
         raise Refusal(
             f"{live.data} holds data. Pass --replace to delete it, after `troupe backup` if in doubt"
         )
@@ -92,7 +92,7 @@ def _cause(refusal: StoreRefused, config: Config) -> str:
 
 async def _lock_and_read(live: Folders, secret: str, held: ExitStack) -> list[backup.Erasures] | None:
     """None if there is no store, or one that cannot be opened, and so no gateway either."""
-    if not live.database.exists():
+    if not keys.has_data(live):
         return None
     try:
         store = held.enter_context(Store(live, secret))

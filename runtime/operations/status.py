@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from ...actors import lost_keys
 from ...actors.settings import Limits
-from ...actors.store import approvals, conversations, gauges, inbox, ledger, outbox, turns
+from ...actors.store import approvals, conversations, gauges, inbox, keys, ledger, outbox, turns
 from ...actors.store.transaction import Conversation, Tx
 from ..config import BadConfig
 from .site import Site, inquiry
@@ -14,12 +15,13 @@ from .site import Site, inquiry
 @inquiry
 async def report(site: Site) -> dict[str, Any]:
     stored = await site.store.run(_stored, site, await site.chat_names())
+    lost = await site.store.run(_lost_keys)
     tree = site.tree
     return {
         "gateway": "running" if tree else "stopped",
         "store_trouble": site.store.trouble,
         "actors": len(tree.actors) if tree else 0,
-        "connections": [_connection(site, name) for name in site.config.platforms],
+        "connections": [_connection(site, name, lost.get(name, {})) for name in site.config.platforms],
         **stored,
     }
 
@@ -30,10 +32,26 @@ async def enabled_by_chat(site: Site, platform: str) -> dict[str, bool]:
     return {known.chat: site.is_enabled(known) for known in every if known.platform == platform}
 
 
-def _connection(site: Site, name: str) -> dict[str, Any]:
+@inquiry
+async def key_faults(site: Site) -> dict[str, list[dict[str, str]]]:
+    return await site.store.run(keys.faults)
+
+
+def _lost_keys(tx: Tx) -> dict[str, dict[str, str]]:
+    """Warnings, by platform and code."""
+    warnings: dict[str, dict[str, str]] = {}
+    for known in conversations.every(tx) if tx.keyring.lost else ():
+        if problem := tx.keyring.lost.get(known.key_name):
+            advice = lost_keys.advice(str(known), str(tx.keyring.path(known.key_name)), problem)
+            warnings.setdefault(known.platform, {})[f"key:{known.chat}"] = ". ".join(advice)
+    return warnings
+
+
+def _connection(site: Site, name: str, lost: Mapping[str, str]) -> dict[str, Any]:
     config = site.config.platforms[name]
     branch = site.tree.branches.get(name) if site.tree else None
     venue = site.tree.services.venues.get(name) if site.tree else None
+    warnings = venue.warnings if venue else {} if isinstance(config, BadConfig) else config.notes
     idle_reason = "Hermes has not started it" if site.tree else "the gateway is not running"
     return {
         "platform": name,
@@ -46,7 +64,7 @@ def _connection(site: Site, name: str) -> dict[str, Any]:
         "since": branch.health.since if branch else None,
         "restarts": branch.health.restarts if branch else 0,
         "last_event": branch.link.intake.last_event_at if branch and branch.link else None,
-        "warnings": dict(venue.warnings if venue else {} if isinstance(config, BadConfig) else config.notes),
+        "warnings": {**warnings, **lost},
     }
 
 

@@ -100,6 +100,9 @@ class RecordingLink:
     def now(self):
         return self.clock()
 
+    def set_clock(self, earliest, latest):
+        pass
+
     def up(self):
         self.ups += 1
 
