@@ -20,6 +20,7 @@ _NOTEWORTHY_SKEW_SECONDS = 60
 class VenueLink:
     def __init__(self, venue: Venue, health: Health) -> None:
         self.intake = Intake(venue)
+        self.services = venue.services
         self._venue = venue
         self._health = health
         self._store = venue.services.store

@@ -19,6 +19,7 @@ from ...platforms.chips import host as chips
 from ...platforms.port import Connector, Link, Setup
 from ..context import files, profiles, saving
 from ..context.profiles import Unusable
+from ..link import VenueLink
 from ..tree import Build
 from .profiles import obstacle
 
@@ -26,9 +27,12 @@ T = TypeVar("T")
 PLATFORM = "chips"
 
 
-def builder(services: Services, runner: Any) -> Build:
+def builder(runner: Any) -> Build:
     def build(setup: Setup, link: Link) -> Connector:
-        return connector.build(setup, link, ProfileHost(setup.hermes_home, services, runner))
+        assert isinstance(
+            link, VenueLink
+        )  # Its services are those of the present tree, also after a restart.
+        return connector.build(setup, link, ProfileHost(setup.hermes_home, link.services, runner))
 
     return build
 

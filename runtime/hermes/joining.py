@@ -66,5 +66,5 @@ async def _add(host: Host, name: str, runner: Any, verdict: "asyncio.Future[str 
         config = BadConfig(unfit)
     elif name == "chips":  # It alone shows agents' profiles, which only the host knows.
         context = await asyncio.to_thread(import_module, ".context", __package__)
-        build = context.builder(host.tree.services, runner)
+        build = context.builder(runner)
     await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, config, build))

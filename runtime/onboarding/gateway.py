@@ -8,7 +8,7 @@ from ...actors import lost_keys
 from ...actors.store import keys
 from ...actors.store.folders import Folders
 from ...platforms.port import Finding
-from .. import control
+from .. import control, refusals
 from ..config import Config
 from ..operations import status
 from ..operations.site import Refusal
@@ -23,6 +23,9 @@ _NOT_RUNNING = Finding(
 async def examine(config: Config, said: Collection[str]) -> list[Finding]:
     """Leaves out the gateway's warnings that were `said` already."""
     folders = Folders(config.home)
+    if refused := refusals.standing(config.home):
+        fix = "Put that right. Hermes tries again within 5 minutes, or at `hermes gateway restart`."
+        return [Finding("error", f"{name} cannot start: {why}", fix) for name, why in refused.items()]
     if not keys.has_data(folders):
         return [_NOT_RUNNING]
     try:
@@ -91,7 +94,9 @@ def _keys(faults: Mapping[str, list[dict[str, str]]]) -> Iterator[Finding]:
 def _queues(report: Mapping[str, Any]) -> Iterator[Finding]:
     if report["store_trouble"]:
         yield Finding(
-            "error", f"Nothing is acknowledged: {report['store_trouble']}", "Free space on that disk."
+            "error",
+            f"Nothing is acknowledged: {report['store_trouble']}",
+            "See that the disk has room, and that the gateway's user can write there.",
         )
     for count, what, command in (
         (len(report["held"]), "Posts held, since they may have arrived", "outbox"),

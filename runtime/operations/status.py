@@ -8,6 +8,7 @@ from ...actors import lost_keys
 from ...actors.settings import Limits
 from ...actors.store import approvals, conversations, gauges, inbox, keys, ledger, outbox, turns
 from ...actors.store.transaction import Conversation, Tx
+from .. import refusals
 from ..config import BadConfig
 from .site import Site, inquiry
 
@@ -16,12 +17,14 @@ from .site import Site, inquiry
 async def report(site: Site) -> dict[str, Any]:
     stored = await site.store.run(_stored, site, await site.chat_names())
     lost = await site.store.run(_lost_keys)
-    tree = site.tree
+    tree, refused = site.tree, refusals.standing(site.config.home)
     return {
-        "gateway": "running" if tree else "stopped",
+        "gateway": "running" if tree or refused else "stopped",
         "store_trouble": site.store.trouble,
         "actors": len(tree.actors) if tree else 0,
-        "connections": [_connection(site, name, lost.get(name, {})) for name in site.config.platforms],
+        "connections": [
+            _connection(site, name, lost.get(name, {}), refused.get(name)) for name in site.config.platforms
+        ],
         **stored,
     }
 
@@ -47,12 +50,12 @@ def _lost_keys(tx: Tx) -> dict[str, dict[str, str]]:
     return warnings
 
 
-def _connection(site: Site, name: str, lost: Mapping[str, str]) -> dict[str, Any]:
+def _connection(site: Site, name: str, lost: Mapping[str, str], refusal: str | None) -> dict[str, Any]:
     config = site.config.platforms[name]
     branch = site.tree.branches.get(name) if site.tree else None
     venue = site.tree.services.venues.get(name) if site.tree else None
     warnings = venue.warnings if venue else {} if isinstance(config, BadConfig) else config.notes
-    idle_reason = "Hermes has not started it" if site.tree else "the gateway is not running"
+    idle_reason = refusal or ("Hermes has not started it" if site.tree else "the gateway is not running")
     return {
         "platform": name,
         "state": branch.health.state if branch else "stopped",
