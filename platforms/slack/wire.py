@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .. import commands
 from ..port import (
     Attachment,
     Choice,
@@ -15,7 +16,6 @@ from ..port import (
     Message,
     Person,
 )
-from . import commands
 from .text import Json, full_markup, is_forward, mentioned, mentions_everyone, readable
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -55,7 +55,7 @@ def parse(kind: str, payload: Json, us: Identity) -> Event | None:
             return _event(payload["event"], us, payload.get("is_ext_shared_channel"))
         case "slash_commands":
             chat = _id(payload["channel_id"])
-            text = commands.native(payload["command"], readable(payload.get("text", "")))
+            text = _native(payload["command"], readable(payload.get("text", "")))
             author, route = Person(_id(payload["user_id"])), _id(payload["response_url"])
             return Command(chat, _id(payload["trigger_id"]), author, text, is_direct(chat), route)
         case "interactive" if payload["type"] == "block_actions":
@@ -215,3 +215,10 @@ def _id(value: object) -> str:
     if not isinstance(value, str) or not value:
         raise TypeError("an id must be a string")
     return value
+
+
+def _native(name: str, text: str) -> str:
+    """`/hermes` takes any command, or a question."""
+    if name != "/hermes":
+        return f"{name} {text}".strip()
+    return f"/{text}" if commands.starts_with_command(text) else text or "/help"

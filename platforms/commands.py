@@ -1,4 +1,4 @@
-"""The ways to type a command in Slack, which takes a leading slash for itself and refuses it in threads."""
+"""Commands typed with "!", for services whose apps take a leading slash for themselves."""
 
 _NAMES = """
     agents approvals approve background bg blueprint bp branch btw bundles busy codex-runtime codex_runtime
@@ -15,15 +15,8 @@ KNOWN = frozenset(["tag", *_NAMES.split()])
 
 def typed(text: str) -> str:
     """`!stop` is `/stop`."""
-    return f"/{text[1:]}" if text.startswith("!") and _starts_with_command(text[1:]) else text
+    return f"/{text[1:]}" if text.startswith("!") and starts_with_command(text[1:]) else text
 
 
-def native(name: str, text: str) -> str:
-    """`/hermes` takes any command, or a question."""
-    if name != "/hermes":
-        return f"{name} {text}".strip()
-    return f"/{text}" if _starts_with_command(text) else text or "/help"
-
-
-def _starts_with_command(text: str) -> bool:
+def starts_with_command(text: str) -> bool:
     return bool(text[:1].strip()) and text.split(maxsplit=1)[0].lower() in KNOWN
