@@ -21,6 +21,8 @@ class Entry(NamedTuple):
     replaces_builtin: bool = False
     # Its package has `schemas.TOOLS`.
     has_tools: bool = False
+    # Else its real server is what tests run on.
+    has_simulator: bool = True
 
     def load(self, module: str) -> Any:
         return import_module(f".{self.package}.{module}", __package__)
@@ -31,6 +33,13 @@ CATALOGUE = {
     "feishu": Entry("Feishu", "feishu", ("FEISHU_APP_ID", "FEISHU_APP_SECRET"), replaces_builtin=True),
     "dingtalk": Entry(
         "DingTalk", "dingtalk", ("DINGTALK_CLIENT_ID", "DINGTALK_CLIENT_SECRET"), replaces_builtin=True
+    ),
+    "matrix": Entry(
+        "Matrix",
+        "matrix",
+        ("MATRIX_HOMESERVER", "MATRIX_ACCESS_TOKEN"),
+        replaces_builtin=True,
+        has_simulator=False,
     ),
     "line_user": Entry(
         "LINE", "line", options=("self_id", "chatmux_db", "sends_per_minute"), defaults={"mode": "observe"}

@@ -358,6 +358,18 @@ class Link(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Audience:
+    """Whom the config serves, for a service where the bot must accept an invitation to hear a chat."""
+
+    chats: frozenset[str] = frozenset()
+    # Whose direct chats are enabled. None is everyone's.
+    dms: frozenset[str] | None = frozenset()
+    admins: frozenset[str] = frozenset()
+    # Chats that are not enabled go to Hermes.
+    passes_on: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Setup:
     """What a connector is built from. Each package has `connector.build(setup, link) -> Connector`,
     which does no network I/O and raises `NeedsOperator` for a missing or malformed credential."""
@@ -373,6 +385,7 @@ class Setup:
     plugins: frozenset[str] = frozenset()
     # Some chat uses what was said before a mention.
     uses_context: bool = True
+    audience: Audience = Audience()
 
 
 # What a connector offers

@@ -16,11 +16,20 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..actors.authority import tools
-from ..actors.settings import Block, ChatSettings, Limits, Mandate, PlatformSettings, Triggers, overlay
+from ..actors.settings import (
+    EVERYONE,
+    Block,
+    ChatSettings,
+    Limits,
+    Mandate,
+    PlatformSettings,
+    Triggers,
+    overlay,
+)
 from ..actors.venue import Policy
 from ..crypto.keys import MASTER_KEY_VARIABLE
 from ..platforms.catalogue import CATALOGUE
-from ..platforms.port import Setup
+from ..platforms.port import Audience, Setup
 from . import blocks
 from .legacy import settings as legacy
 
@@ -173,7 +182,13 @@ def _platform(
     if found.legacy:
         extra |= legacy.BUILTIN_OVERRIDES
     uses_context = any(chat.tier0_context_enabled for chat in settings.layers())
-    setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context)
+    audience = Audience(
+        frozenset(settings.enabled_chats),
+        None if EVERYONE in settings.dms else frozenset(settings.dms),
+        frozenset(settings.admins),
+        settings.other_chats == "hermes",
+    )
+    setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context, audience)
     return PlatformConfig(
         Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
     )

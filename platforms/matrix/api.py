@@ -70,7 +70,8 @@ class Api:
         response = await http.attempt(self.client, request, deadline, _wait)
         if not isinstance(response, httpx.Response):
             return response
-        answer = _json(response)
+        # A reverse proxy refuses a large upload with a page of its own.
+        answer = {"errcode": "M_TOO_LARGE"} if response.status_code == 413 else _json(response)
         if answer is None or not (response.is_success or "errcode" in answer or "flows" in answer):
             return Unknown(
                 f"HTTP {response.status_code} with no answer from a homeserver; check MATRIX_HOMESERVER"

@@ -18,7 +18,10 @@ from .failure import Failure
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--platform", choices=CATALOGUE, default="slack", help="what to simulate (default: slack)"
+        "--platform",
+        choices=[name for name, entry in CATALOGUE.items() if entry.has_simulator],
+        default="slack",
+        help="what to simulate (default: slack)",
     )
     parser.add_argument(
         "--model-url",

@@ -22,8 +22,9 @@ _CHAT_REFERENCES = {
     "dingtalk": r"cid\S+",
     "atalk": r"(@|task:|workroom:|dm:)\S+|[0-9a-fA-F-]{36}",
 }
-# Slack keeps a leading slash for itself.
-_TYPED_PREFIXES = {"slack": "!"}
+# Their apps keep a leading slash for themselves.
+_TYPED_PREFIXES = {"slack": "!", "matrix": "!"}
+_HOME_VARIABLES = {"matrix": "MATRIX_HOME_ROOM"}
 
 
 def install(ctx: Any) -> None:
@@ -61,7 +62,7 @@ def _claim(ctx: Any, name: str) -> None:
         env_enablement_fn=lambda: {"served_by": "troupe"},
         apply_yaml_config_fn=partial(_export_allowlists, name),
         standalone_sender_fn=partial(_send_standalone, name),
-        cron_deliver_env_var=f"{name.upper()}_HOME_CHANNEL",
+        cron_deliver_env_var=_HOME_VARIABLES.get(name, f"{name.upper()}_HOME_CHANNEL"),
         **({"parse_target_ref_fn": partial(_read_reference, name)} if takes_parser else {}),
     )
 

@@ -56,6 +56,23 @@ def _dingtalk() -> str:
 2. Publish it. The client id and secret are under Credentials."""
 
 
+def _matrix() -> str:
+    login = {
+        "type": "m.login.password",
+        "identifier": {"type": "m.id.user", "user": "BOT"},
+        "password": "...",
+    }
+    return f"""\
+1. Make an account for the bot on your homeserver.
+2. Sign it in. The answer has its access_token:
+
+curl https://HOMESERVER/_matrix/client/v3/login -d '{json.dumps(login)}'
+
+   Do not copy the token of a session in Element: that device has encryption keys of its own.
+3. Invite the bot to its rooms. It joins those that you enable here.
+4. For encrypted rooms, install the extra: pip install 'hermes-troupe[matrix]'"""
+
+
 def _line() -> str:
     return """\
 1. Install chatmux (https://github.com/echoedinvoker/chatmux), start it, and log in to LINE there.
@@ -97,6 +114,15 @@ GUIDES = {
             Variable("DINGTALK_CLIENT_SECRET", "Client secret"),
         ),
         "Add the robot in a group's settings",
+    ),
+    "matrix": Guide(
+        _matrix,
+        (
+            Variable("MATRIX_HOMESERVER", "Homeserver (https://...)", secret=False),
+            Variable("MATRIX_ACCESS_TOKEN", "Access token"),
+        ),
+        "Invite it to a room",
+        ("MATRIX_RECOVERY_KEY", "MATRIX_E2EE_MODE", "MATRIX_PROXY"),
     ),
     "line_user": Guide(_line, invitation="Write in a LINE chat, so that chatmux knows of it"),
     "atalk": Guide(

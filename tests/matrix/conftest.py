@@ -1,8 +1,10 @@
 from contextlib import ExitStack
 
 import pytest
+from lab.chats import MatrixChats, Scene
 from lab.people import Person
 from lab.synapse import Synapse
+from support.conformance import Rig
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +19,16 @@ def person(synapse):
     """`person("Ada")` is a new user with a running client."""
     with ExitStack() as stack:
         yield lambda name: stack.enter_context(Person(synapse, synapse.register(name)))
+
+
+@pytest.fixture(scope="session")
+def scene(synapse):
+    """Shared. A test that changes a room makes one of its own."""
+    with ExitStack() as stack:
+        yield Scene(synapse, stack)
+
+
+@pytest.fixture
+def rig(scene, tmp_path):
+    with MatrixChats(scene) as chats:
+        yield Rig(chats, tmp_path)

@@ -181,7 +181,9 @@ def test_two_people_with_one_name_are_not_guessed_between():
         terminal.resolve("ada", {"U1": "Ada", "U2": "ada"})
 
 
-@pytest.mark.parametrize("platform", [name for name in CATALOGUE if name != "slack"])
+@pytest.mark.parametrize(
+    "platform", [name for name, entry in CATALOGUE.items() if entry.has_simulator and name != "slack"]
+)
 def test_every_platform_can_be_set_up(home, monkeypatch, platform):
     assert home.troupe("setup", platform, "--guide")[0] == 0
     with simulator_for(platform) as sim:
