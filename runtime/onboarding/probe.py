@@ -41,8 +41,9 @@ class _Nothing:
 
 
 class _Link:
-    def __init__(self, platform: str, home: Path, chats: Sequence[str] = ()) -> None:
+    def __init__(self, platform: str, home: Path, chats: Sequence[str] = (), checking: bool = False) -> None:
         self._platform = platform
+        self._sees_state = checking or CATALOGUE[platform].owns_membership
         self._home = home
         self.mention: Message | None = None
         self.mentioned = trio.Event()
@@ -56,8 +57,8 @@ class _Link:
         return _Nothing()
 
     async def load(self, prefix: str) -> dict[str, Any]:
-        """Chips's token is kept here once a link is spent. Doctor reports a bad store by itself."""
-        if CATALOGUE[self._platform].owns_membership and Folders(self._home).database.exists():
+        """Chips's token is kept here, and Matrix's keys. Doctor reports a bad store by itself."""
+        if self._sees_state and Folders(self._home).database.exists():
             with suppress(Refusal):
                 return await control.call(self._home, queues.saved, self._platform, prefix)
         return {}
@@ -102,7 +103,8 @@ async def check(
     label = CATALOGUE[platform].label
     try:
         with trio.fail_after(CHECK_SECONDS):
-            async with _connector(platform, setup, _Link(platform, setup.hermes_home, chats)) as connector:
+            link = _Link(platform, setup.hermes_home, chats, checking=True)
+            async with _connector(platform, setup, link) as connector:
                 findings = await connector.check() if isinstance(connector, Checks) else []
                 if all(finding.level != "error" for finding in findings):
                     findings += await _unknown_admins(connector, admins, chats)

@@ -13,12 +13,11 @@ from hermes_troupe.platforms import http
 from hermes_troupe.platforms.matrix.api import Api, path
 from hermes_troupe.platforms.matrix.encryption import CannotEncrypt, Encryption, secret_storage
 from hermes_troupe.platforms.port import NeedsOperator, NotStored, Outage, Unavailable
+from lab.olm import ENCRYPTED, b64, post_raw, secret_session, send_to_device
 from lab.people import Person
-from nio import ToDeviceMessage
 from support.link import RecordingLink, until
 
 pytestmark = pytest.mark.matrix
-ENCRYPTED = "m.room.encrypted"
 
 
 class Bot:
@@ -26,7 +25,7 @@ class Bot:
 
     def __init__(self, synapse, account, **env):
         self.synapse, self.account, self.id, self.env = synapse, account, account.id, env
-        self.link = RecordingLink()
+        self.device, self.link = account.device, RecordingLink()
         self.api = Api(http.open_client({}, synapse.url), account.token)
         self.heard = []
 
@@ -86,7 +85,7 @@ class Bot:
         return self.call("POST", "keys/upload")["one_time_key_counts"]["signed_curve25519"]
 
     async def is_signed(self):
-        (finding,) = await Encryption(self.api, RecordingLink(), {}).check()
+        (finding,) = await Encryption(self.api, self.link, {}).check()
         return finding.what.endswith(" is cross-signed")
 
 
@@ -133,49 +132,6 @@ def only_keys(answer):
     return {"next_batch": answer["next_batch"], "to_device": answer["to_device"]}
 
 
-def send_to_device(person, bot, kind, content, change=lambda payload: None):
-    """An Olm message from nio's own session, after `change` has had its way with the payload."""
-
-    async def send(client):
-        olm, device = client.olm, client.olm.device_store[bot.id][bot.account.device]
-        payload = {"type": kind, "content": content, "sender": person.id, "recipient": bot.id}
-        payload |= {"keys": {"ed25519": olm.account.identity_keys["ed25519"]}}
-        payload |= {"recipient_keys": {"ed25519": device.ed25519}}
-        change(payload)
-        message = olm.session_store.get(device.curve25519).encrypt(json.dumps(payload))
-        sealed = {
-            "algorithm": "m.olm.v1.curve25519-aes-sha2",
-            "sender_key": olm.account.identity_keys["curve25519"],
-            "ciphertext": {
-                device.curve25519: {"type": message.to_parts()[0], "body": b64(message.to_parts()[1])}
-            },
-        }
-        await client.to_device(ToDeviceMessage(ENCRYPTED, bot.id, device.id, sealed))
-
-    person.run(send)
-
-
-def b64(data):
-    return base64.b64encode(data).decode().rstrip("=")
-
-
-def secret_session(person, room, text, meant_for=None):
-    """Post under a session that nobody was given. Returns the event's id and the m.room_key."""
-    session = vodozemac.GroupSession()
-    common = {"algorithm": "m.megolm.v1.aes-sha2", "session_id": session.session_id}
-    key = common | {"room_id": room, "session_key": session.session_key.to_base64()}
-    payload = {"type": "m.room.message", "room_id": meant_for or room, "content": {"body": text}}
-    return post_raw(
-        person, room, common | {"ciphertext": session.encrypt(json.dumps(payload).encode()).to_base64()}
-    ), key
-
-
-def post_raw(person, room, content):
-    return person.call("PUT", path("rooms", room, "send", ENCRYPTED, secrets.token_hex()), content)[
-        "event_id"
-    ]
-
-
 async def test_messages_cross_in_both_directions_and_across_restarts(bot, ada, room):
     for turn in range(3):
         asked = ada.say(room, f"question {turn} 你好")
@@ -220,10 +176,16 @@ async def test_a_batch_is_read_whichever_of_its_commits_fails(bot, person, resta
 
 
 async def test_nothing_leaves_that_was_not_saved_first(bots, bot, ada, room):
+    requests = []
+
+    async def note(request):
+        requests.append(request.url.path.split("/")[-2:])
+
+    bot.api.client.event_hooks["request"].append(note)
     bot.link.full = True
     with pytest.raises(NotStored):
         await bot.say(room, "lost")
-    assert "to_device" not in ada.call("GET", "sync")
+    assert requests[-1] == ["keys", "claim"]
     bot.link.full = False
     await bot.say(room, "kept")
     await reads(ada, room, "kept")
@@ -360,6 +322,28 @@ async def test_a_clear_takes_the_keys_to_the_past_and_leaves_the_room_readable(b
     assert await bot.sync() == ["three"]
 
 
+async def test_only_our_devices_own_keys_are_kept_for_ever(bot, ada, room):
+    save, lives = bot.link.save, {}
+
+    async def noting(state, keep_for=None):
+        lives.update(
+            {"unread" if "unread/" in key else key.split("/")[1]: keep_for for key in state if "/" in key}
+        )
+        await save(state)
+
+    bot.link.save = noting
+    ada.say(room, "hello")
+    secret_session(ada, room, "waiting")
+    await bot.sync()
+    assert lives == {
+        "unread": 7 * 86400,
+        "read": 30 * 86400,
+        "key": 365 * 86400,
+        "peer": 365 * 86400,
+        "account": None,
+    }
+
+
 async def test_the_session_changes_when_someone_leaves_or_it_wears_out(synapse, bot, ada, room, person):
     sessions = []
 
@@ -427,7 +411,7 @@ async def test_keys_with_a_bad_signature_get_nothing(synapse, bot, ada, room):
 
 
 async def test_the_fallback_key_serves_when_one_time_keys_run_out(bot, ada, room):
-    wanted = {"one_time_keys": {bot.id: {bot.account.device: "signed_curve25519"}}}
+    wanted = {"one_time_keys": {bot.id: {bot.device: "signed_curve25519"}}}
     for _ in range(bot.one_time_keys()):
         ada.call("POST", "keys/claim", wanted)
     ada.say(room, "by the fallback key")
@@ -446,7 +430,7 @@ async def test_a_broken_channel_is_replaced(bot, ada, room):
     await bot.start()
 
     def sessions():
-        device = ada.client.olm.device_store[bot.id][bot.account.device]
+        device = ada.client.olm.device_store[bot.id][bot.device]
         return len(ada.client.olm.session_store[device.curve25519])
 
     ada.client.invalidate_outbound_session(room)
@@ -465,7 +449,7 @@ async def test_after_a_restore_no_ratchet_is_used_twice(bot, ada, room, person):
     await bot.say(room, "after the backup")
     await reads(ada, room, "after the backup")
     for _ in range(50):
-        ada.call("POST", "keys/claim", {"one_time_keys": {bot.id: {bot.account.device: "signed_curve25519"}}})
+        ada.call("POST", "keys/claim", {"one_time_keys": {bot.id: {bot.device: "signed_curve25519"}}})
     await bot.sync()
 
     bot.link.state = backup
@@ -488,6 +472,7 @@ async def test_another_clients_device_is_left_alone(bots, ada):
     with pytest.raises(CannotEncrypt, match="Sign the bot in again"):
         await bot.say(room, "hello")
     assert bot.published() == before
+    assert "another client" in (await Encryption(bot.api, bot.link, {}).check())[0].what
     with pytest.raises(NeedsOperator, match="required"):
         await bots(ada.account, MATRIX_E2EE_MODE="required").start()
 
@@ -580,6 +565,6 @@ async def test_an_identity_made_by_mautrix_signs_our_device(bots):
     bot.call("POST", "keys/device_signing/upload", keys)
     await bot.start()
     # Synapse keeps a signature only if it verifies.
-    signatures = bot.published()["device_keys"][bot.id][bot.account.device]["signatures"][bot.id]
+    signatures = bot.published()["device_keys"][bot.id][bot.device]["signatures"][bot.id]
     assert f"ed25519:{vectors['public']['self_signing']}" in signatures
     assert bot.link.warnings == {}

@@ -13,10 +13,11 @@ import trio
 
 from ...port import Finding, Link, NeedsOperator, Unavailable
 from ..api import Api, Json
+from . import devices
 from .cross_signing import CrossSigning
 from .encoding import ENCRYPTED
 from .errors import CannotEncrypt, NoKey, Rejected
-from .vault import Vault
+from .vault import ChatOf, Vault, row
 from .waiting import Late, Waiting
 
 if TYPE_CHECKING:
@@ -24,16 +25,22 @@ if TYPE_CHECKING:
 
 __all__ = ["CannotEncrypt", "Encryption", "Late"]
 
+_CLOSED = "The bot can neither read nor post in encrypted rooms"
 _YES = ("true", "1", "yes", "on")
 
 
+async def _same(room: str) -> str:
+    return room
+
+
 class Encryption:
-    def __init__(self, api: Api, link: Link, env: Mapping[str, str]) -> None:
+    def __init__(self, api: Api, link: Link, env: Mapping[str, str], chat_of: ChatOf = _same) -> None:
         self._api = api
         self._link = link
         self._env = env
+        self._chat_of = chat_of
         self._vault = Vault(link)
-        self._waiting = Waiting(link, self._vault, self._open)
+        self._waiting = Waiting(link, self._vault, self._open, chat_of)
         self._lock = trio.Lock()
         self._machine: Machine | None = None
         self._user = ""
@@ -45,6 +52,11 @@ class Encryption:
         elif not find_spec("vodozemac"):
             self._obstacle = "encryption needs an extra: pip install 'hermes-troupe[matrix]'"
 
+    @property
+    def is_available(self) -> bool:
+        """As far as is known without asking the homeserver."""
+        return not self._obstacle
+
     async def start(self) -> None:
         """Publish and cross-sign our device's keys. Call it before the first sync."""
         await self._waiting.load()
@@ -52,7 +64,7 @@ class Encryption:
             us = machine.account.device
             signing = CrossSigning(self._api, self._vault, self._env, us.user, us.id)
             todo = await signing.sign(machine.account.device_keys())
-            self._link.warn("cross-signing", todo and f"{todo.what}. {todo.fix}")
+            self._link.warn("cross-signing", f"{todo.what}. {todo.fix}" if todo else None)
         elif self._mode == "required":
             raise NeedsOperator(f"Encryption is required, but {self._obstacle}")
 
@@ -96,15 +108,19 @@ class Encryption:
     async def check(self) -> list[Finding]:
         """Changes nothing, so it can run beside a gateway."""
         user, device_id = await self._identify()
-        if self._obstacle:
-            what = f"The bot can neither read nor post in encrypted rooms: {self._obstacle}"
-            return [Finding("error" if self._mode == "required" else "warning", what)]
+        try:
+            if self._obstacle:
+                raise CannotEncrypt(self._obstacle)
+            ours = await self._vault.get(row("public key", user, device_id))
+            await devices.is_published(self._api, user, device_id, ours)
+        except CannotEncrypt as obstacle:
+            return [Finding("error" if self._mode == "required" else "warning", f"{_CLOSED}: {obstacle}")]
         return [await CrossSigning(self._api, self._vault, self._env, user, device_id).check()]
 
     async def _open(self, room: str, event: Json) -> Json:
         if not (machine := await self._ready()):
             raise NoKey(self._obstacle)
-        return await machine.keys.open(room, event)
+        return await machine.keys.open(await self._chat_of(room), room, event)
 
     async def _ready(self) -> "Machine | None":
         async with self._lock:
@@ -122,7 +138,7 @@ class Encryption:
             )
         except CannotEncrypt as obstacle:
             self._obstacle = str(obstacle)
-            self._link.warn("encryption", f"The bot can neither read nor post in encrypted rooms: {obstacle}")
+            self._link.warn("encryption", f"{_CLOSED}: {obstacle}")
             return None
 
     async def _identify(self) -> tuple[str, str]:

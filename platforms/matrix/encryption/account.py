@@ -34,16 +34,11 @@ class Account:
         pickle = await vault.get(name)
         olm = vodozemac.Account.from_pickle(pickle, PICKLE_KEY) if pickle else vodozemac.Account()
         account = cls(api, vault, user, device_id, olm)
-        published = (await devices.query(api, [user])).get("device_keys", {}).get(user, {}).get(device_id)
-        if published and devices.parse(user, device_id, published) != account.device:
-            # Clients distrust a device whose keys change, and its owner may still be using them.
-            raise CannotEncrypt(
-                f"the device of MATRIX_ACCESS_TOKEN ({device_id}) has the keys of another client or data "
-                "folder. Sign the bot in again, and use the new token only here"
-            )
+        published = await devices.is_published(api, user, device_id, account.device.ed25519)
         if not published:
             account.is_new = not pickle
             account._save()
+            vault.put(row("public key", user, device_id), account.device.ed25519)
             await vault.flush()
             if not await link.load(name):
                 raise CannotEncrypt("only the gateway keeps encryption keys")

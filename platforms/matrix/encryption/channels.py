@@ -14,7 +14,7 @@ from .account import PICKLE_KEY, Account
 from .devices import Device
 from .encoding import ENCRYPTED, MALFORMED, OLM, canonical, decode, encode, is_signed
 from .errors import Rejected
-from .vault import Vault, row
+from .vault import KEEP_UNUSED, Vault, row
 
 MAX_SESSIONS = 8
 # More than a homeserver puts in one sync, and so more than it can offer twice.
@@ -155,7 +155,8 @@ class Channels:
         self._save(key)
 
     def _save(self, key: str) -> None:
-        self._vault.put(row("peer", self._us.curve25519, key), {"key": key, "peer": asdict(self._peers[key])})
+        saved = {"key": key, "peer": asdict(self._peers[key])}
+        self._vault.put(row("peer", self._us.curve25519, key), saved, KEEP_UNUSED)
 
 
 def _unpickle(pickle: str) -> vodozemac.Session:

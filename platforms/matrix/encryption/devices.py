@@ -7,6 +7,7 @@ from typing import Any
 
 from ..api import Api, Json, path
 from .encoding import MALFORMED, decode, is_signed
+from .errors import CannotEncrypt
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,18 @@ def parse(user: str, device_id: str, keys: Any) -> Device | None:
 
 async def query(api: Api, users: Iterable[str]) -> Json:
     return await api.call("POST", "keys/query", {"device_keys": {user: [] for user in users}})
+
+
+async def is_published(api: Api, user: str, device_id: str, our_key: str | None) -> bool:
+    """Whether the server has our device's keys. Raises `CannotEncrypt` if it has others in their place."""
+    keys = (await query(api, [user])).get("device_keys", {}).get(user, {}).get(device_id)
+    if keys and not (our_key and is_signed(keys, user, device_id, our_key)):
+        # Clients distrust a device whose keys change, and their owner may still be using them.
+        raise CannotEncrypt(
+            f"the device of MATRIX_ACCESS_TOKEN ({device_id}) has the keys of another client or data "
+            "folder. Sign the bot in again, and use the new token only here"
+        )
+    return bool(keys)
 
 
 def listed(answer: Json, users: Iterable[str]) -> set[Device]:

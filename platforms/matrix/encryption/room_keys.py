@@ -15,11 +15,10 @@ from ...port import ChatContent, Origin
 from ..api import Json
 from .encoding import MALFORMED, MEGOLM
 from .errors import NoKey, Rejected
-from .vault import DAY, Vault, row
+from .vault import DAY, KEEP_UNUSED, Vault, row
 
 # So long after it was read, a message can be fetched again, as when someone replies to it.
 KEEP_READ = 30 * DAY
-KEEP_UNUSED = 365 * DAY
 KEEP_EXCUSES = 7 * DAY
 
 _WITHHELD = {
@@ -66,17 +65,17 @@ class RoomKeys:
         # m.no_olm is about a device, and names no session.
         self.excuse(Session(content.get("room_id", ""), sender, content.get("session_id", "")), reason)
 
-    async def open(self, room: str, event: Json) -> Json:
+    async def open(self, chat: str, room: str, event: Json) -> Json:
         """The event as it was before encryption. Raises `NoKey` or `Rejected`."""
         try:
             if event["content"]["algorithm"] != MEGOLM:
                 raise Rejected("it is encrypted with an unknown algorithm")
             async with self._lock:
-                return await self._open(Session.of(room, event), event)
+                return await self._open(chat, Session.of(room, event), event)
         except MALFORMED:
             raise Rejected("its ciphertext is damaged") from None
 
-    async def _open(self, session: Session, event: Json) -> Json:
+    async def _open(self, chat: str, session: Session, event: Json) -> Json:
         message = vodozemac.MegolmMessage.from_base64(event["content"]["ciphertext"])
         index = message.message_index()
         read = await self._vault.get(session.at("read", index))
@@ -92,7 +91,7 @@ class RoomKeys:
         key = min(keys.values(), key=lambda each: each["from"])
         ratchet = _import(key["key"])
         plain = _plain(session.room, event, ratchet.decrypt(message).plaintext)
-        receipt = ChatContent(key | {"event": event["event_id"]}, Origin(session.room))
+        receipt = ChatContent(key | {"event": event["event_id"]}, Origin(chat))
         self._vault.put(session.at("read", index), receipt, KEEP_READ)
         if ahead:
             self._keep(session, ratchet, index + 1)

@@ -1,5 +1,6 @@
 """Encryption's rows in the connector's state, which the store encrypts."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
@@ -8,6 +9,11 @@ from ...port import ChatContent, Link
 from ..api import path
 
 DAY = 86400.0
+# Sessions and their keys, after their last use.
+KEEP_UNUSED = 365 * DAY
+
+# The chat that a room belongs to, whose clear its content goes with. They differ after an upgrade.
+ChatOf = Callable[[str], Awaitable[str]]
 
 
 def row(*segments: str) -> str:
@@ -41,7 +47,7 @@ class Vault:
     async def flush(self) -> None:
         """Commit the rows of each lifetime together, the shortest first. Raises `NotStored`.
 
-        What a ratchet gave lives less long than the ratchet, so it is durable before the ratchet's step is.
+        What a ratchet gave never outlives the ratchet, so it is durable by the time that its step is.
         """
         async with self._lock:
             changes = dict(self._unsaved)

@@ -8,7 +8,7 @@ from ...unread import unread_key
 from ..api import Json
 from .encoding import ENCRYPTED
 from .errors import NoKey, Rejected
-from .vault import DAY, Vault
+from .vault import DAY, ChatOf, Vault
 
 KEEP_WAITING = 7 * DAY
 MAX_WAITING = 200
@@ -26,10 +26,11 @@ class Late:
 
 
 class Waiting:
-    def __init__(self, link: Link, vault: Vault, open_: Opener) -> None:
+    def __init__(self, link: Link, vault: Vault, open_: Opener, chat_of: ChatOf) -> None:
         self._link = link
         self._vault = vault
         self._open = open_
+        self._chat_of = chat_of
         # The rooms where something waits, and when to look at each again.
         self._due: dict[str, float] = {}
 
@@ -43,11 +44,12 @@ class Waiting:
 
     async def sift(self, room: str, events: Sequence[Json], us: str) -> tuple[list[Json], list[Json]]:
         """The events that can be read, and the first of each session that has begun to wait."""
-        readable, keyless, failed = [], {}, False
+        readable, failed, chat = [], False, await self._chat_of(room)
+        keyless: dict[str, Json] = {}
         for event in events:
             content = event.get("content")
             if event.get("type") == "m.room.redaction" and room in self._due and isinstance(content, dict):
-                self._vault.put(unread_key(room, str(event.get("redacts") or content.get("redacts"))), None)
+                self._vault.put(unread_key(chat, str(event.get("redacts") or content.get("redacts"))), None)
             if event.get("type") != ENCRYPTED:
                 readable.append(event)
             elif content and "state_key" not in event:  # A redacted event has no content.
@@ -56,7 +58,7 @@ class Waiting:
                 except (NoKey, Rejected) as failure:
                     if event["sender"] != us:
                         failed = True
-                        self._note(room, event, failure, self._link.now())
+                        self._note(chat, room, event, failure, self._link.now())
                         if isinstance(failure, NoKey):
                             keyless.setdefault(str(event["content"].get("session_id")), event)
         if failed:
@@ -68,7 +70,7 @@ class Waiting:
     async def retry(self) -> Late:
         late = Late()
         for room in [room for room, due in self._due.items() if due <= self._link.now()]:
-            notes = await self._trimmed(room)
+            chat, notes = await self._chat_of(room), await self._trimmed(room)
             for name, note in list(notes.items()):
                 if not note["event"]:
                     continue
@@ -76,7 +78,7 @@ class Waiting:
                     plain = await self._open(room, note["event"])
                 except (NoKey, Rejected) as failure:
                     if str(failure) != note["reason"]:
-                        notes[name] = self._note(room, note["event"], failure, note["at"])
+                        notes[name] = self._note(chat, room, note["event"], failure, note["at"])
                 else:
                     late.events.setdefault(room, []).append(plain)
                     late.state[name] = None
@@ -86,7 +88,7 @@ class Waiting:
                 self._due[room] = 0  # They are offered again until the connector has committed them.
         return late
 
-    def _note(self, room: str, event: Json, failure: NoKey | Rejected, since: float) -> Json:
+    def _note(self, chat: str, room: str, event: Json, failure: NoKey | Rejected, since: float) -> Json:
         note = {
             "room": room,
             "message": event["event_id"],
@@ -100,14 +102,15 @@ class Waiting:
             else None,
         }
         left = max(round(since + KEEP_WAITING - self._link.now()), 1)
-        self._vault.put(unread_key(room, event["event_id"]), ChatContent(note, Origin(room)), left)
+        self._vault.put(unread_key(chat, event["event_id"]), ChatContent(note, Origin(chat)), left)
         self._due.setdefault(room, since + KEEP_WAITING)
         return note
 
     async def _trimmed(self, room: str) -> dict[str, Json]:
         """The room's notes, oldest first, after dropping those beyond the limit."""
-        notes = await self._vault.load(unread_key(room))
-        names = sorted(notes, key=lambda name: notes[name]["sent"])
+        notes = await self._vault.load(unread_key(await self._chat_of(room)))
+        names = [name for name in notes if notes[name]["room"] == room]
+        names.sort(key=lambda name: notes[name]["sent"])
         for name in names[:-MAX_WAITING]:
             self._vault.put(name, None)
         return {name: notes[name] for name in names[-MAX_WAITING:]}
