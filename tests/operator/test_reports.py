@@ -49,6 +49,7 @@ async def test_a_chat_that_has_not_spoken(world, autojump_clock, written, words)
 
 async def test_chats_go_by_their_names_which_are_asked_for_once(world, autojump_clock):
     await world.ask(BEN, "hello")
+    autojump_clock.autojump_threshold = float("inf")  # Else the list goes stale while a thread reads files.
     assert [chat["name"] for chat in (await status.report(world.site))["conversations"]] == ["#General"]
     assert (await why.explain(world.site, "general"))["chat"] == "slack/C1"
     assert await queues.audit(world.site, "#general", 9) == await queues.audit(world.site, "C1", 9)
