@@ -65,12 +65,16 @@ class Bridge:
             if not self._root.start_soon(run):
                 future.set_exception(Stopped())
 
-        if not self.soon(start):
+        if not self._hand_over(start):
             future.set_exception(Stopped())
         return future
 
-    def soon(self, function: Callable[[], object]) -> bool:
-        """From any thread. `function` must not raise. False if the Trio thread has ended."""
+    def soon(self, function: Callable[[], object]) -> None:
+        """From any thread. `function` must not raise."""
+        self._hand_over(function)
+
+    def _hand_over(self, function: Callable[[], object]) -> bool:
+        """False if the Trio thread has ended."""
         try:
             self._token.result().run_sync_soon(function)
         except trio.RunFinishedError:

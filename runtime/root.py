@@ -28,7 +28,8 @@ class Root:
         self._open_store = open_store
         self._stopping = trio.Event()
         self._calls: trio.Nursery | None = None
-        self._on_started: Callable[[], None] | None = None
+        self._on_started: Callable[[], None]
+        self._has_started = False
         self._last_fall = ""
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -42,7 +43,7 @@ class Root:
                 with store:
                     await self._live(store)
             except* Exception as error:
-                if self._on_started:
+                if not self._has_started:
                     raise
                 report("the supervision tree fell, and will be restarted", error)
                 self._last_fall = type(leaves(error)[0]).__name__
@@ -79,9 +80,9 @@ class Root:
             watch.cancel_scope.cancel()
 
     async def _put_in_place(self, tree: Tree) -> None:
-        if started := self._on_started:
-            self.tree, self._on_started = tree, None
-            started()
+        if not self._has_started:
+            self.tree, self._has_started = tree, True
+            self._on_started()
             return
         # Its platforms come first: in a tree without them, no chat would count as enabled.
         for name, fallen in list(self.tree.branches.items()):
