@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
+.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
+
+demo-matrix: .venv/ready .venv-synapse/ready
+	PYTHONPATH=tests $(BIN)/python -m lab.demo $(if $(filter-out 0,$(KEEP)),--keep) \
+		$(if $(MODEL_URL),--model-url '$(MODEL_URL)') $(if $(MODEL),--model '$(MODEL)')
 
 test: .venv/ready
 	$(PYTEST) -n 2 --dist loadfile
@@ -20,7 +24,7 @@ test-tam: .venv/ready .venv-tam/ready
 	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
 
 test-matrix: .venv/ready .venv-synapse/ready
-	$(PYTEST) -n 2 --dist loadfile -m matrix
+	$(PYTEST) -n 2 --dist loadfile -rP --show-capture=stdout -m matrix
 
 test-model: .venv/ready .venv-synapse/ready .tools/llama/ready .tools/smollm2.gguf
 	$(PYTEST) -rP --show-capture=stdout -m model tests/model

@@ -27,9 +27,12 @@ T = TypeVar("T")
 
 
 class Show:
-    """A scene calls `open` first. Whatever it opens is closed with `stack`."""
+    """A scene calls `open` first. Whatever it opens is closed with `stack`.
 
-    def __init__(self, sim: Simulator, relay: Relay | None, stack: ExitStack) -> None:
+    `service` tells the audience what `sim` is, where that is not a simulator.
+    """
+
+    def __init__(self, sim: Simulator, relay: Relay | None, stack: ExitStack, service: str = "") -> None:
         self.sim = sim
         self.label = CATALOGUE[sim.platform].label
         self.console = Console(highlight=False, markup=False, emoji=False)
@@ -37,6 +40,7 @@ class Show:
         self.failed: list[str] = []
         # A real model may end with nothing, or with a question. Hermes then posts words of its own.
         self.model_has_answered = relay is None
+        self._service = service or f"{self.label} is simulated."
         self._relay = relay
         self._stack = stack
         self._model_failure = ""
@@ -45,7 +49,7 @@ class Show:
         """Start it all. `script` plays the model unless a real one was named; `block` adds settings."""
         model = f"The model is {self._relay.model}." if self._relay else "The model is scripted."
         self.console.print(Text(f"\n{title}", "bold"))
-        self.console.print(f"The Hermes gateway is real. {self.label} is simulated. {model}", style="dim")
+        self.console.print(f"The Hermes gateway is real. {self._service} {model}", style="dim")
         self._stack.enter_context(self.sim)
         self.model = self._stack.enter_context(ScriptedModel(self._ask_real_model if self._relay else script))
         self.chat = self.sim.chats[0]

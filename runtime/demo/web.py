@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -12,9 +11,8 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from ...platforms.simulators.model import Answer, Call, ModelRequest
-from ..cli.demo import simulator_for
+from ..cli.demo import relay_for, simulator_for
 from ..console import server
-from .relay import Relay
 from .show import Show
 from .web_chat import MAX_BODY_BYTES, Chat
 
@@ -25,10 +23,8 @@ _MANDATE = {"ask_first": ["terminal"], "limits": {"turns_per_day": 200, "tool_ca
 
 
 def serve(args: argparse.Namespace) -> int:
-    key = os.environ.get("TROUPE_DEMO_API_KEY", "")
-    relay = Relay(args.model_url, args.model, key) if args.model else None
     with ExitStack() as stack:
-        show = Show(simulator_for(args.platform), relay, stack)
+        show = Show(simulator_for(args.platform), relay_for(args), stack)
         show.open(f"troupe on {show.label}", script, mandate=_MANDATE)
         chat = Chat(show.sim, show.chat, show.label)
         actions: list[server.Action] = [

@@ -167,6 +167,11 @@ class Person:
         return _checked(sent).event_id
 
     @_blocking
+    async def change_key(self, room):
+        """The next message is encrypted under a new key, which is sent to each device first."""
+        self.client.invalidate_outbound_session(room)
+
+    @_blocking
     async def events(self, room, sender=None):
         """The room's timeline as synced so far, oldest first. It makes no request, so it can be polled."""
         if self._syncing.done():

@@ -50,7 +50,34 @@ class Account:
     token: str
 
 
-class Synapse(Server):
+class Homeserver:
+    """The API of a running server. `http` is an httpx client for its address."""
+
+    def __init__(self, http):
+        self.http, self.url = http, str(http.base_url).rstrip("/")
+
+    def log_in(self, account):
+        """Another device of the same user."""
+        who = {"type": "m.id.user", "user": account.id}
+        body = {"type": "m.login.password", "identifier": who, "password": account.password}
+        made = self.call(None, "POST", "login", body)
+        return Account(account.id, account.name, account.password, made["device_id"], made["access_token"])
+
+    def call(self, account, method, path, body=None, **query):
+        """A plain API call. `path` is under /_matrix/client/v3/ unless it starts with a slash."""
+        response = self.http.request(
+            method,
+            path if path.startswith("/") else f"/_matrix/client/v3/{path}",
+            json={} if body is None and method != "GET" else body,
+            params=query,
+            headers={"authorization": f"Bearer {account.token}"} if account else {},
+        )
+        if not response.is_success:
+            raise ServerError(f"{method} {path}: HTTP {response.status_code} {response.text}")
+        return response.json()
+
+
+class Synapse(Server, Homeserver):
     """Its rate limits are lifted. The keys of `config` replace those of homeserver.yaml."""
 
     program = ROOT / ".venv-synapse/bin/python"
@@ -84,23 +111,3 @@ class Synapse(Server):
         body["mac"] = hmac.new(self._secret.encode(), signed.encode(), "sha1").hexdigest()
         made = self.call(None, "POST", "/_synapse/admin/v1/register", body)
         return Account(made["user_id"], name, password, made["device_id"], made["access_token"])
-
-    def log_in(self, account):
-        """Another device of the same user."""
-        who = {"type": "m.id.user", "user": account.id}
-        body = {"type": "m.login.password", "identifier": who, "password": account.password}
-        made = self.call(None, "POST", "login", body)
-        return Account(account.id, account.name, account.password, made["device_id"], made["access_token"])
-
-    def call(self, account, method, path, body=None, **query):
-        """A plain API call. `path` is under /_matrix/client/v3/ unless it starts with a slash."""
-        response = self.http.request(
-            method,
-            path if path.startswith("/") else f"/_matrix/client/v3/{path}",
-            json={} if body is None and method != "GET" else body,
-            params=query,
-            headers={"authorization": f"Bearer {account.token}"} if account else {},
-        )
-        if not response.is_success:
-            raise ServerError(f"{method} {path}: HTTP {response.status_code} {response.text}")
-        return response.json()
