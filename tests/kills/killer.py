@@ -1,4 +1,4 @@
-"""Starts one gateway on all six services again and again, and ends each life with `kill -9`.
+"""Starts one gateway on its traffic's services again and again, and ends each life with `kill -9`.
 
 A gateway spends most of a short life importing Python, so a kill at a uniform time would seldom hit
 anything. Each life draws an aim instead, waits for its outward sign, and dies a random moment later.
@@ -84,12 +84,11 @@ class Killer:
         if aim == "start-up":
             if random.random() < 0.3:
                 time.sleep(random.uniform(0, self._start_seconds))
-            else:  # While the tree recovers and connects.
-                wanted = random.randint(1, len(traffic.sims) - 1)
-                self._wait(lambda: traffic.connected() >= wanted)
+            else:
+                self._wait(traffic.waking(random))
             return
         self._wait(self._is_up)
-        platforms = random.sample(list(traffic.sims), 3)[: self._room]
+        platforms = random.sample(list(traffic.sims) * (3 if len(traffic.sims) < 3 else 1), 3)[: self._room]
         traffic.approve(again=True)
         if aim == "intake":
             for _ in range(random.randint(1, 8)):

@@ -21,6 +21,7 @@ from support.stage import tool_call
 CHATS = 3
 # A question gets words, runs a command, runs one after approval, or has its attachment sent back.
 KINDS = ("plain", "effect", "approval", "file")
+_WITHOUT_ACKS = ("line_user", "chips", "matrix")
 
 
 @dataclass
@@ -50,9 +51,7 @@ class Traffic:
 
     def __enter__(self):
         self._stack = ExitStack()
-        kinds = (SlackSimulator, FeishuSimulator, DingTalkSimulator, LineSimulator, ChipsSimulator)
-        sims = [*(kind(chats=CHATS) for kind in kinds), ATalkSimulator(tasks=CHATS)]
-        self.sims = {sim.platform: self._stack.enter_context(sim) for sim in sims}
+        self.sims = {sim.platform: self._stack.enter_context(sim) for sim in self.services()}
         self.model = self._stack.enter_context(ScriptedModel(self._script))
         self._numbers = itertools.count(10_000)
         self.effects.touch()
@@ -60,6 +59,15 @@ class Traffic:
 
     def __exit__(self, *exc_info):
         self._stack.close()
+
+    def services(self):
+        kinds = (SlackSimulator, FeishuSimulator, DingTalkSimulator, LineSimulator, ChipsSimulator)
+        return [*(kind(chats=CHATS) for kind in kinds), ATalkSimulator(tasks=CHATS)]
+
+    def waking(self, random):
+        """A condition that comes true while a new gateway recovers and connects."""
+        wanted = random.randint(1, len(self.sims) - 1)
+        return lambda: self.connected() >= wanted
 
     def blocks(self):
         return {
@@ -106,7 +114,7 @@ class Traffic:
             if said.at > since
             and said.number not in acked
             and not said.chat.startswith("task:")
-            and (said.platform not in ("line_user", "chips") or (said.chat, said.id) not in stored)
+            and (said.platform not in _WITHOUT_ACKS or (said.chat, said.id) not in stored)
         ]
 
     def runs(self):
