@@ -18,8 +18,9 @@ class Llama(Server):
     def command(self):
         if not WEIGHTS.exists():
             raise ServerError(f"{WEIGHTS} is missing. Install it with: make {WEIGHTS.relative_to(ROOT)}")
+        # One thread, since several wait for each other at each layer, and crawl on a busy machine.
         return [
             *(self.program, "--model", WEIGHTS, "--host", "127.0.0.1", "--port", str(self.port), "--offline"),
-            *("--ctx-size", "8192", "--parallel", "1", "--flash-attn", "on"),
+            *("--ctx-size", "8192", "--parallel", "1", "--flash-attn", "on", "--threads", "1"),
             *("--temp", "0", "--n-predict", str(self._max_tokens)),
         ]
