@@ -32,13 +32,14 @@ class Call:
 
 @dataclass(frozen=True)
 class Answer:
-    """`input_tokens` includes the cached ones."""
+    """`input_tokens` includes the cached ones. `cut` says that the text ends at the output limit."""
 
     text: str = ""
     calls: Sequence[Call] = ()
     input_tokens: int = 100
     output_tokens: int = 10
     cached_tokens: int = 0
+    cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,14 +194,13 @@ def _chat(answer: Answer) -> Json:
             }
             for index, call in enumerate(answer.calls)
         ]
+    finish = "length" if answer.cut else "tool_calls" if answer.calls else "stop"
     return {
         "id": f"chatcmpl-{next(_serial)}",
         "object": "chat.completion",
         "created": 0,
         "model": MODEL,
-        "choices": [
-            {"index": 0, "message": message, "finish_reason": "tool_calls" if answer.calls else "stop"}
-        ],
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
         "usage": {
             "prompt_tokens": answer.input_tokens,
             "completion_tokens": answer.output_tokens,
@@ -231,7 +231,7 @@ def _anthropic(answer: Answer) -> Json:
         "role": "assistant",
         "model": MODEL,
         "content": [*text, *calls],
-        "stop_reason": "tool_use" if calls else "end_turn",
+        "stop_reason": "max_tokens" if answer.cut else "tool_use" if calls else "end_turn",
         "usage": {
             "input_tokens": answer.input_tokens - answer.cached_tokens,
             "cache_read_input_tokens": answer.cached_tokens,
@@ -269,7 +269,8 @@ def _responses(answer: Answer) -> Json:
         "id": f"resp_{next(_serial)}",
         "object": "response",
         "model": MODEL,
-        "status": "completed",
+        "status": "incomplete" if answer.cut else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if answer.cut else None,
         "output": [{**item, "status": "completed"} for item in output],
         "usage": {
             "input_tokens": answer.input_tokens,
