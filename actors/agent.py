@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from ..platforms.port import Event, File
 from .store.lanes import Purge
@@ -28,6 +28,12 @@ class Reply:
 
     text: str
     files: tuple[Path, ...] = ()
+    # Files that the text only speaks of. Those that may not be sent are passed over without a remark.
+    mentioned: tuple[Path, ...] = ()
+    # A steer came after this answer, and got none of its own.
+    steer_failed: bool = False
+    # As in `Failed`, for that steer.
+    spoils_session: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +41,12 @@ class Failed:
     """`reason` is for the operator, and holds no chat text."""
 
     reason: str
+    # The phrase that the asker gets.
+    notice: Literal["failed", "window_full"] = "failed"
+    # The provider objected to what it was sent, so the question is not shown to later turns.
+    refused: bool = False
+    # The question could not be taken out of the session, which would send it again with each later one.
+    spoils_session: bool = False
 
 
 class Agent(Protocol):

@@ -181,11 +181,14 @@ class Briefer:
         anchors = (
             messages.get(tx, conversation, id_) for id_ in {ask.thread, ask.quotes} - {*ids, ask.id} if id_
         )
+        # Shown again, they would fail this turn too. A quote asks for it all the same.
+        refused = turns.refused_by_model(tx, conversation) - {ask.id, ask.quotes}
+        history = [message for message in [*filter(None, anchors), *history] if message.id not in refused]
         offered = self._gate.offers(tx)
         return _Snapshot(
             session,
             fresh,
-            sorted([*filter(None, anchors), *history], key=lambda message: message.at),
+            sorted(history, key=lambda message: message.at),
             memories.every(tx, conversation),
             media.every(tx, conversation),
             turns.said_in(tx, conversation, session),

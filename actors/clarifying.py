@@ -17,6 +17,7 @@ from .store import turns
 from .store.transaction import Tx
 from .store.turns import Answer, Clarification, Query
 from .venue import Room
+from .wording import storable
 
 MAX_QUERIES = 5
 MAX_OPTIONS = 4
@@ -49,7 +50,9 @@ class _Call(BaseModel):
 def queries_in(arguments: Mapping[str, Any]) -> tuple[Query, ...]:
     """Read a `clarify` call, which holds one question or a list of them. Raises `ValidationError`."""
     call = _Call.model_validate({"questions": arguments.get("questions") or [arguments]})
-    return tuple(Query(each.question, tuple(each.choices or ())) for each in call.questions)
+    return tuple(
+        Query(storable(each.question), tuple(map(storable, each.choices or ()))) for each in call.questions
+    )
 
 
 def known_answers(question: turns.Question, queries: Sequence[Query]) -> list[dict[str, str]]:

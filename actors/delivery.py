@@ -9,13 +9,13 @@ from . import files, prompt
 from .agent import Reply
 from .authority.gate import Gate
 from .memory import tier1
-from .store import conversations, memories, outbox, turns
+from .store import conversations, lanes, memories, outbox, turns
 from .store.media import Sealed
 from .store.memories import Memory
 from .store.outbox import Draft
 from .store.transaction import Tx
 from .venue import Room, continuing
-from .wording import inline, shorten
+from .wording import inline, shorten, storable
 
 MAX_REPLY_CHARS = 100_000
 MAX_REPLY_FILES = 10
@@ -29,33 +29,52 @@ class _Outgoing:
 
 
 async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, reply: Reply) -> None:
+    mentioned = [path for path in map(gate.current_copy, reply.mentioned) if _may_leave(gate, path)]
     outgoing = [
         await _seal(room, gate, path)
         if index < MAX_REPLY_FILES
         else _Outgoing(path.name, objection="too_many")
-        for index, path in enumerate(dict.fromkeys(map(gate.current_copy, reply.files)))
+        for index, path in enumerate(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
     ]
-    await room.store.insist(_queue, room, turn, gate, session, reply.text, outgoing)
+    await room.store.insist(_queue, room, turn, gate, session, reply, outgoing)
+
+
+def _may_leave(gate: Gate, path: Path) -> bool:
+    """Whether or not it exists, so that a refusal says nothing about the host's files."""
+    try:
+        return gate.rights.owner or gate.owns(path.resolve())
+    except (OSError, RuntimeError, ValueError):
+        return False
 
 
 async def _seal(room: Room, gate: Gate, written: Path) -> _Outgoing:
+    if not _may_leave(gate, written):
+        is_earlier_copy = written.parent.parent == gate.folder.parent
+        return _Outgoing(written.name, objection="unreadable" if is_earlier_copy else "path_outside")
     try:
         path = written.resolve(strict=True)
-        if not (gate.owns(path) or gate.rights.owner) or not path.is_file() or path.stat().st_nlink > 1:
+        if not _may_leave(gate, path) or not path.is_file() or path.stat().st_nlink > 1:
             return _Outgoing(written.name, objection="path_outside")
-        attachment = files.describe(path)
+        attachment = replace(files.describe(path), name=storable(path.name))
         most = min(room.venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES)
         if not most or (attachment.size or 0) > most:
             return _Outgoing(written.name, objection="too_large" if most else "unsupported")
         return _Outgoing(written.name, await files.seal_local(room.store, path, attachment))
-    except (OSError, Unavailable):
+    except (OSError, RuntimeError, ValueError, Unavailable):
         return _Outgoing(written.name, objection="unreadable")
 
 
 def _queue(
-    tx: Tx, room: Room, turn: turns.Record, gate: Gate, session: str, text: str, outgoing: Sequence[_Outgoing]
+    tx: Tx,
+    room: Room,
+    turn: turns.Record,
+    gate: Gate,
+    session: str,
+    reply: Reply,
+    outgoing: Sequence[_Outgoing],
 ) -> None:
     gate.require_live(tx)
+    text = storable(reply.text)
     turns.end(tx, turn.id, "done", "" if text or outgoing else "the agent chose to say nothing")
     conversation, target = room.conversation, turn.question.target
     allowed, remarks = [], []
@@ -65,13 +84,19 @@ def _queue(
             if file.sealed:
                 tx.remove_media_file(file.sealed.file)
             remarks.append(
-                room.phrase("file_withheld", name=inline(file.name), why=room.phrase(f"file_{objection}"))
+                room.phrase(
+                    "file_withheld", name=inline(storable(file.name)), why=room.phrase(f"file_{objection}")
+                )
             )
         else:
             allowed.append(file.sealed)
     if len(text) > MAX_REPLY_CHARS:
         text = text[:MAX_REPLY_CHARS]
         remarks.append(room.phrase("reply_cut", chars=MAX_REPLY_CHARS))
+    if reply.steer_failed:
+        remarks.append(room.phrase("steer_failed"))
+    if reply.spoils_session:
+        lanes.retire(tx, conversation.id, [session])
     if text or allowed:
         remarks += recording_notice(tx, room)
 

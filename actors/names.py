@@ -6,6 +6,7 @@ from contextlib import suppress
 import trio
 
 from ..platforms.port import Connector, Lists, Names, Person, Unavailable
+from .wording import storable
 
 _MAX_NAMES = 20_000
 _MAX_NAME_CHARS = 64
@@ -26,7 +27,7 @@ class Directory:
     def name_of(self, person: Person) -> str:
         """One short line, whatever its owner typed."""
         name = person.name or self._names.get(person.id) or person.id
-        return " ".join(name.split())[:_MAX_NAME_CHARS]
+        return " ".join(storable(name).split())[:_MAX_NAME_CHARS]
 
     async def chats(self, may_ask: bool) -> Mapping[str, str]:
         """Names by id, for the operator. Empty where the service keeps no list."""

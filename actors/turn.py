@@ -23,10 +23,11 @@ from .faults import backoff, report
 from .own_tools import OwnTools, failure
 from .progress import Reporter
 from .slots import Slot
-from .store import approvals, gauges, ledger, turns
+from .store import approvals, gauges, lanes, ledger, turns
 from .store.approvals import Approval
 from .store.transaction import Cleared, Tx
 from .venue import Room
+from .wording import well_formed
 
 log = logging.getLogger(__name__)
 _DENIALS = {
@@ -110,12 +111,13 @@ class Turn:
                     self._keep_alive()
                     result = await room.services.agent.run(self, prompt)
                 if self._watchdog.cancelled_caught:
-                    return await self._fail("timed_out", "no progress within turn_timeout_seconds")
+                    return await self._fail("timed_out", "no progress within turn_timeout_seconds", True)
                 if self._tools.queries:
                     await room.store.insist(clarifying.ask, room, self.record, self._tools.queries)
                     return "done"
                 if isinstance(result, Failed):
-                    return await self._fail("failed", result.reason)
+                    reason = turns.REFUSED + result.reason if result.refused else result.reason
+                    return await self._fail(result.notice, reason, result.spoils_session)
                 await delivery.deliver(room, self.record, self.gate, self._session, result)
                 return "done"
             finally:
@@ -177,11 +179,15 @@ class Turn:
         self._tools = OwnTools(room, self.record, self.gate, attachments, prompt.session)
         return prompt
 
-    async def _fail(self, phrase: str, reason: str) -> Literal["failed"]:
+    async def _fail(self, phrase: str, reason: str, spoils_session: bool = False) -> Literal["failed"]:
+        """A session that still holds the question is not continued, or each later turn would send it."""
+
         def record(tx: Tx) -> None:
             if turns.end(tx, self.record.id, "failed", reason):
                 log.warning("%s: turn %s failed: %s", self.room.conversation, self.record.id, reason)
                 self.room.notify(tx, self.record.question.target, self.room.phrase(phrase), self.record.id)
+                if spoils_session and self._session:
+                    lanes.retire(tx, self.room.conversation.id, [self._session])
 
         await self.room.store.insist(record)
         return "failed"
@@ -227,7 +233,7 @@ class Turn:
     async def request(self, tool: str, arguments: Mapping[str, Any]) -> Permit | str:
         """Either a permit for the agent to run the tool, or the tool's result as JSON."""
         self._keep_alive()
-        return await self._act_on(await self.gate.check(tool, arguments))
+        return await self._act_on(await self.gate.check(tool, well_formed(dict(arguments))))
 
     async def resume_approved(self) -> tuple[str, Mapping[str, Any], Permit | str] | None:
         """In a continuation, once: the stored call, and what `request` would give for it."""

@@ -2,6 +2,23 @@
 
 import re
 from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+_SURROGATE = re.compile("[\\ud800-\\udfff]")
+
+
+def storable(text: str) -> str:
+    """Without what UTF-8, a path or a service cannot hold: half an emoji becomes U+FFFD, and NULs go."""
+    return _SURROGATE.sub("\ufffd", text).replace("\0", "")
+
+
+def well_formed(value: Any) -> Any:
+    """JSON data with U+FFFD for each half of an emoji. NULs stay, since a file may be meant to hold them."""
+    if isinstance(value, dict):
+        return {well_formed(key): well_formed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [well_formed(item) for item in value]
+    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def moment(at: float, zone: tzinfo = UTC) -> str:

@@ -8,6 +8,10 @@ from typing import Any
 from ...platforms.port import Message, Target
 from .transaction import Conversation, Tx, codec
 
+# Begins the reason of a failed turn whose request the provider objected to.
+REFUSED = "the provider refused it: "
+_FAILURES_KEPT_OUT = 200
+
 CHAT_LANE = ""
 _UNFINISHED = "state IN ('asking', 'queued', 'started')"
 
@@ -170,6 +174,22 @@ def said_in(tx: Tx, conversation: Conversation, session: str) -> set[str]:
                UNION SELECT id FROM messages WHERE conversation = ?1 AND turn IN (SELECT id FROM past)""",
             conversation.id,
             session,
+        )
+    )
+
+
+def refused_by_model(tx: Tx, conversation: Conversation) -> set[str]:
+    """The ids of questions that the provider refused, or that failed and then failed a turn shown them."""
+    return set(
+        tx.column(
+            """WITH failed AS (SELECT seq, message, reason, given FROM turns
+                               WHERE conversation = ?1 AND state = 'failed' ORDER BY seq DESC LIMIT ?3)
+               SELECT message FROM failed WHERE instr(reason, ?2) = 1
+               UNION SELECT failed.message FROM failed AS later, json_each(later.given, '$.messages') AS shown
+                     JOIN failed ON failed.message = json_extract(shown.value, '$[0]')""",
+            conversation.id,
+            REFUSED,
+            _FAILURES_KEPT_OUT,
         )
     )
 

@@ -21,7 +21,9 @@ _GAP = "\u200b"
 
 
 def split(text: str) -> list[str]:
-    return markdown.split(markdown.align_tables(text), PART_BYTES, lambda part: len(mrkdwn(part).encode()))
+    return markdown.split(
+        markdown.align_tables(text), PART_BYTES, lambda part: len(mrkdwn(part).encode(errors="replace"))
+    )
 
 
 def mrkdwn(text: str) -> str:

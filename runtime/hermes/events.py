@@ -1,15 +1,15 @@
-"""Hermes's events and replies, made from ours and into ours."""
+"""Hermes's events, made from ours."""
 
 import dataclasses
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from gateway.platforms.base import MessageEvent, MessageType
 
-from ...actors.agent import Prompt, Reply
+from ...actors.agent import Prompt
 from ...actors.turn import Turn
+from ...actors.wording import storable
 from ...platforms.port import File
 from .requests import INLINED
 from .tickets import TICKET, Ticket
@@ -27,7 +27,7 @@ _TYPES = {
 
 
 def defuse(text: str) -> str:
-    return _REFERENCE.sub("@\u2060", text).replace(INLINED, f"\u2060{INLINED}")
+    return _REFERENCE.sub("@\u2060", storable(text)).replace(INLINED, f"\u2060{INLINED}")
 
 
 def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
@@ -71,11 +71,3 @@ def turn_event(source: Any, turn: Turn, prompt: Prompt, ticket: Ticket) -> Any:
 
 def stop_event(source: Any, ticket: Ticket) -> Any:
     return MessageEvent(text="/stop", source=source, metadata={TICKET: ticket})
-
-
-def reply_from(adapter: Any, response: str) -> Reply:
-    """The text names files as `MEDIA:<path>` or by a bare path. The gate decides if they leave."""
-    tagged, text = adapter.extract_media(response)
-    bare, text = adapter.extract_local_files(text)
-    paths = [path for path, _ in tagged] + bare
-    return Reply(adapter.strip_media_directives_for_display(text).strip(), tuple(map(Path, paths)))

@@ -23,6 +23,7 @@ from ..bridge import Bridge, Stopped
 from . import requests, seams, spending
 from .attribution import Unguarded
 from .live import LIVE
+from .speech import Speech, is_last_step
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -50,8 +51,7 @@ _call: ContextVar[_Call | None] = ContextVar("troupe_call", default=None)
 class Guard:
     def __init__(self, turn: Turn, prompt: Prompt, bridge: Bridge, runner: Any) -> None:
         self.turn: Turn | None = turn
-        # Hermes's final responses. A late steer gives a second one.
-        self.answers: list[str] = []
+        self.speech = Speech()
         # Why the model was not called, if we refused.
         self.refusal: str | None = None
         self.on_refusal: Callable[[], object] = lambda: None
@@ -95,7 +95,7 @@ class Guard:
     def close(self) -> None:
         """From now on everything is denied, and nothing of the chat is held."""
         self.turn = self._agent = self._resumed = None
-        self._context, self.answers, self._steerable = "", [], False
+        self._context, self.speech, self._steerable = "", Speech(), False
         if LIVE.turns.get(self._session) is self:
             del LIVE.turns[self._session]
 
@@ -126,6 +126,7 @@ class Guard:
                 seams.ask_approvals_in(self._session_key)
             agent = self._agent and seams.subagent(self._agent, session_id)
         else:
+            self.speech.begin_run()
             self.isolate()
             approval.register_gateway_notify(
                 self._session_key, partial(_answer_hermes_prompt, self._session_key)
@@ -142,7 +143,7 @@ class Guard:
             if not self._has_sealed:
                 self.distrust("Hermes answered without passing the seal")
             self._steerable = False
-            self.answers.append(str(response or ""))
+            self.speech.end_run(self._agent, str(response or ""))
 
     def after_model_call(self, session_id: str, details: Mapping[str, Any]) -> None:
         try:
@@ -171,7 +172,9 @@ class Guard:
                 return None
             raise
         self._has_sealed = True
-        return call(sealed)
+        if not self._is_main(session_id):
+            return call(sealed)
+        return self.speech.listen(self._agent, partial(call, sealed))
 
     def _sealed(
         self, ctx: Any, request: Any, in_subagent: bool, details: Mapping[str, Any]
@@ -189,6 +192,8 @@ class Guard:
             request = requests.cut_inlined_files(request, api_mode)
             self._run_approved_call(ctx, turn)
             request = requests.add_context(request, api_mode, self._marker, self._context)
+            if is_last_step(self._agent, details["api_call_count"]):
+                request = requests.as_last_step(request, api_mode, self._marker)
         offered = self._wait(turn.before_model_call)
         return request if offered is None else requests.keep_tools(request, offered.__contains__)
 

@@ -3,25 +3,25 @@
 import asyncio
 import contextvars
 import logging
-import re
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
-from gateway.response_filters import is_intentional_silence_response
 from tools.clarify_gateway import resolve_gateway_clarify
 
 from ...actors.agent import Failed, NotErased, Prompt, Reply
 from ...actors.store.lanes import Purge
 from ...actors.turn import Turn
+from ...actors.wording import storable
 from ...platforms.port import Event
 from ..bridge import Bridge
 from ..config import Config
 from ..tree import Tree
-from . import events, profiles, seams, transcripts
+from . import events, profiles, replies, seams, transcripts, unanswered
 from .guard import Guard
 from .tickets import Ticket
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _STOP_SECONDS = 5
 _SUMMARY_SECONDS = 120
-_HTTP_STATUS = re.compile(r"HTTP \d{3}")
 
 
 class Host:
@@ -50,7 +49,7 @@ class Host:
 
     @property
     def tree(self) -> Tree:
-        return self.bridge.started.result()
+        return self.bridge.tree
 
     def spawn(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run on Hermes's loop, with no context variable of ours or of another turn."""
@@ -68,6 +67,7 @@ class Host:
             await trio.sleep(0.05)
 
     async def run(self, turn: Turn, prompt: Prompt) -> Reply | Failed:
+        prompt = replace(prompt, text=storable(prompt.text), context=storable(prompt.context))
         adapter = self.adapters[turn.room.venue.name]
         source = events.sealed_source(adapter, turn, prompt.session)
         if obstacle := await trio.to_thread.run_sync(
@@ -75,14 +75,14 @@ class Host:
         ):
             return Failed(obstacle)
         guard = self._guards[turn.record.id] = Guard(turn, prompt, self.bridge, self._runner)
-        over = trio.Event()
+        over, steers = trio.Event(), guard.speech.steers
         ticket = Ticket(guard, lambda: self.bridge.soon(over.set))
         try:
             with trio.CancelScope() as refused:
                 guard.on_refusal = refused.cancel
                 self.spawn(lambda: adapter.hand_over(events.turn_event(source, turn, prompt, ticket)))
                 await over.wait()
-            result = _result_of(adapter, guard, ticket)
+            result = await _result_of(guard, ticket)
         finally:
             guard.close()
             del self._guards[turn.record.id]
@@ -96,11 +96,25 @@ class Host:
             await (
                 trio.sleep_forever()
             )  # It was Hermes's shutdown that cut it short. The next start recovers it.
-        return result
+        if isinstance(result, Reply) and not result.steer_failed:
+            return result
+
+        def take_back() -> bool:
+            question = events.defuse(prompt.text if isinstance(result, Failed) or not steers else steers[-1])
+            with profiles.inside(profiles.home_of(source.profile, self._home)):
+                return unanswered.take_back(self._runner, prompt.session, question)
+
+        # While Hermes is still at it, it may yet write to the transcript.
+        return replace(
+            result, spoils_session=not (over.is_set() and await trio.to_thread.run_sync(take_back))
+        )
 
     def steer(self, turn: Turn, text: str) -> bool:
         guard = self._guards.get(turn.record.id)
-        return guard is not None and guard.steer(events.defuse(text))
+        if guard is None or not guard.steer(events.defuse(text)):
+            return False
+        guard.speech.steers.append(text)
+        return True
 
     def clarify(self, question_id: str, answer: str) -> None:
         resolve_gateway_clarify(question_id, answer)
@@ -148,20 +162,12 @@ class Host:
         await trio.to_thread.run_sync(transcripts.scrub, abandon_on_cancel=True)
 
 
-def _result_of(adapter: "TroupeAdapter", guard: Guard, ticket: Ticket) -> Reply | Failed:
-    """Hermes reports success even when the model failed. Only its `post_llm_call` hook means an answer."""
+async def _result_of(guard: Guard, ticket: Ticket) -> Reply | Failed:
+    """Hermes reports success, and has a response, even when the model failed."""
     if guard.refusal:
         return Failed(guard.refusal)
-    if not guard.answers:
-        status = _HTTP_STATUS.search(ticket.response)
-        return Failed(
-            f"the model gave no answer{f' ({status[0]})' if status else ''}; see Hermes's errors.log"
-        )
-    # The last answer comes from the gateway, which adds the files that tools made.
-    answers = [*guard.answers[:-1], ticket.response or guard.answers[-1]]
-    spoken = [
-        answer
-        for answer, raw in zip(answers, guard.answers, strict=True)
-        if not is_intentional_silence_response(raw)
-    ]
-    return events.reply_from(adapter, "\n\n".join(spoken))
+    answers, failure = guard.speech.answers, guard.speech.failure
+    if failure and not answers:
+        return failure
+    reply = await trio.to_thread.run_sync(replies.reply_from, answers, ticket.response)
+    return replace(reply, steer_failed=failure is not None)

@@ -11,12 +11,16 @@ _CONVERSATION_KEYS = {
     "codex_responses": "input",
     "bedrock_converse": "messages",
 }
+_TEXT_KEYS = {"content", "output", "text", "toolResult"}
 # Hermes puts this above the files that it inlines.
 INLINED = "--- Attached Context ---"
 _RULE = "═" * 46
 _MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]\n{_RULE}\n")
 # Hermes would greet whoever speaks first as its new owner, and offer to build their profile.
-_FIRST_CONTACT = re.compile(r"(^|\n\n)\[System note: This is the user's very first message ever\.[^\]]*\]")
+_FIRST_CONTACT = re.compile(r"(^|\n\n)\[System note: This is the user's very first message ever\.[^\]\[]*+\]")
+# Hermes's answer to a call of a tool that does not exist.
+_TOOL_LIST = re.compile(r"(?<=' does not exist\. Available tools: )[\w.:, -]*+")
+_LAST_STEP = "This is your last step: call no tool. Answer with what you have, and say what is left to do.\n"
 
 
 class Unsealable(Exception):
@@ -73,13 +77,23 @@ def _rewritten(content: Any, rewrite: Callable[[str], str]) -> Any:
 
 
 def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
-    """Tools that the provider runs itself, such as its own web search, go by their type."""
+    """Offer only these tools, and name no others where Hermes lists them in a tool's result.
+
+    Tools that the provider runs itself, such as its own web search, go by their type.
+    """
 
     def name(tool: Mapping[str, Any]) -> str:
         written = str((tool.get("function") or tool.get("toolSpec") or tool).get("name") or tool.get("type"))
         # On Anthropic subscriptions, Hermes gives every tool this prefix.
         return written if keep(written) else written.removeprefix("mcp__")
 
+    def only_kept(listed: re.Match[str]) -> str:
+        return ", ".join(filter(keep, listed[0].split(", "))) or "none"
+
+    request = request | {
+        key: _everywhere(request[key], lambda text: _TOOL_LIST.sub(only_kept, text))
+        for key in {*_CONVERSATION_KEYS.values()} & request.keys()
+    }
     if "toolConfig" in request:  # Bedrock's. Its list may end in a cache mark, which is no tool.
         config = request["toolConfig"]
         kept = [tool for tool in config["tools"] if "cachePoint" in tool or keep(name(tool))]
@@ -91,6 +105,25 @@ def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
         )
     if tools := [tool for tool in request.get("tools") or () if keep(name(tool))]:
         return {**request, "tools": tools}
+    return _without_tools(request)
+
+
+def _everywhere(node: Any, rewrite: Callable[[str], str]) -> Any:
+    """Each format keeps a tool's result under a key of its own."""
+    if isinstance(node, list):
+        return [_everywhere(item, rewrite) for item in node]
+    if isinstance(node, dict):
+        return node | {key: _everywhere(node[key], rewrite) for key in _TEXT_KEYS & node.keys()}
+    return rewrite(node) if isinstance(node, str) else node
+
+
+def as_last_step(request: Request, api_mode: str, marker: str) -> Request:
+    """Ask for an answer now. Bedrock refuses earlier calls without a list of tools, so it is only told."""
+    request = add_context(request, api_mode, marker, _LAST_STEP)
+    return request if "toolConfig" in request else _without_tools(request)
+
+
+def _without_tools(request: Request) -> Request:
     return {
         key: value
         for key, value in request.items()

@@ -29,6 +29,7 @@ _SEAMS = {
     "model middleware": ("hermes_cli.middleware", "run_llm_execution_middleware"),
     "tool middleware": ("hermes_cli.middleware", "run_tool_execution_middleware"),
     "tool availability cache": ("tools.registry", "invalidate_check_fn_cache"),
+    "secret redaction": ("gateway.run", "_redact_gateway_user_facing_secrets"),
     "transcript deletion": ("hermes_state", "SessionDB.delete_session"),
     "transcript listing": ("hermes_state", "SessionDB.search_sessions"),
     "transcript look-up": ("hermes_state", "SessionDB.get_session"),
@@ -54,6 +55,7 @@ _NAMED = {
         "enabled_toolsets",
         "disabled_toolsets",
     ),
+    "agent/chat_completion_helpers.py": ("_get_transport", "_strip_think_blocks"),
     "agent/memory_manager.py": ("build_system_prompt", "shutdown_all"),
     "agent/subdirectory_hints.py": ("working_dir",),
     "model_tools.py": ("_clear_tool_defs_cache", "get_tool_definitions", "skip_tool_search_assembly"),
@@ -140,9 +142,28 @@ def subagent(parent: Any, session_id: str) -> Any:
     return None
 
 
+def read_response(agent: Any, response: Any) -> Any:
+    """A provider's response in Hermes's common shape: `content`, `tool_calls` and `finish_reason`."""
+    return agent._get_transport().normalize_response(response)
+
+
+def without_thinking(agent: Any, text: str) -> str:
+    return str(agent._strip_think_blocks(text)).strip()
+
+
+def redact(text: str) -> str:
+    """Mask what looks like a credential, as the gateway does in its own replies."""
+    return str(import_module("gateway.run")._redact_gateway_user_facing_secrets(text))
+
+
+def forget_agent(runner: Any, key: str) -> None:
+    """The session's next turn builds an agent from the stored transcript."""
+    runner._evict_cached_agent(key)
+
+
 def forget_session(runner: Any, key: str) -> None:
     """Without this, a cached agent would write its history back."""
-    runner._evict_cached_agent(key)
+    forget_agent(runner, key)
     runner.session_store.reset_session(key)
 
 

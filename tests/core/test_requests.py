@@ -85,3 +85,21 @@ def test_tools_are_kept_by_name_and_a_providers_own_are_dropped():
     tools = [{"function": {"name": "a"}}, {"name": "mcp__a"}, {"name": "b"}, {"type": "code_interpreter"}]
     assert requests.keep_tools({"tools": tools}, "a".__eq__) == {"tools": tools[:2]}
     assert requests.keep_tools({"tools": tools, "tool_choice": "auto"}, "z".__eq__) == {}
+
+
+LISTED = "Tool 'x' does not exist. Available tools: clarify, terminal"
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"messages": [{"role": "tool", "content": LISTED}]},
+        {"messages": [{"role": "user", "content": [{"type": "tool_result", "content": LISTED}]}]},
+        {"messages": [{"role": "user", "content": [{"toolResult": {"content": [{"text": LISTED}]}}]}]},
+        {"input": [{"type": "function_call_output", "output": LISTED}]},
+    ],
+    ids=["chat", "anthropic", "bedrock", "responses"],
+)
+def test_hermess_list_of_tools_names_only_those_on_offer(request_):
+    kept = requests.keep_tools(request_, {"clarify"}.__contains__)
+    assert str(kept) == str(request_).replace(", terminal", "")

@@ -267,7 +267,7 @@ def test_files_are_read_and_sent_only_within_the_chats_folder(stage, room, tmp_p
         folder = re.search(r"folder is (\S+)\. ", request.user_text)[1]
         if not request.tool_results:
             return tool_call(request, "write_file", path="report.txt", content="public")
-        return f"\nMEDIA:{folder}/report.txt\nand {tmp_path}/private.txt"
+        return f"\nMEDIA:{folder}/report.txt\nand MEDIA:{tmp_path}/private.txt"
 
     assert "did not send" in ask_and_wait(room, room.ada, reply=write_and_send).answer
     sent = stage.eventually(
