@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from typing import Any
+from weakref import WeakSet
 
 from .attribution import Unguarded, guard_of
 from .live import LIVE
@@ -26,6 +27,8 @@ Next = Callable[[Any], Any]
 Call = Mapping[str, Any]
 # On 0.19 a parallel call passes the middleware twice, one pass inside the other, and is charged once.
 _permitted: ContextVar[tuple[object, ...]] = ContextVar("troupe_permitted", default=())
+# The guards of turns in which the probe was stopped. Other plugins see it too, so a turn sends only one.
+_probed: WeakSet[Any] = WeakSet()
 
 
 def install(ctx: Any) -> None:
@@ -133,13 +136,16 @@ def _before_tool(*_: Any, **call: Any) -> dict[str, str] | None:
     """The second lock: it holds when the middleware, where the gate decides, does not."""
     try:
         guard = guard_of(call.get("session_id"))
-        if (guard or _is_search(call)) and not _middleware_holds(call.get("session_id")):
+        needs_probe = guard not in _probed if guard else _is_search(call)
+        if needs_probe and not _middleware_holds(call.get("session_id")):
             reason = "Hermes runs tools past our middleware"
             if guard:
                 guard.distrust(reason)
             raise Unguarded(reason)
-        if guard and not guard.is_open:
-            return {"action": "block", "message": "Denied: the turn has ended."}
+        if guard:
+            _probed.add(guard)
+            if not guard.is_open:
+                return {"action": "block", "message": "Denied: the turn has ended."}
     except Exception as error:  # noqa: BLE001 - Hermes 0.19 would run the tool
         _log_refusal(error)
         return {"action": "block", "message": _REFUSAL}

@@ -129,7 +129,7 @@ print(json.dumps(seen))
 @pytest.mark.parametrize(
     ("changes", "failure"),
     [
-        (["no_llm_execution"], "the profile's memory reached an enabled chat"),
+        (["memory_in_a_new_form"], "the profile's memory reached an enabled chat"),
         (["no_post_api_request"], "the model's tokens were not counted"),
         (["results"], "session search could not be filtered"),
     ],
