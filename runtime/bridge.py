@@ -36,7 +36,7 @@ class Bridge:
     ) -> None:
         self.config = config
         # Holds `StoreRefused` if the tree cannot start.
-        self.started: Future[Tree] = _running_future()
+        self.started: Future[None] = _running_future()
         self.finished: Future[None] = _running_future()
         self._root = Root(config, agent, open_store)
         self._token: Future[trio.lowlevel.TrioToken] = Future()
@@ -104,7 +104,7 @@ class Bridge:
         self._token.set_result(trio.lowlevel.current_trio_token())
         async with trio.open_nursery() as nursery:
             await nursery.start(self._root.run)
-            self.started.set_result(self._root.tree)
+            self.started.set_result(None)
 
 
 def _running_future() -> Future[Any]:

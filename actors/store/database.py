@@ -122,7 +122,8 @@ class Store:
     async def remove(self, path: Path) -> bool:
         """Delete a file or folder of any shape, even if cancelled. Says whether it is gone."""
         with trio.CancelScope(shield=True):
-            return await self.offload(partial(remove_tree, path))
+            gone = await self.offload(partial(remove_tree, path))
+        return gone
 
     async def wait_for_removals(self) -> None:
         """Return once the files that committed jobs discarded have been dealt with."""
