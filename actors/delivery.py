@@ -36,7 +36,10 @@ async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, repl
         else _Outgoing(path.name, objection="too_many")
         for index, path in enumerate(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
     ]
-    await room.store.insist(_queue, room, turn, gate, session, reply, outgoing)
+    # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
+    text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
+    parts = await room.store.offload(lambda: room.venue.connector.split(text)) if text else []
+    await room.store.insist(_queue, room, turn, gate, session, reply, parts, outgoing)
 
 
 def _may_leave(gate: Gate, path: Path) -> bool:
@@ -71,6 +74,7 @@ def _queue(
     gate: Gate,
     session: str,
     reply: Reply,
+    parts: Sequence[str],
     outgoing: Sequence[_Outgoing],
 ) -> None:
     gate.require_live(tx)
@@ -100,7 +104,8 @@ def _queue(
     if text or allowed:
         remarks += recording_notice(tx, room)
 
-    parts = room.venue.connector.split("\n\n".join([text, *remarks]).strip()) if text or remarks else []
+    if remarks:
+        parts = [*parts[:-1], *room.venue.connector.split("\n\n".join([*parts[-1:], *remarks]))]
     hidden = turn.question.message.hidden
     for index, part in enumerate(parts):
         is_last = index == len(parts) - 1

@@ -17,6 +17,7 @@ from hermes_troupe.platforms.port import Message, Person
 from hermes_troupe.platforms.slack import render as slack
 from hermes_troupe.platforms.tam import text as tam
 from support.growth import is_linear, patterns_in, slow_text
+from support.world import BEN
 
 ROOT = Path(__file__).parents[2]
 SOURCES = [
@@ -101,3 +102,23 @@ def test_a_name_is_not_searched_for_further_ids():
     people = (Person("U10", "@U2 @U2"), Person("U2", "Ben"), Person("U1", "Ada"))
     message = Message("C1", "m1", people[0], "@U10, @U1 @U2 @U3", 0.0, mentions=people)
     assert prompt.spoken(message, lambda person: person.name) == "@@U2 @U2, @Ada @Ben @U3"
+
+
+async def test_a_long_reply_is_cut_up_outside_the_transaction(world):
+    split, offloaded, in_transaction = world.service.split, [], []
+
+    async def offload(work):
+        offloaded.append(work)
+        try:
+            return work()
+        finally:
+            offloaded.pop()
+
+    def measured(text):
+        in_transaction.append(0 if offloaded else len(text))
+        return split(text)
+
+    await world.start(recording_notice=True)
+    world.store.offload, world.service.split = offload, measured
+    assert (await world.reply_to(BEN, "zebra " * 5000)).count("zebra") == 5000
+    assert 0 < max(in_transaction) < 4000

@@ -114,7 +114,7 @@ def hard_texts(pattern):
                     least, most, body = value
                     rounds = examples(body, lead)
                     if most == MAXREPEAT:
-                        loops.update((lead, each) for each in rounds if each)
+                        loops.update((before + way, each) for way in found for each in rounds if each)
                     here = [each * least for each in rounds] if least else ["", *rounds]
                 case _:
                     here = [""]
