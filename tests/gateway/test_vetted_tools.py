@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,8 @@ class Chat:
 def chat(tmp_path_factory):
     root = tmp_path_factory.mktemp("tools").resolve()
     for name, text in {
+        # Hermes starts a login shell, which would lose an rg that is not in a system folder.
+        ".bash_profile": f"export PATH={shlex.quote(os.environ['PATH'])}\n",
         "chats/ours/notes.txt": "run it with -v or --files\n",
         f"chats/ours-{CANARY}/secret.txt": f"{CANARY}\n",
         "hermes/config.yaml": "security: {tirith_enabled: false, allow_lazy_installs: false}\n",
