@@ -59,8 +59,6 @@ class Agent(Protocol):
     def steer(self, turn: "Turn", text: str) -> bool:
         """False if the turn is not at a point where it can be steered."""
 
-    def clarify(self, question_id: str, answer: str) -> None: ...
-
     def is_command(self, name: str) -> bool: ...
 
     def pass_on(self, platform: str, event: Event) -> None:

@@ -47,8 +47,6 @@ _DENIALS = {
 
 
 class Turn:
-    open_question = None
-
     def __init__(self, room: Room, record: turns.Record, nursery: trio.Nursery, downloads: Downloads) -> None:
         self.room = room
         self.record = record

@@ -102,9 +102,6 @@ class Guard:
     def steer(self, text: str) -> bool:
         return self._steerable and bool(self._agent.steer(text))
 
-    def ask(self, question_id: str, question: str, options: list[str]) -> Any:
-        return self._bridge.submit(self._live().ask, question_id, question, options)
-
     # Hooks
 
     def isolate(self) -> None:

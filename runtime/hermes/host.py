@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import trio
-from tools.clarify_gateway import resolve_gateway_clarify
 
 from ...actors.agent import Failed, NotErased, Prompt, Reply
 from ...actors.store.lanes import Purge
@@ -86,8 +85,6 @@ class Host:
         finally:
             guard.close()
             del self._guards[turn.record.id]
-            if turn.open_question:  # Else its thread would go on waiting, and hold one of Hermes's slots.
-                self.clarify(turn.open_question.id, "")
             if not over.is_set() and not self.closing:
                 self.spawn(lambda: adapter.hand_over(events.stop_event(source, ticket)))
                 with trio.move_on_after(_STOP_SECONDS, shield=True):
@@ -115,9 +112,6 @@ class Host:
             return False
         guard.speech.steers.append(text)
         return True
-
-    def clarify(self, question_id: str, answer: str) -> None:
-        resolve_gateway_clarify(question_id, answer)
 
     def is_command(self, name: str) -> bool:
         # Imported late, since on Hermes 0.19 it brings a whole terminal toolkit with it.

@@ -25,7 +25,6 @@ _SEAMS = {
     "memory block titles": ("tools.memory_tool", "MEMORY_BLOCK_HEADERS"),
     "approval callback": ("tools.approval", "register_gateway_notify"),
     "approval answers": ("tools.approval", "resolve_gateway_approval"),
-    "clarify answers": ("tools.clarify_gateway", "resolve_gateway_clarify"),
     "model middleware": ("hermes_cli.middleware", "run_llm_execution_middleware"),
     "tool middleware": ("hermes_cli.middleware", "run_tool_execution_middleware"),
     "tool availability cache": ("tools.registry", "invalidate_check_fn_cache"),
