@@ -178,10 +178,13 @@ def test_after_an_outage_the_model_knows_what_was_asked_and_which_tools_ran(room
 
 
 def test_a_full_window_that_cannot_be_summarised_names_the_way_out(stage, room):
-    for _ in range(3):
-        ask_and_wait(room, room.ben, "more")
+    words = " ".join(f"word{number}" for number in range(9000))
+    for step in range(1, 7):
+        answer = Answer(f"Part {step}. {words}", input_tokens=21_000 * step)
+        stage.model.script = lambda request, answer=answer: answer if request.tool_names else Fail(400)
+        assert says(room, None, "more").startswith(f"Part {step}.")
     stage.model.script = lambda request: TOO_LONG if request.tool_names else Fail(400)
-    assert "`/new`" in says(room, None)
+    assert ["`/new`" in says(room, None) for _ in range(2)] == [True, True]
     assert "window" in stage.gateway.troupe("why", room.chat).stdout
     stage.model.script = room._script
     command(room, room.ben, "/new")

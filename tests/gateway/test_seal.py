@@ -134,13 +134,16 @@ def test_a_subagent_is_sealed_and_gated_too(stage, room):
 
 def test_a_clear_leaves_no_trace_of_a_delegation_or_of_a_failed_request(stage, room):
     def script(request):
-        if "it fails" in request.user_text:
+        if "it fails" in request.user_text or request.user_text.startswith("CANARY-7 is refused"):
             return Fail(400)
         return "CANARY-7 done" if request.user_text.startswith("CANARY-7") else room._script(request)
 
     stage.model.script = script
     assert "done" in ask_and_wait(room, room.ben, reply=calls("delegate_task", goal="CANARY-7")).answer
+    ask_and_wait(room, room.ben, reply=calls("delegate_task", goal="CANARY-7 is refused"))
     assert "could not answer" in command(room, room.ben, "CANARY-7, and it fails")
+    # Hermes would dump the refused request whole, with its images.
+    assert not [path for path in files_with(stage, b"CANARY-7") if path.name.startswith("request_dump")]
     command(room, room.ada, "/tag admin clear")
     # Hermes logs the first words of a subagent's task, which the reply owns up to.
     assert {path.name for path in files_with(stage, b"CANARY-7")} <= {"agent.log"}
