@@ -1,6 +1,7 @@
 """What doctor and setup try: the token, and the bot's place in each enabled room. Nothing is changed."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 
 from ..port import Finding
 from . import wire
@@ -44,6 +45,10 @@ async def check(api: Api, rooms: Rooms, encryption: Encryption, chats: Collectio
             findings.append(Finding("error", f"The bot is not in {what}", fix))
         else:
             findings += await _in_room(rooms, encryption, room)
+    if find_spec("mautrix"):
+        what = "Outside the gateway, `hermes send` and `hermes cron run` post with Hermes's own adapter"
+        fix = "It may post in clear in an encrypted room. Keep them to other rooms, or uninstall mautrix."
+        findings.append(Finding("warning", what, fix))
     return findings + await encryption.check()
 
 

@@ -37,12 +37,13 @@ def b64(data):
     return base64.b64encode(data).decode().rstrip("=")
 
 
-def secret_session(person, room, text, meant_for=None):
+def secret_session(person, room, text, meant_for=None, mention=None):
     """Post under a session that nobody was given. Returns the event's id and the m.room_key."""
     session = vodozemac.GroupSession()
     common = {"algorithm": "m.megolm.v1.aes-sha2", "session_id": session.session_id}
     key = common | {"room_id": room, "session_key": session.session_key.to_base64()}
-    payload = {"type": "m.room.message", "room_id": meant_for or room, "content": {"body": text}}
+    content = {"msgtype": "m.text", "body": text, "m.mentions": {"user_ids": [mention.id] if mention else []}}
+    payload = {"type": "m.room.message", "room_id": meant_for or room, "content": content}
     return post_raw(
         person, room, common | {"ciphertext": session.encrypt(json.dumps(payload).encode()).to_base64()}
     ), key
