@@ -46,7 +46,7 @@ class MatrixConnector:
         clock.follow(api.client, link)
         self._rooms = rooms = Rooms(api, link)
         self._upgrades = upgrades = Upgrades(rooms, link, setup.audience.chats)
-        self._encryption = encryption = Encryption(api, link, setup.env)
+        self._encryption = encryption = Encryption(api, link, setup.env, upgrades.chat_of)
         self._rules = BuiltinRules(setup, link, settings)
         self._reader = Reader(link, rooms, encryption)
         membership = Membership(api, link, rooms, upgrades, settings, setup.audience)
