@@ -143,23 +143,6 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         if not ticket_of(event):
             self.other_chats.show_done(event, outcome.value)
 
-    async def send_clarify(
-        self,
-        chat_id: str,
-        question: str,
-        choices: list[Any] | None,
-        clarify_id: str,
-        session_key: str,
-        metadata: Metadata = None,
-        **options: Any,
-    ) -> Any:
-        if guard := LIVE.guard():
-            await asyncio.wrap_future(
-                guard.ask(clarify_id, question, [str(choice) for choice in choices or ()])
-            )
-            return SendResult(success=True)
-        return await super().send_clarify(chat_id, question, choices, clarify_id, session_key, metadata)
-
     # Everything else that Hermes sends
 
     async def send(

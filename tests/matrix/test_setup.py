@@ -71,7 +71,9 @@ def test_doctor_warns_where_hermess_own_adapter_could_post(scene, troupe, tmp_pa
     env = {"MATRIX_HOMESERVER": scene.synapse.url, "MATRIX_ACCESS_TOKEN": scene.bot.token}
     (tmp_path / "site" / "mautrix").mkdir(parents=True)
     flags = ("--chat", "Room 0", "--admin", "Ada")
-    assert "uninstall mautrix" in troupe("setup", "matrix", *flags, PYTHONPATH=str(tmp_path / "site"), **env)[1]
+    assert (
+        "uninstall mautrix" in troupe("setup", "matrix", *flags, PYTHONPATH=str(tmp_path / "site"), **env)[1]
+    )
 
 
 def test_a_bad_token_writes_nothing(scene, troupe, tmp_path):
