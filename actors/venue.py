@@ -18,14 +18,14 @@ from ..platforms.port import (
     QuestionCard,
     Target,
 )
-from .agent import Agent
+from .history.names import Directory
 from .memory.shared import SharedMemory
-from .names import Directory
-from .phrases import phrase
-from .settings import ChatSettings, PlatformSettings, for_chat, lists
-from .store import conversations, outbox
+from .model.agent import Agent
+from .model.phrases import phrase
+from .model.settings import ChatSettings, PlatformSettings, for_chat, lists
+from .store import chats, outbox
 from .store.database import Store
-from .store.transaction import Conversation, Tx
+from .store.transaction import ChatRow, Tx
 
 MAX_TURNS = 8
 MAX_DOWNLOADS = 16
@@ -48,9 +48,9 @@ class Services:
 
     def room(self, tx: Tx, conversation_id: int) -> "Room | None":
         """None while its platform is not running."""
-        conversation = conversations.get(tx, conversation_id)
-        venue = self.venues.get(conversation.platform)
-        return Room(venue, conversation) if venue else None
+        chat = chats.get(tx, conversation_id)
+        venue = self.venues.get(chat.platform)
+        return Room(venue, chat) if venue else None
 
 
 class Policy:
@@ -67,7 +67,7 @@ class Policy:
     def of(self, chat: str) -> ChatSettings:
         return self._by_chat.get(chat, self.settings)
 
-    def is_enabled(self, chat: str, known: Conversation | None) -> bool:
+    def is_enabled(self, chat: str, known: ChatRow | None) -> bool:
         return self.enables(known) if known else self._lists(chat, "")
 
     def _lists(self, chat: str, peer: str) -> bool:
@@ -77,10 +77,10 @@ class Policy:
             or bool(peer and lists(self.settings.dms, peer.split("\n")))
         )
 
-    def enables(self, conversation: Conversation) -> bool:
-        if conversation.switch:
-            return conversation.switch == "on"
-        return self._lists(conversation.chat, conversation.peer)
+    def enables(self, chat: ChatRow) -> bool:
+        if chat.switch:
+            return chat.switch == "on"
+        return self._lists(chat.external_id, chat.peer)
 
 
 @dataclass(eq=False)
@@ -115,11 +115,11 @@ class Venue:
 @dataclass(frozen=True, slots=True)
 class Room:
     venue: Venue
-    conversation: Conversation
+    conversation: ChatRow
 
     @property
     def settings(self) -> ChatSettings:
-        return self.venue.policy.of(self.conversation.chat)
+        return self.venue.policy.of(self.conversation.external_id)
 
     @property
     def services(self) -> Services:
@@ -154,7 +154,7 @@ class Room:
         return self.conversation.language if self.settings.language == "auto" else self.settings.language
 
     def updated(self, tx: Tx, **columns: object) -> "Room":
-        return Room(self.venue, conversations.update(tx, self.conversation, **columns))
+        return Room(self.venue, chats.update(tx, self.conversation, **columns))
 
     def phrase(self, key: str, /, **values: object) -> str:
         return phrase(self.language, key, **values)

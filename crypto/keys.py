@@ -19,7 +19,7 @@ _KINDS = ("key", "draft", "spare")
 
 
 class Unreadable(Exception):
-    """Sealed bytes were damaged or moved, or their key is gone."""
+    """Encrypted bytes were damaged or moved, or their key is gone."""
 
 
 class BadMasterKey(Exception):
@@ -32,22 +32,22 @@ class Key:
     __slots__ = ("_cipher", "_material", "_spare")
 
     def __init__(self, material: bytes, spare: "Key | None" = None) -> None:
-        """`spare` stood in for this key for a time, and opens what was sealed then."""
+        """`spare` stood in for this key for a time, and opens what was encrypted then."""
         self._spare = spare
         self._material = material
         self._cipher = AESGCM(material)
 
-    def seal(self, plain: bytes, place: str) -> bytes:
+    def encrypt(self, plain: bytes, place: str) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, plain, place.encode())
 
-    def open(self, sealed: bytes, place: str) -> bytes:
+    def decrypt(self, encrypted: bytes, place: str) -> bytes:
         try:
-            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], place.encode())
+            return self._cipher.decrypt(encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], place.encode())
         except (InvalidTag, ValueError):
             if self._spare:
-                return self._spare.open(sealed, place)
-            raise Unreadable(f"{place} is damaged, or was sealed under another key") from None
+                return self._spare.decrypt(encrypted, place)
+            raise Unreadable(f"{place} is damaged, or was encrypted under another key") from None
 
     def digest(self, data: bytes) -> str:
         """A fingerprint that nobody without this key can test guesses against."""
@@ -79,7 +79,7 @@ class Keyring:
             self.path(STORE_KEY).read_bytes()  # A file that we may not read is no fault of the master key.
         if names and all(map(self.problem_with, names)):
             source = MASTER_KEY_VARIABLE if master_secret else master_file
-            raise BadMasterKey(f"the master key in {source} is not the one that sealed this data")
+            raise BadMasterKey(f"the master key in {source} is not the one that encrypted this data")
         if self.problem_with(STORE_KEY):
             raise BadMasterKey(
                 f"{self.path(STORE_KEY)} is damaged. Put it back from a backup. If you delete it instead, "
@@ -129,7 +129,7 @@ class Keyring:
         if not self.load(name):
             kind = "spare" if name in self.lost else "draft" if name in self._uncommitted else "key"
             path, material = self.path(name, kind), os.urandom(32)
-            write_private(path, self._master.seal(material, _place_of(path)))
+            write_private(path, self._master.encrypt(material, _place_of(path)))
             self._keys[name] = Key(material)
         return self._keys[name]
 
@@ -166,7 +166,7 @@ class Keyring:
         return draft if draft.exists() else self.path(name)
 
     def _unwrap(self, path: Path) -> bytes:
-        return self._master.open(path.read_bytes(), _place_of(path))
+        return self._master.decrypt(path.read_bytes(), _place_of(path))
 
 
 def key_names(folder: Path) -> set[str]:

@@ -1,4 +1,4 @@
-"""Files sealed in 64 KiB chunks, each file under a key of its own.
+"""Files encrypted in 64 KiB chunks, each file under a key of its own.
 
 A chunk's nonce holds its number and whether it is the last, so reordering, truncation and trailing bytes
 all fail to open.
@@ -22,7 +22,7 @@ def _nonce(number: int, last: bool) -> bytes:
     return number.to_bytes(11) + bytes([last])
 
 
-class Sealer:
+class Encryptor:
     def __init__(self, key: bytes, out: BinaryIO) -> None:
         self._cipher = AESGCM(key)
         self._out = out
@@ -45,27 +45,27 @@ class Sealer:
         self._chunks += 1
 
 
-def open_chunks(key: bytes, sealed: BinaryIO) -> Iterator[bytes]:
-    if sealed.read(len(_HEADER)) != _HEADER:
-        raise Unreadable("not a sealed file")
+def decrypt_chunks(key: bytes, encrypted: BinaryIO) -> Iterator[bytes]:
+    if encrypted.read(len(_HEADER)) != _HEADER:
+        raise Unreadable("not a encrypted file")
     cipher = AESGCM(key)
-    chunk, number, last = sealed.read(_SEALED_CHUNK_BYTES), 0, False
+    chunk, number, last = encrypted.read(_SEALED_CHUNK_BYTES), 0, False
     while not last:
-        following = sealed.read(_SEALED_CHUNK_BYTES)
+        following = encrypted.read(_SEALED_CHUNK_BYTES)
         last = not following
         try:
             yield cipher.decrypt(_nonce(number, last), chunk, _HEADER)
         except InvalidTag:
-            raise Unreadable(f"the sealed file is truncated or damaged at chunk {number}") from None
+            raise Unreadable(f"the encrypted file is truncated or damaged at chunk {number}") from None
         chunk, number = following, number + 1
 
 
-def open_file(key: bytes, sealed: Path, plain: Path) -> None:
+def decrypt_file(key: bytes, encrypted: Path, plain: Path) -> None:
     """`plain` appears only once the last chunk has verified."""
     draft = plain.with_name(f".{plain.name}.part")
     try:
-        with sealed.open("rb") as source, open(draft, "wb", opener=private_opener) as out:
-            out.writelines(open_chunks(key, source))
+        with encrypted.open("rb") as source, open(draft, "wb", opener=private_opener) as out:
+            out.writelines(decrypt_chunks(key, source))
         draft.replace(plain)
     finally:
         draft.unlink(missing_ok=True)

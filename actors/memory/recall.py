@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..evidence.keywords import keywords
+from ..history.evidence.keywords import keywords
 from ..store.memories import Memory
 
 T = TypeVar("T")

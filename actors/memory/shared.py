@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..store.memories import Memory
-from ..store.transaction import Conversation, Tx
+from ..store.transaction import ChatRow, Tx
 
 SHARED_MEMORY_TOOLS = frozenset({"tam_recall", "tam_save"})
 
@@ -18,7 +18,7 @@ class Recalled:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    conversation: Conversation
+    conversation: ChatRow
     session: str
     turn: str
     # A project that the operator lets this chat read as well.
@@ -30,14 +30,14 @@ class Caller:
 class SharedMemory(Protocol):
     """The methods that take a `Tx` only queue work, and wake "shared_memory". None raises for an outage."""
 
-    def save(self, tx: Tx, conversation: Conversation, memory: Memory) -> None: ...
+    def save(self, tx: Tx, chat: ChatRow, memory: Memory) -> None: ...
 
-    def forget(self, tx: Tx, conversation: Conversation, memory_ids: Collection[str]) -> None: ...
+    def forget(self, tx: Tx, chat: ChatRow, memory_ids: Collection[str]) -> None: ...
 
-    def clear(self, tx: Tx, conversation: Conversation) -> None:
+    def clear(self, tx: Tx, chat: ChatRow) -> None:
         """Called with the conversation as it was before its epoch rose."""
 
-    async def left_after_clear(self, conversation: Conversation, language: str) -> list[str]:
+    async def left_after_clear(self, chat: ChatRow, language: str) -> list[str]:
         """Wait a little for the erasure, and name in the chat's language what remains."""
 
     async def recall(self, caller: Caller, query: str) -> list[Recalled]: ...

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 from .turns import Question
 
 
@@ -36,26 +36,26 @@ class Approval:
     call: Parked
 
 
-def add(tx: Tx, conversation: Conversation, approval: Approval) -> None:
+def add(tx: Tx, chat: ChatRow, approval: Approval) -> None:
     tx.run(
         "INSERT OR REPLACE INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         approval.id,
-        conversation.id,
+        chat.id,
         approval.turn,
         approval.state,
         approval.expires_at,
         approval.digest,
         approval.approver,
         approval.card,
-        tx.seal(conversation, "approvals", approval.id, approval.call),
+        tx.encrypt(chat, "approvals", approval.id, approval.call),
     )
-    tx.wake("timekeeper")
+    tx.wake("housekeeping")
 
 
-def unsettled(tx: Tx, conversation: Conversation) -> dict[str, Approval]:
+def unsettled(tx: Tx, chat: ChatRow) -> dict[str, Approval]:
     """Those that are pending, or approved and not yet used. One that cannot be read is cancelled."""
     rows = tx.all(
-        "SELECT * FROM approvals WHERE conversation = ? AND body IS NOT NULL ORDER BY rowid", conversation.id
+        "SELECT * FROM approvals WHERE conversation = ? AND body IS NOT NULL ORDER BY rowid", chat.id
     )
     found = {
         row["id"]: Approval(
@@ -68,16 +68,16 @@ def unsettled(tx: Tx, conversation: Conversation) -> dict[str, Approval]:
             row["card"],
             call,
         )
-        for row, call in tx.open_all(conversation, "approvals", rows, Parked)
+        for row, call in tx.decrypt_all(chat, "approvals", rows, Parked)
     }
     for damaged in {row["id"] for row in rows} - found.keys():
         end(tx, damaged, "cancelled")
     return found
 
 
-def state_of(tx: Tx, conversation: Conversation, approval: str) -> str | None:
+def state_of(tx: Tx, chat: ChatRow, approval: str) -> str | None:
     state: str | None = tx.value(
-        "SELECT state FROM approvals WHERE conversation = ? AND id = ?", conversation.id, approval
+        "SELECT state FROM approvals WHERE conversation = ? AND id = ?", chat.id, approval
     )
     return state
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...platforms.port import Deleted, Edited, Message
-from . import conversations, inbox, lanes, media, memories, messages, shared_records, turns
-from .transaction import Conversation, Tx
+from . import chats, inbox, lanes, media, memories, messages, shared_records, turns
+from .transaction import ChatRow, Tx
 
 _WHY = "it was under way when the backup was made"
 
@@ -34,7 +34,7 @@ def is_intact(tx: Tx) -> bool:
 class Erasures:
     """What one conversation has taken back, which a restore must not undo."""
 
-    conversation: Conversation
+    conversation: ChatRow
     deleted: list[str]
     edited: list[tuple[Message, float]]
     forgotten: list[str]
@@ -42,10 +42,10 @@ class Erasures:
 
 
 def erasures(tx: Tx) -> list[Erasures]:
-    return [_erasures_in(tx, conversation) for conversation in conversations.every(tx)]
+    return [_erasures_in(tx, chat) for chat in chats.every(tx)]
 
 
-def _erasures_in(tx: Tx, known: Conversation) -> Erasures:
+def _erasures_in(tx: Tx, known: ChatRow) -> Erasures:
     edits = tx.all("SELECT id, edited_at FROM messages WHERE conversation = ? AND edited_at > 0", known.id)
     sessions = """SELECT session FROM lanes WHERE conversation = ?1
                   UNION SELECT session FROM purges WHERE conversation = ?1"""
@@ -58,34 +58,34 @@ def _erasures_in(tx: Tx, known: Conversation) -> Erasures:
     )
 
 
-def erase_again(tx: Tx, since: Erasures) -> Conversation:
+def erase_again(tx: Tx, since: Erasures) -> ChatRow:
     """Deletions and edits go through the inbox, so that the actor follows them before any turn starts."""
     later = since.conversation
-    known = conversations.ensure(tx, later.platform, later.chat)
+    known = chats.ensure(tx, later.platform, later.external_id)
     while known.epoch < later.epoch:
         for file in media.files_of(tx, known):
             tx.remove_media_file(file)
         shared_records.doom_project(tx, known)
-        known = conversations.start_epoch(tx, known, later.cleared_at)
-    known = conversations.update(tx, known, switch=later.switch)
+        known = chats.start_epoch(tx, known, later.cleared_at)
+    known = chats.update(tx, known, switch=later.switch)
     lanes.retire(tx, known.id, since.sessions)
     forgotten = [memory for memory in memories.every(tx, known) if memory.id in since.forgotten]
     memories.delete(tx, known, [memory.id for memory in forgotten])
     shared_records.doom(tx, known, since.forgotten)
     for message_id in [*since.deleted, *(memory.origin for memory in forgotten if memory.origin)]:
-        inbox.add(tx, known, Deleted(known.chat, message_id), "")
+        inbox.add(tx, known, Deleted(known.external_id, message_id), "")
     for message, at in since.edited:
-        inbox.add(tx, known, Edited(known.chat, message, at), "")
+        inbox.add(tx, known, Edited(known.external_id, message, at), "")
     return known
 
 
 def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
     """Whatever was under way may have finished since, so none of it goes on by itself. Returns counts."""
-    for known in conversations.every(tx):
+    for known in chats.every(tx):
         # The agent's transcripts went on after the copy, with nothing here to say what they hold.
         lanes.retire(tx, known.id, lanes.sessions(tx, known).values())
         # A service will offer again what was said since, and that was answered then.
-        conversations.update(tx, known, cleared_at=tx.now)
+        chats.update(tx, known, cleared_at=tx.now)
     tx.run("DELETE FROM state WHERE instr(key, ?) = 1 OR conversation IS NOT NULL", cursor_prefix)
     unfinished = tx.column("SELECT id FROM turns WHERE body IS NOT NULL")
     return {

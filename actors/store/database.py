@@ -19,8 +19,8 @@ import trio
 
 from ...crypto.keys import BadMasterKey, Keyring, private_opener
 from ...platforms.port import NotStored
-from ..faults import report
-from . import conversations, keys
+from ..model.faults import report
+from . import chats, keys
 from .folders import Folders
 from .migrations import NewerFormat, migrate
 from .removal import Remover, remove_tree
@@ -76,7 +76,7 @@ class Store:
     ) -> None:
         self.folders = folders
         self.now = now
-        self.on_wake: Callable[[Worker, int], None] = lambda worker, conversation: None
+        self.on_wake: Callable[[Worker, int], None] = lambda worker, chat: None
         # Why the latest commit failed, until one succeeds.
         self.trouble: str | None = None
         self._remover = Remover(inline)
@@ -123,7 +123,7 @@ class Store:
         """Delete a file or folder of any shape, even if cancelled. Says whether it is gone."""
         with trio.CancelScope(shield=True):
             gone = await self.offload(partial(remove_tree, path))
-        return gone
+        return gone  # noqa: RET504 - mypy takes any cancel scope to swallow the return.
 
     async def wait_for_removals(self) -> None:
         """Return once the files that committed jobs discarded have been dealt with."""
@@ -240,7 +240,7 @@ class Store:
             if self._is_disk_trouble(result.error):
                 raise result.error
             tx.db.execute("ROLLBACK TO job")
-            conversations.drop_cache(tx)
+            chats.drop_cache(tx)
             del tx.after_commit[follow_ups:]
             tx.wakes = dict.fromkeys(list(tx.wakes)[:wakes])
         tx.db.execute("RELEASE job")
@@ -248,7 +248,7 @@ class Store:
 
     def _abandon(self, jobs: list[_Job], error: Exception) -> None:
         outcome.capture(self._tx.db.rollback)
-        conversations.drop_cache(self._tx)
+        chats.drop_cache(self._tx)
         self._tx.after_commit.clear()
         self._tx.wakes.clear()
         self._fail(jobs, error)
@@ -264,8 +264,8 @@ class Store:
     def _finish(self, jobs: Iterable[_Job], wakes: Iterable[tuple[Worker, int]]) -> None:
         for job in jobs:
             job.done.set()
-        for worker, conversation in wakes:
-            self.on_wake(worker, conversation)
+        for worker, chat in wakes:
+            self.on_wake(worker, chat)
 
     def _is_disk_trouble(self, error: BaseException) -> bool:
         """Whether the store itself cannot be written. Any other error is its job's alone."""

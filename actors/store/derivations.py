@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 Kind = Literal["session", "turn", "memory"]
 MEMORY_PREFIX = "memory:"
@@ -17,30 +17,30 @@ def memory_source(memory_id: str) -> str:
     return MEMORY_PREFIX + memory_id
 
 
-def add(tx: Tx, conversation: Conversation, kind: Kind, item: str, sources: Iterable[str]) -> None:
-    tx.require_current(conversation)
-    rows = [(conversation.id, kind, item, source) for source in sources]
+def add(tx: Tx, chat: ChatRow, kind: Kind, item: str, sources: Iterable[str]) -> None:
+    tx.require_current(chat)
+    rows = [(chat.id, kind, item, source) for source in sources]
     tx.insert_many("INSERT OR IGNORE INTO derivations", rows)
 
 
 def note_shown(
     tx: Tx,
-    conversation: Conversation,
+    chat: ChatRow,
     turn: str,
     session: str,
     messages: Collection[str],
     memories: Iterable[str] = (),
 ) -> None:
-    add(tx, conversation, "turn", turn, messages)
-    add(tx, conversation, "session", session, [*messages, *map(memory_source, memories)])
+    add(tx, chat, "turn", turn, messages)
+    add(tx, chat, "session", session, [*messages, *map(memory_source, memories)])
 
 
-def sources_of(tx: Tx, conversation: Conversation, kind: Kind, item: str) -> list[str]:
+def sources_of(tx: Tx, chat: ChatRow, kind: Kind, item: str) -> list[str]:
     query = "SELECT source FROM derivations WHERE conversation = ? AND kind = ? AND item = ?"
-    return tx.column(query, conversation.id, kind, item)
+    return tx.column(query, chat.id, kind, item)
 
 
-def made_from(tx: Tx, conversation: Conversation, kind: Kind, sources: Collection[str]) -> set[str]:
+def made_from(tx: Tx, chat: ChatRow, kind: Kind, sources: Collection[str]) -> set[str]:
     query = """SELECT item FROM derivations
                WHERE conversation = ? AND kind = ? AND source IN (SELECT value FROM json_each(?))"""
-    return set(tx.column(query, conversation.id, kind, json.dumps(list(sources))))
+    return set(tx.column(query, chat.id, kind, json.dumps(list(sources))))

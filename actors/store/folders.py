@@ -52,6 +52,6 @@ class Folders:
         """Where a service's tools take files from, outside any enabled conversation."""
         return self.home / "troupe-workspaces" / "operator"
 
-    def workspace(self, conversation: int, epoch: int) -> Path:
+    def workspace(self, chat_id: int, epoch: int) -> Path:
         """Where a conversation's tools may read and write."""
-        return self.home / "troupe-workspaces" / f"{conversation}-{epoch}"
+        return self.home / "troupe-workspaces" / f"{chat_id}-{epoch}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .transaction import Conversation, Tx, codec, encode
+from .transaction import ChatRow, Tx, codec, encode
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +35,13 @@ class Gauge:
     peak_compactions: int = 0
 
 
-def get(tx: Tx, conversation: Conversation) -> Gauge | None:
+def get(tx: Tx, chat: ChatRow) -> Gauge | None:
     """The latest reading, whichever lane it is of."""
-    return max(by_lane(tx, conversation).values(), key=lambda gauge: gauge.at, default=None)
+    return max(by_lane(tx, chat).values(), key=lambda gauge: gauge.at, default=None)
 
 
-def by_lane(tx: Tx, conversation: Conversation) -> dict[str, Gauge]:
-    rows = tx.all("SELECT lane, gauge FROM lanes WHERE conversation = ? AND gauge NOT NULL", conversation.id)
+def by_lane(tx: Tx, chat: ChatRow) -> dict[str, Gauge]:
+    rows = tx.all("SELECT lane, gauge FROM lanes WHERE conversation = ? AND gauge NOT NULL", chat.id)
     return {row["lane"]: codec(Gauge).validate_json(row["gauge"]) for row in rows}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import state
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 _OWNER = "imported"
 
@@ -19,22 +19,22 @@ class AuditRow:
     counts: Mapping[str, int]
 
 
-def marks(tx: Tx, conversation: Conversation) -> set[str]:
-    return set(state.load(tx, _OWNER, str(conversation)).get(str(conversation), ()))
+def marks(tx: Tx, chat: ChatRow) -> set[str]:
+    return set(state.load(tx, _OWNER, str(chat)).get(str(chat), ()))
 
 
-def add_marks(tx: Tx, conversation: Conversation, new: Collection[str]) -> None:
-    state.save(tx, _OWNER, {str(conversation): sorted(marks(tx, conversation).union(new))})
+def add_marks(tx: Tx, chat: ChatRow, new: Collection[str]) -> None:
+    state.save(tx, _OWNER, {str(chat): sorted(marks(tx, chat).union(new))})
 
 
-def add_audit(tx: Tx, conversation: Conversation, rows: Sequence[AuditRow]) -> None:
+def add_audit(tx: Tx, chat: ChatRow, rows: Sequence[AuditRow]) -> None:
     """They are numbered below all of ours, so that the ledger's latest entries stay its last."""
     first = min(tx.value("SELECT min(seq) FROM audit") or 0, 0) - len(rows)
     tx.insert_many(
         """INSERT INTO audit
            (seq, conversation, at, event, requester, action, counts, approver, digest, outcome)""",
         [
-            (seq, conversation.id, r.at, r.event, r.requester, r.action, json.dumps(r.counts), "", "", "")
+            (seq, chat.id, r.at, r.event, r.requester, r.action, json.dumps(r.counts), "", "", "")
             for seq, r in enumerate(sorted(rows, key=lambda row: row.at), first)
         ],
     )

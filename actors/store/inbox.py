@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from ...platforms.port import Deleted, Echo, Edited, Event, Message
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 MAX_CRASHES = 3
 _KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
@@ -30,45 +30,45 @@ def _identify(event: Event) -> tuple[str, str]:
             return event.id, event.author.id
 
 
-def add(tx: Tx, conversation: Conversation, event: Event, rule: str, *, waiting: bool = True) -> bool:
+def add(tx: Tx, chat: ChatRow, event: Event, rule: str, *, waiting: bool = True) -> bool:
     """False for a duplicate. Unless it is `waiting` for the actor, only its ids are kept."""
     event_id, author = _identify(event)
     added = tx.run(
         """INSERT OR IGNORE INTO inbox (conversation, id, at, kind, author, rule, state, body)
            VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
-        conversation.id,
+        chat.id,
         event_id,
         tx.now,
         type(event).__name__.lower(),
         author,
         rule,
         "waiting" if waiting else "done",
-        tx.seal(conversation, "inbox", event_id, event) if waiting else None,
+        tx.encrypt(chat, "inbox", event_id, event) if waiting else None,
     )
     if added and waiting:
-        tx.wake("actor", conversation.id)
+        tx.wake("actor", chat.id)
     return bool(added)
 
 
-def first_waiting(tx: Tx, conversation: Conversation) -> int | None:
+def first_waiting(tx: Tx, chat: ChatRow) -> int | None:
     seq: int | None = tx.value(
-        "SELECT min(seq) FROM inbox WHERE conversation = ? AND state = 'waiting'", conversation.id
+        "SELECT min(seq) FROM inbox WHERE conversation = ? AND state = 'waiting'", chat.id
     )
     return seq
 
 
-def read(tx: Tx, conversation: Conversation, seq: int) -> Item:
+def read(tx: Tx, chat: ChatRow, seq: int) -> Item:
     (row,) = tx.all("SELECT * FROM inbox WHERE seq = ?", seq)
-    return Item(seq, tx.open(conversation, "inbox", row["id"], row["body"], _KINDS[row["kind"]]), row["rule"])
+    return Item(seq, tx.decrypt(chat, "inbox", row["id"], row["body"], _KINDS[row["kind"]]), row["rule"])
 
 
-def waiting_after(tx: Tx, conversation: Conversation, seq: int, at: float) -> list[Item]:
+def waiting_after(tx: Tx, chat: ChatRow, seq: int, at: float) -> list[Item]:
     """Without messages that were said by `at`, and only came later."""
     query = "SELECT * FROM inbox WHERE conversation = ? AND state = 'waiting' AND seq > ? ORDER BY seq"
     return [
         Item(row["seq"], event, row["rule"])
-        for row in tx.all(query, conversation.id, seq)
-        for _, event in tx.open_all(conversation, "inbox", [row], _KINDS[row["kind"]])
+        for row in tx.all(query, chat.id, seq)
+        for _, event in tx.decrypt_all(chat, "inbox", [row], _KINDS[row["kind"]])
         if not (isinstance(event, Message) and event.at <= at)
     ]
 
@@ -77,8 +77,8 @@ def received_at(tx: Tx, seq: int) -> float:
     return float(tx.value("SELECT at FROM inbox WHERE seq = ?", seq))
 
 
-def put_back(tx: Tx, conversation: Conversation, item: Item) -> None:
-    body = tx.seal(conversation, "inbox", _identify(item.event)[0], item.event)
+def put_back(tx: Tx, chat: ChatRow, item: Item) -> None:
+    body = tx.encrypt(chat, "inbox", _identify(item.event)[0], item.event)
     tx.run("UPDATE inbox SET state = 'waiting', body = ? WHERE seq = ?", body, item.seq)
 
 
@@ -86,10 +86,10 @@ def finish(tx: Tx, seq: int, rule: str | None = None) -> None:
     tx.run("UPDATE inbox SET state = 'done', body = NULL, rule = coalesce(?, rule) WHERE seq = ?", rule, seq)
 
 
-def discard(tx: Tx, conversation: Conversation, event_id: str, rule: str) -> bool:
+def discard(tx: Tx, chat: ChatRow, event_id: str, rule: str) -> bool:
     query = """UPDATE inbox SET state = 'done', body = NULL, rule = ?
                WHERE conversation = ? AND id = ? AND body IS NOT NULL"""
-    return bool(tx.run(query, rule, conversation.id, event_id))
+    return bool(tx.run(query, rule, chat.id, event_id))
 
 
 def count_crash(tx: Tx, seq: int) -> bool:
@@ -105,14 +105,14 @@ def count_crash(tx: Tx, seq: int) -> bool:
 
 def release(tx: Tx, seq: int) -> bool:
     """Give a quarantined event another chance."""
-    conversation = tx.value(
+    chat = tx.value(
         """UPDATE inbox SET state = 'waiting', crashes = 0
            WHERE seq = ? AND state = 'quarantined' RETURNING conversation""",
         seq,
     )
-    if conversation:
-        tx.wake("actor", conversation)
-    return bool(conversation)
+    if chat:
+        tx.wake("actor", chat)
+    return bool(chat)
 
 
 def drop(tx: Tx, seq: int) -> bool:
@@ -130,13 +130,13 @@ def open_items(tx: Tx) -> list[dict[str, Any]]:
     return [dict(row) for row in rows]
 
 
-def verdicts(tx: Tx, conversation: Conversation, message_id: str | None, limit: int) -> list[dict[str, Any]]:
+def verdicts(tx: Tx, chat: ChatRow, message_id: str | None, limit: int) -> list[dict[str, Any]]:
     """What became of the latest messages that were addressed to us, or of one. Oldest first."""
     rows = tx.all(
         """SELECT id AS message, author, at, rule, state FROM inbox
            WHERE conversation = ? AND kind IN ('message', 'command') AND id = coalesce(?, id)
            ORDER BY seq DESC LIMIT ?""",
-        conversation.id,
+        chat.id,
         message_id,
         limit,
     )

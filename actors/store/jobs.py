@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...platforms.port import Person
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,19 +23,19 @@ class Job:
     task: Task
 
 
-def add(tx: Tx, conversation: Conversation, job: Job) -> bool:
-    body = tx.seal(conversation, "jobs", job.id, job.task)
-    tx.wake("timekeeper")
+def add(tx: Tx, chat: ChatRow, job: Job) -> bool:
+    body = tx.encrypt(chat, "jobs", job.id, job.task)
+    tx.wake("housekeeping")
     query = "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?)"
-    return bool(tx.run(query, job.id, conversation.id, job.state, tx.now, job.next_run, body))
+    return bool(tx.run(query, job.id, chat.id, job.state, tx.now, job.next_run, body))
 
 
-def every(tx: Tx, conversation: Conversation) -> dict[str, Job]:
+def every(tx: Tx, chat: ChatRow) -> dict[str, Job]:
     """One that cannot be read is paused, or its alarm would ring for ever."""
-    rows = tx.all("SELECT * FROM jobs WHERE conversation = ? ORDER BY rowid", conversation.id)
+    rows = tx.all("SELECT * FROM jobs WHERE conversation = ? ORDER BY rowid", chat.id)
     found = {
         row["id"]: Job(row["id"], row["state"], row["next_run"], task)
-        for row, task in tx.open_all(conversation, "jobs", rows, Task)
+        for row, task in tx.decrypt_all(chat, "jobs", rows, Task)
     }
     for row in rows:
         if row["id"] not in found and row["state"] == "active":
@@ -45,7 +45,7 @@ def every(tx: Tx, conversation: Conversation) -> dict[str, Job]:
 
 def update(tx: Tx, job: str, state: str, next_run: float) -> None:
     tx.run("UPDATE jobs SET state = ?, next_run = ? WHERE id = ?", state, next_run, job)
-    tx.wake("timekeeper")
+    tx.wake("housekeeping")
 
 
 def delete(tx: Tx, job: str) -> None:

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from ...crypto.keys import STORE_KEY, key_names
-from . import conversations
+from . import chats
 from .folders import Folders
 from .transaction import Tx
 
@@ -36,7 +36,7 @@ def require_database(folders: Folders) -> None:
 
 def reconcile(tx: Tx) -> None:
     """On opening: finish what a crash cut short, and find the keys that are lost. Raises `Mismatch`."""
-    keyring, known = tx.keyring, conversations.every(tx)
+    keyring, known = tx.keyring, chats.every(tx)
     current, superseded = {each.key_name for each in known}, _superseded(tx)
     if strangers := sorted(keyring.names() - current - superseded - {STORE_KEY}):
         raise Mismatch(
@@ -59,7 +59,7 @@ def reconcile(tx: Tx) -> None:
 def faults(tx: Tx) -> dict[str, list[dict[str, str]]]:
     """For doctor: the chats' keys that do not open from the disk now, and those that outlived a clear."""
     keyring, lost = tx.keyring, []
-    for each in conversations.every(tx):
+    for each in chats.every(tx):
         if problem := keyring.problem_with(each.key_name):
             lost.append({"chat": str(each), "file": str(keyring.path(each.key_name)), "problem": problem})
     left = sorted(keyring.names() & _superseded(tx))
@@ -67,12 +67,12 @@ def faults(tx: Tx) -> dict[str, list[dict[str, str]]]:
 
 
 def _superseded(tx: Tx) -> set[str]:
-    cleared = conversations.epochs_of_cleared(tx)
+    cleared = chats.epochs_of_cleared(tx)
     return {f"{id_}-{earlier}" for id_, epoch in cleared.items() for earlier in range(1, epoch)}
 
 
-def _has_sealed_rows(tx: Tx, conversation: int) -> bool:
+def _has_sealed_rows(tx: Tx, chat_id: int) -> bool:
     query = " UNION ALL ".join(
         f"SELECT 1 FROM {table} WHERE conversation = ?1 AND body IS NOT NULL" for table in _SEALED_TABLES
     )
-    return bool(tx.value(f"{query} LIMIT 1", conversation))
+    return bool(tx.value(f"{query} LIMIT 1", chat_id))

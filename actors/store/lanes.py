@@ -3,28 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..sessions import fresh_name
-from . import conversations
-from .transaction import Conversation, Tx
+from ..model.sessions import fresh_name
+from . import chats
+from .transaction import ChatRow, Tx
 
 EARLIER_SESSIONS = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Purge:
-    conversation: Conversation
+    conversation: ChatRow
     session: str
     scrubbed: bool
 
 
-def use(tx: Tx, conversation: Conversation, lane: str) -> tuple[str, bool]:
+def use(tx: Tx, chat: ChatRow, lane: str) -> tuple[str, bool]:
     """The lane's session, and whether it is a fresh one."""
-    tx.require_current(conversation)
+    tx.require_current(chat)
     fresh = fresh_name()
     session: str = tx.value(
         """INSERT INTO lanes (conversation, lane, session, used_at) VALUES (?, ?, ?, ?)
            ON CONFLICT (conversation, lane) DO UPDATE SET used_at = excluded.used_at RETURNING session""",
-        conversation.id,
+        chat.id,
         lane,
         fresh,
         tx.now,
@@ -32,22 +32,22 @@ def use(tx: Tx, conversation: Conversation, lane: str) -> tuple[str, bool]:
     return session, session == fresh
 
 
-def sessions(tx: Tx, conversation: Conversation) -> dict[str, str]:
-    rows = tx.all("SELECT lane, session FROM lanes WHERE conversation = ?", conversation.id)
+def sessions(tx: Tx, chat: ChatRow) -> dict[str, str]:
+    rows = tx.all("SELECT lane, session FROM lanes WHERE conversation = ?", chat.id)
     return {row["lane"]: row["session"] for row in rows}
 
 
-def retire(tx: Tx, conversation: int, names: Iterable[str]) -> None:
+def retire(tx: Tx, chat_id: int, names: Iterable[str]) -> None:
     """No later turn continues these sessions, whether or not erasing them succeeds."""
     for session in names:
         tx.run("DELETE FROM lanes WHERE session = ?", session)
         tx.run(
             "INSERT OR REPLACE INTO purges (conversation, session, due_at) VALUES (?, ?, ?)",
-            conversation,
+            chat_id,
             session,
             tx.now,
         )
-        tx.wake("timekeeper")
+        tx.wake("housekeeping")
 
 
 def retire_idle(tx: Tx, before: float) -> None:
@@ -57,9 +57,7 @@ def retire_idle(tx: Tx, before: float) -> None:
 
 def purges_due(tx: Tx) -> list[Purge]:
     rows = tx.all("SELECT * FROM purges WHERE due_at <= ?", tx.now)
-    return [
-        Purge(conversations.get(tx, row["conversation"]), row["session"], row["scrubbed"]) for row in rows
-    ]
+    return [Purge(chats.get(tx, row["conversation"]), row["session"], row["scrubbed"]) for row in rows]
 
 
 def postpone(tx: Tx, purges: Iterable[Purge], seconds: float, scrubbed: bool) -> None:
@@ -78,5 +76,5 @@ def hurry(tx: Tx) -> None:
     tx.run("UPDATE purges SET due_at = ?", tx.now)
 
 
-def unscrubbed(tx: Tx, conversation: Conversation) -> bool:
-    return bool(tx.value("SELECT 1 FROM purges WHERE conversation = ? AND NOT scrubbed", conversation.id))
+def unscrubbed(tx: Tx, chat: ChatRow) -> bool:
+    return bool(tx.value("SELECT 1 FROM purges WHERE conversation = ? AND NOT scrubbed", chat.id))

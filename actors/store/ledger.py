@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 DAY = 86400
 
 
 def record(
     tx: Tx,
-    conversation: Conversation,
+    chat: ChatRow,
     event: str,
     *,
     requester: str = "",
@@ -25,7 +25,7 @@ def record(
 ) -> int:
     seq: int = tx.value(
         "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq",
-        conversation.id,
+        chat.id,
         at or tx.now,
         event,
         requester,
@@ -42,33 +42,33 @@ def complete(tx: Tx, seq: int, outcome: str) -> None:
     tx.run("UPDATE audit SET outcome = ? WHERE seq = ?", outcome, seq)
 
 
-def entries(tx: Tx, conversation: Conversation | None, limit: int) -> list[dict[str, Any]]:
+def entries(tx: Tx, chat: ChatRow | None, limit: int) -> list[dict[str, Any]]:
     """The latest, oldest first."""
     rows = tx.all(
         f"""SELECT at, platform, chat, event, requester, approver, action, digest, outcome, counts
             FROM audit JOIN conversations ON conversations.id = conversation
-            WHERE {"conversation = ?1" if conversation else "?1 IS NULL"} ORDER BY seq DESC LIMIT ?2""",
-        conversation and conversation.id,
+            WHERE {"conversation = ?1" if chat else "?1 IS NULL"} ORDER BY seq DESC LIMIT ?2""",
+        chat and chat.id,
         limit,
     )
     return [{**dict(row), "counts": json.loads(row["counts"])} for row in reversed(rows)]
 
 
-def spend(tx: Tx, conversation: Conversation, person: str, amounts: Mapping[str, int]) -> None:
+def spend(tx: Tx, chat: ChatRow, person: str, amounts: Mapping[str, int]) -> None:
     for metric, amount in amounts.items():
         tx.run(
             """INSERT INTO usage VALUES (?, ?, ?, ?, ?)
                ON CONFLICT DO UPDATE SET amount = amount + excluded.amount""",
             int(tx.now // DAY),
-            conversation.id,
+            chat.id,
             person,
             metric,
             amount,
         )
 
 
-def spent_in_chat(tx: Tx, conversation: Conversation, person: str | None = None) -> dict[str, int]:
-    return _spent(tx, "conversation = ? AND person = coalesce(?, person)", conversation.id, person)
+def spent_in_chat(tx: Tx, chat: ChatRow, person: str | None = None) -> dict[str, int]:
+    return _spent(tx, "conversation = ? AND person = coalesce(?, person)", chat.id, person)
 
 
 def spent_on_platform(tx: Tx, platform: str, person: str) -> dict[str, int]:
@@ -86,10 +86,10 @@ def _spent(tx: Tx, where: str, *params: object) -> dict[str, int]:
     return {row[0]: row[1] for row in tx.all(query, int(tx.now // DAY), *params)}
 
 
-def first_today(tx: Tx, conversation: Conversation, person: str, notice: str) -> bool:
+def first_today(tx: Tx, chat: ChatRow, person: str, notice: str) -> bool:
     """True once a day, for notices that must not repeat."""
     query = "INSERT OR IGNORE INTO usage VALUES (?, ?, ?, ?, 1)"
-    return bool(tx.run(query, int(tx.now // DAY), conversation.id, person, f"told:{notice}"))
+    return bool(tx.run(query, int(tx.now // DAY), chat.id, person, f"told:{notice}"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,26 +100,26 @@ class Grant:
     uses_left: int | None
 
 
-def grant(tx: Tx, conversation: Conversation, loan: Grant) -> None:
+def grant(tx: Tx, chat: ChatRow, loan: Grant) -> None:
     query = "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?, ?)"
-    tx.run(query, conversation.id, loan.person, loan.tool, loan.expires_at, loan.uses_left)
+    tx.run(query, chat.id, loan.person, loan.tool, loan.expires_at, loan.uses_left)
 
 
-def grants(tx: Tx, conversation: Conversation, people: Sequence[str] | None = None) -> list[Grant]:
+def grants(tx: Tx, chat: ChatRow, people: Sequence[str] | None = None) -> list[Grant]:
     rows = tx.all(
         """SELECT person, tool, expires_at, uses_left FROM grants
            WHERE conversation = ? AND expires_at > ? AND coalesce(uses_left, 1) > 0""",
-        conversation.id,
+        chat.id,
         tx.now,
     )
     return [Grant(*row) for row in rows if people is None or row["person"] in people]
 
 
-def use_grant(tx: Tx, conversation: Conversation, loan: Grant, uses: int) -> None:
+def use_grant(tx: Tx, chat: ChatRow, loan: Grant, uses: int) -> None:
     query = "UPDATE grants SET uses_left = uses_left - ? WHERE conversation = ? AND person = ? AND tool = ?"
-    tx.run(query, uses, conversation.id, loan.person, loan.tool)
+    tx.run(query, uses, chat.id, loan.person, loan.tool)
 
 
-def revoke(tx: Tx, conversation: Conversation, person: str, tool: str | None) -> int:
+def revoke(tx: Tx, chat: ChatRow, person: str, tool: str | None) -> int:
     query = "DELETE FROM grants WHERE conversation = ? AND person = ? AND tool = coalesce(?, tool)"
-    return tx.run(query, conversation.id, person, tool)
+    return tx.run(query, chat.id, person, tool)

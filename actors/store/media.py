@@ -1,15 +1,15 @@
-"""The attachments of Tier-0 messages. The bytes are sealed files; a row holds its file's key."""
+"""The attachments of Tier-0 messages. The bytes are encrypted files; a row holds its file's key."""
 
 import os
 import secrets
 from dataclasses import dataclass, field
 
 from ...platforms.port import Attachment, Message
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 
 @dataclass(frozen=True, slots=True)
-class Sealed:
+class EncryptedFile:
     """A file in the media folder."""
 
     attachment: Attachment
@@ -17,7 +17,7 @@ class Sealed:
     key: str = field(repr=False)
 
     @classmethod
-    def new(cls, attachment: Attachment) -> "Sealed":
+    def new(cls, attachment: Attachment) -> "EncryptedFile":
         return cls(attachment, secrets.token_hex(16), os.urandom(32).hex())
 
 
@@ -27,49 +27,49 @@ class Record:
     state: str
     reason: str
     size: int
-    sealed: Sealed
+    encrypted: EncryptedFile
 
     @property
     def handle(self) -> str:
         """What the model calls it."""
-        return self.sealed.file[:8]
+        return self.encrypted.file[:8]
 
 
-def want(tx: Tx, conversation: Conversation, message: Message) -> None:
+def want(tx: Tx, chat: ChatRow, message: Message) -> None:
     for attachment in message.attachments:
-        add(tx, conversation, message.id, Sealed.new(attachment))
+        add(tx, chat, message.id, EncryptedFile.new(attachment))
 
 
-def add(tx: Tx, conversation: Conversation, message_id: str, sealed: Sealed, size: int | None = None) -> bool:
+def add(tx: Tx, chat: ChatRow, message_id: str, encrypted: EncryptedFile, size: int | None = None) -> bool:
     """With a `size`, the file is already there. A deleted message gets no media."""
     added = tx.run(
         """INSERT OR IGNORE INTO media (file, conversation, message, attachment, state, size, body)
            SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7
            WHERE NOT EXISTS (SELECT 1 FROM messages WHERE conversation = ?2 AND id = ?3 AND body IS NULL)""",
-        sealed.file,
-        conversation.id,
+        encrypted.file,
+        chat.id,
         message_id,
         # Some services' ids are download codes or file names.
-        tx.digest(conversation, sealed.attachment.id.encode(errors="replace")),
+        tx.digest(chat, encrypted.attachment.id.encode(errors="replace")),
         "wanted" if size is None else "stored",
         size or 0,
-        tx.seal(conversation, "media", sealed.file, sealed),
+        tx.encrypt(chat, "media", encrypted.file, encrypted),
     )
     if added and size is None:
-        tx.wake("actor", conversation.id)
+        tx.wake("actor", chat.id)
     return bool(added)
 
 
-def every(tx: Tx, conversation: Conversation, state: str | None = None) -> list[Record]:
+def every(tx: Tx, chat: ChatRow, state: str | None = None) -> list[Record]:
     rows = tx.all(
         """SELECT file AS id, * FROM media
            WHERE conversation = ? AND state = coalesce(?, state) ORDER BY rowid""",
-        conversation.id,
+        chat.id,
         state,
     )
     return [
-        Record(row["message"], row["state"], row["reason"], row["size"], sealed)
-        for row, sealed in tx.open_all(conversation, "media", rows, Sealed)
+        Record(row["message"], row["state"], row["reason"], row["size"], encrypted)
+        for row, encrypted in tx.decrypt_all(chat, "media", rows, EncryptedFile)
     ]
 
 
@@ -84,8 +84,8 @@ def settle(tx: Tx, file: str, state: str, reason: str = "", size: int = 0) -> bo
     )
 
 
-def bytes_stored(tx: Tx, conversation: Conversation) -> int:
-    return int(tx.value("SELECT total(size) FROM media WHERE conversation = ?", conversation.id))
+def bytes_stored(tx: Tx, chat: ChatRow) -> int:
+    return int(tx.value("SELECT total(size) FROM media WHERE conversation = ?", chat.id))
 
 
 def delete(tx: Tx, file: str) -> None:
@@ -93,11 +93,11 @@ def delete(tx: Tx, file: str) -> None:
     tx.remove_media_file(file)
 
 
-def files_of(tx: Tx, conversation: Conversation) -> list[str]:
+def files_of(tx: Tx, chat: ChatRow) -> list[str]:
     query = """SELECT file FROM media WHERE conversation = ?1
                UNION SELECT file FROM outbox
                WHERE conversation = ?1 AND body IS NOT NULL AND file IS NOT NULL"""
-    return tx.column(query, conversation.id)
+    return tx.column(query, chat.id)
 
 
 def files_in_use(tx: Tx) -> set[str]:

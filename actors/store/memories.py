@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,40 +33,38 @@ def new_id() -> str:
     return secrets.token_hex(4)
 
 
-def add(tx: Tx, conversation: Conversation, memory: Memory, keep_for: float | None) -> bool:
+def add(tx: Tx, chat: ChatRow, memory: Memory, keep_for: float | None) -> bool:
     return bool(
         tx.run(
             "INSERT OR IGNORE INTO memories VALUES (?, ?, ?, ?, ?)",
-            conversation.id,
+            chat.id,
             memory.id,
             memory.at,
             keep_for and memory.at + keep_for,
-            tx.seal(conversation, "memories", memory.id, memory),
+            tx.encrypt(chat, "memories", memory.id, memory),
         )
     )
 
 
-def every(tx: Tx, conversation: Conversation) -> list[Memory]:
+def every(tx: Tx, chat: ChatRow) -> list[Memory]:
     """Oldest first."""
     rows = tx.all(
         "SELECT * FROM memories WHERE conversation = ? AND coalesce(expires_at > ?, 1) ORDER BY at, rowid",
-        conversation.id,
+        chat.id,
         tx.now,
     )
-    return [memory for _, memory in tx.open_all(conversation, "memories", rows, Memory)]
+    return [memory for _, memory in tx.decrypt_all(chat, "memories", rows, Memory)]
 
 
-def count(tx: Tx, conversation: Conversation) -> int:
-    return int(tx.value("SELECT count(*) FROM memories WHERE conversation = ?", conversation.id))
+def count(tx: Tx, chat: ChatRow) -> int:
+    return int(tx.value("SELECT count(*) FROM memories WHERE conversation = ?", chat.id))
 
 
-def delete(tx: Tx, conversation: Conversation, ids: Iterable[str]) -> int:
-    return sum(
-        tx.run("DELETE FROM memories WHERE conversation = ? AND id = ?", conversation.id, id_) for id_ in ids
-    )
+def delete(tx: Tx, chat: ChatRow, ids: Iterable[str]) -> int:
+    return sum(tx.run("DELETE FROM memories WHERE conversation = ? AND id = ?", chat.id, id_) for id_ in ids)
 
 
-def limit_age(tx: Tx, conversation: Conversation, keep_for: float | None) -> None:
+def limit_age(tx: Tx, chat: ChatRow, keep_for: float | None) -> None:
     """Apply a changed age limit to what is already there."""
     query = "UPDATE memories SET expires_at = at + ?1 WHERE conversation = ?2 AND expires_at IS NOT at + ?1"
-    tx.run(query, keep_for, conversation.id)
+    tx.run(query, keep_for, chat.id)

@@ -1,18 +1,16 @@
 """Tier-0: what was said lately in a conversation."""
 
 from ...platforms.port import Message
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 # Longer than any service redelivers or back-fills.
 _TOMBSTONE_SECONDS = 7 * 86400
 Row = tuple[int, str, float, float, str | None, str | None, bytes]
 
 
-def row(
-    tx: Tx, conversation: Conversation, message: Message, expires_at: float, turn: str | None = None
-) -> Row:
-    body = tx.seal(conversation, "messages", message.id, message)
-    return conversation.id, message.id, message.at, expires_at, message.thread, turn, body
+def row(tx: Tx, chat: ChatRow, message: Message, expires_at: float, turn: str | None = None) -> Row:
+    body = tx.encrypt(chat, "messages", message.id, message)
+    return chat.id, message.id, message.at, expires_at, message.thread, turn, body
 
 
 def add(tx: Tx, rows: list[Row]) -> None:
@@ -21,104 +19,104 @@ def add(tx: Tx, rows: list[Row]) -> None:
     )
 
 
-def replace(tx: Tx, conversation: Conversation, message: Message, edited_at: float) -> bool:
+def replace(tx: Tx, chat: ChatRow, message: Message, edited_at: float) -> bool:
     """False if it is gone, or a later edit is already stored."""
     return bool(
         tx.run(
             """UPDATE messages SET body = ?, edited_at = ?
                WHERE conversation = ? AND id = ? AND body IS NOT NULL AND edited_at <= ?""",
-            tx.seal(conversation, "messages", message.id, message),
+            tx.encrypt(chat, "messages", message.id, message),
             edited_at,
-            conversation.id,
+            chat.id,
             message.id,
             edited_at,
         )
     )
 
 
-def delete(tx: Tx, conversation: Conversation, message_id: str) -> None:
+def delete(tx: Tx, chat: ChatRow, message_id: str) -> None:
     tx.run(
         """INSERT INTO messages (conversation, id, at, expires_at) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET body = NULL, expires_at = excluded.expires_at""",
-        conversation.id,
+        chat.id,
         message_id,
         tx.now,
         tx.now + _TOMBSTONE_SECONDS,
     )
 
 
-def was_deleted(tx: Tx, conversation: Conversation, message_id: str) -> bool:
+def was_deleted(tx: Tx, chat: ChatRow, message_id: str) -> bool:
     query = "SELECT body IS NULL FROM messages WHERE conversation = ? AND id = ?"
-    return bool(tx.value(query, conversation.id, message_id))
+    return bool(tx.value(query, chat.id, message_id))
 
 
-def get(tx: Tx, conversation: Conversation, message_id: str) -> Message | None:
-    return next(iter(_select(tx, conversation, "AND id = ?", message_id)), None)
+def get(tx: Tx, chat: ChatRow, message_id: str) -> Message | None:
+    return next(iter(_select(tx, chat, "AND id = ?", message_id)), None)
 
 
-def recent(tx: Tx, conversation: Conversation, limit: int) -> list[Message]:
+def recent(tx: Tx, chat: ChatRow, limit: int) -> list[Message]:
     """Oldest first."""
-    return _select(tx, conversation, "ORDER BY at DESC, seq DESC LIMIT ?", limit)[::-1]
+    return _select(tx, chat, "ORDER BY at DESC, seq DESC LIMIT ?", limit)[::-1]
 
 
-def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> list[Message]:
+def _select(tx: Tx, chat: ChatRow, rest: str, *params: object) -> list[Message]:
     rows = tx.all(
         # The plus keeps SQLite off the expiry index, which would visit every conversation.
         f"""SELECT id, body FROM messages
             WHERE conversation = ? AND +expires_at > ? AND body IS NOT NULL {rest}""",
-        conversation.id,
+        chat.id,
         tx.now,
         *params,
     )
-    return [message for _, message in tx.open_all(conversation, "messages", rows, Message)]
+    return [message for _, message in tx.decrypt_all(chat, "messages", rows, Message)]
 
 
-def count(tx: Tx, conversation: Conversation) -> int:
+def count(tx: Tx, chat: ChatRow) -> int:
     query = "SELECT count(body) FROM messages WHERE conversation = ? AND +expires_at > ?"
-    return int(tx.value(query, conversation.id, tx.now))
+    return int(tx.value(query, chat.id, tx.now))
 
 
-def last_heard_at(tx: Tx, conversation: Conversation) -> float:
+def last_heard_at(tx: Tx, chat: ChatRow) -> float:
     """The service's date of the latest stored message that is not ours."""
     query = "SELECT max(at) FROM messages WHERE conversation = ? AND body IS NOT NULL AND turn IS NULL"
-    return float(tx.value(query, conversation.id) or 0)
+    return float(tx.value(query, chat.id) or 0)
 
 
-def turns_of_our_posts(tx: Tx, conversation: Conversation) -> dict[str, str]:
+def turns_of_our_posts(tx: Tx, chat: ChatRow) -> dict[str, str]:
     query = "SELECT id, turn FROM messages WHERE conversation = ? AND turn IS NOT NULL AND body IS NOT NULL"
-    return {row["id"]: row["turn"] for row in tx.all(query, conversation.id)}
+    return {row["id"]: row["turn"] for row in tx.all(query, chat.id)}
 
 
-def we_spoke_in(tx: Tx, conversation: Conversation, thread: str) -> bool:
+def we_spoke_in(tx: Tx, chat: ChatRow, thread: str) -> bool:
     query = "SELECT 1 FROM messages WHERE conversation = ? AND thread = ? AND turn IS NOT NULL LIMIT 1"
-    return bool(tx.value(query, conversation.id, thread))
+    return bool(tx.value(query, chat.id, thread))
 
 
-def threads(tx: Tx, conversation: Conversation) -> list[str]:
+def threads(tx: Tx, chat: ChatRow) -> list[str]:
     """The most recently active first."""
     return tx.column(
         """SELECT thread FROM messages WHERE conversation = ? AND thread IS NOT NULL
            GROUP BY thread ORDER BY max(at) DESC""",
-        conversation.id,
+        chat.id,
     )
 
 
-def limit_age(tx: Tx, conversation: Conversation, keep_for: float, before: float | None) -> None:
+def limit_age(tx: Tx, chat: ChatRow, keep_for: float, before: float | None) -> None:
     """Apply an age limit to what was stored under the limit `before`, if that is known."""
     rows = "WHERE conversation = ?1 AND body IS NOT NULL"
     if before is None:
         query = f"UPDATE messages SET expires_at = ?2 {rows} AND +expires_at > ?2"
-        tx.run(query, conversation.id, tx.now + keep_for)
+        tx.run(query, chat.id, tx.now + keep_for)
     elif before != keep_for:
         query = f"UPDATE messages SET expires_at = expires_at + ?2 {rows} AND +expires_at > ?3"
-        tx.run(query, conversation.id, keep_for - before, tx.now)
+        tx.run(query, chat.id, keep_for - before, tx.now)
 
 
-def trim(tx: Tx, conversation: int, limit: int) -> None:
+def trim(tx: Tx, chat_id: int, limit: int) -> None:
     tx.run(
         """DELETE FROM messages WHERE seq IN (
                SELECT seq FROM messages WHERE conversation = ? AND body IS NOT NULL
                ORDER BY at DESC, seq DESC LIMIT -1 OFFSET ?)""",
-        conversation,
+        chat_id,
         limit,
     )

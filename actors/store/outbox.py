@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...platforms.port import ApprovalCard, QuestionCard, Settled, Target
-from .media import Sealed
+from .media import EncryptedFile
 from .memories import Memory
-from .transaction import Conversation, Tx
+from .transaction import ChatRow, Tx
 
 
 @dataclass(frozen=True, slots=True)
 class Draft:
     target: Target
     text: str = ""
-    file: Sealed | None = None
+    file: EncryptedFile | None = None
     approval: ApprovalCard | None = None
     question: QuestionCard | None = None
     # The outbox id of the post that this one overwrites.
@@ -37,45 +37,45 @@ class Entry:
     draft: Draft
 
 
-def add(tx: Tx, conversation: Conversation, draft: Draft, turn: str | None = None) -> str:
+def add(tx: Tx, chat: ChatRow, draft: Draft, turn: str | None = None) -> str:
     post = secrets.token_hex(16)
     tx.run(
         """INSERT INTO outbox (id, conversation, turn, at, state, file, body)
            VALUES (?, ?, ?, ?, 'pending', ?, ?)""",
         post,
-        conversation.id,
+        chat.id,
         turn,
         tx.now,
         draft.file and draft.file.file,
-        tx.seal(conversation, "outbox", post, draft),
+        tx.encrypt(chat, "outbox", post, draft),
     )
-    tx.wake("courier", conversation.id)
+    tx.wake("sender", chat.id)
     return post
 
 
-def head(tx: Tx, conversation: Conversation) -> Entry | None:
+def head(tx: Tx, chat: ChatRow) -> Entry | None:
     """The next post in order. Held posts are out of the line, and parked ones until they are due."""
     order = "iif(state = 'parked' AND not_before > ?, not_before, 0), seq"
-    return next(iter(_select(tx, conversation, f"state != 'held' ORDER BY {order} LIMIT 1", tx.now)), None)
+    return next(iter(_select(tx, chat, f"state != 'held' ORDER BY {order} LIMIT 1", tx.now)), None)
 
 
-def get(tx: Tx, conversation: Conversation, post: str) -> Entry | None:
+def get(tx: Tx, chat: ChatRow, post: str) -> Entry | None:
     """None once it has ended."""
-    return next(iter(_select(tx, conversation, "id = ?", post)), None)
+    return next(iter(_select(tx, chat, "id = ?", post)), None)
 
 
-def unsent(tx: Tx, conversation: Conversation) -> list[Entry]:
-    return _select(tx, conversation, "1 ORDER BY seq")
+def unsent(tx: Tx, chat: ChatRow) -> list[Entry]:
+    return _select(tx, chat, "1 ORDER BY seq")
 
 
-def in_doubt(tx: Tx, conversation: Conversation) -> list[Entry]:
-    return _select(tx, conversation, "state IN ('sending', 'unsure', 'held') ORDER BY seq")
+def in_doubt(tx: Tx, chat: ChatRow) -> list[Entry]:
+    return _select(tx, chat, "state IN ('sending', 'unsure', 'held') ORDER BY seq")
 
 
-def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> list[Entry]:
+def _select(tx: Tx, chat: ChatRow, rest: str, *params: object) -> list[Entry]:
     rows = tx.all(
         f"SELECT * FROM outbox WHERE conversation = ? AND body IS NOT NULL AND {rest}",
-        conversation.id,
+        chat.id,
         *params,
     )
     entries = [
@@ -89,11 +89,11 @@ def _select(tx: Tx, conversation: Conversation, rest: str, *params: object) -> l
             row["first_tried_at"],
             draft,
         )
-        for row, draft in tx.open_all(conversation, "outbox", rows, Draft)
+        for row, draft in tx.decrypt_all(chat, "outbox", rows, Draft)
     ]
     for damaged in {row["id"] for row in rows} - {entry.id for entry in entries}:
         end(tx, damaged, "refused", "its stored copy is damaged")
-        tx.wake("courier", conversation.id)
+        tx.wake("sender", chat.id)
     return entries
 
 
@@ -127,23 +127,25 @@ def dismiss(tx: Tx, post: str) -> None:
     tx.run("UPDATE outbox SET state = 'dropped', reason = 'an operator gave it up' WHERE id = ?", post)
 
 
-def keep_nothing_of(tx: Tx, conversation: Conversation, entry: Entry) -> None:
+def keep_nothing_of(tx: Tx, chat: ChatRow, entry: Entry) -> None:
     """The asker still gets this answer, but it leaves no line and no memory."""
     draft = replace(entry.draft, line=None, memory=None)
     tx.run(
-        "UPDATE outbox SET body = ? WHERE id = ?", tx.seal(conversation, "outbox", entry.id, draft), entry.id
+        "UPDATE outbox SET body = ? WHERE id = ?",
+        tx.encrypt(chat, "outbox", entry.id, draft),
+        entry.id,
     )
 
 
-def is_on_its_way(tx: Tx, conversation: Conversation, turn: str) -> bool:
+def is_on_its_way(tx: Tx, chat: ChatRow, turn: str) -> bool:
     query = """SELECT 1 FROM outbox WHERE conversation = ? AND body IS NOT NULL AND turn = ?
                AND state IN ('pending', 'sending', 'unsure')"""
-    return bool(tx.value(query, conversation.id, turn))
+    return bool(tx.value(query, chat.id, turn))
 
 
-def backlog(tx: Tx, conversation: Conversation) -> int:
+def backlog(tx: Tx, chat: ChatRow) -> int:
     query = "SELECT count(*) FROM outbox WHERE conversation = ? AND body IS NOT NULL AND state != 'held'"
-    return int(tx.value(query, conversation.id))
+    return int(tx.value(query, chat.id))
 
 
 def message_id(tx: Tx, post: str) -> str | None:
@@ -151,10 +153,8 @@ def message_id(tx: Tx, post: str) -> str | None:
     return found
 
 
-def is_known(tx: Tx, conversation: Conversation, message: str) -> bool:
-    return bool(
-        tx.value("SELECT 1 FROM outbox WHERE conversation = ? AND message = ?", conversation.id, message)
-    )
+def is_known(tx: Tx, chat: ChatRow, message: str) -> bool:
+    return bool(tx.value("SELECT 1 FROM outbox WHERE conversation = ? AND message = ?", chat.id, message))
 
 
 _SUMMARY = """SELECT outbox.id, conversation, platform, chat, turn, at, state, reason, tries, message

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from . import conversations
-from .transaction import Conversation, Tx
+from . import chats
+from .transaction import ChatRow, Tx
 
 # "hidden" is as far as a service without true deletion can go.
 ProjectState = Literal["open", "doomed", "erased", "hidden"]
@@ -14,7 +14,7 @@ ProjectState = Literal["open", "doomed", "erased", "hidden"]
 @dataclass(frozen=True, slots=True)
 class Queued:
     seq: int
-    conversation: Conversation
+    conversation: ChatRow
     id: str
     project: str
     text: str
@@ -35,20 +35,20 @@ class _Body:
     is_note: bool
 
 
-def open_project(tx: Tx, conversation: Conversation, prefix: str) -> str:
+def open_project(tx: Tx, chat: ChatRow, prefix: str) -> str:
     """Named from the epoch's key, so the name says nothing of the chat and no other store arrives at it."""
-    name = prefix + tx.digest(conversation, b"shared project")
+    name = prefix + tx.digest(chat, b"shared project")
     query = "INSERT OR IGNORE INTO shared_projects VALUES (?, ?, ?, 'open')"
-    tx.run(query, conversation.id, conversation.epoch, name)
+    tx.run(query, chat.id, chat.epoch, name)
     # Read back, since a spare key gives another name.
     query = "SELECT name FROM shared_projects WHERE conversation = ? AND epoch = ?"
-    return str(tx.value(query, conversation.id, conversation.epoch))
+    return str(tx.value(query, chat.id, chat.epoch))
 
 
-def project_state(tx: Tx, conversation: Conversation) -> ProjectState | None:
+def project_state(tx: Tx, chat: ChatRow) -> ProjectState | None:
     """None if the conversation never used shared memory in that epoch."""
     query = "SELECT state FROM shared_projects WHERE conversation = ? AND epoch = ?"
-    state: ProjectState | None = tx.value(query, conversation.id, conversation.epoch)
+    state: ProjectState | None = tx.value(query, chat.id, chat.epoch)
     return state
 
 
@@ -56,20 +56,18 @@ def users(tx: Tx) -> list[int]:
     return tx.column("SELECT conversation FROM shared_projects WHERE state = 'open'")
 
 
-def enqueue(
-    tx: Tx, conversation: Conversation, id_: str, at: float, session: str, text: str, is_note: bool
-) -> None:
-    body = tx.seal(conversation, "shared_records", id_, _Body(text, is_note))
+def enqueue(tx: Tx, chat: ChatRow, id_: str, at: float, session: str, text: str, is_note: bool) -> None:
+    body = tx.encrypt(chat, "shared_records", id_, _Body(text, is_note))
     query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'queued', ?)"
-    tx.run(query, conversation.id, id_, at, session, body)
+    tx.run(query, chat.id, id_, at, session, body)
     tx.wake("shared_memory")
 
 
-def trim_queue(tx: Tx, conversation: Conversation, most: int) -> int:
+def trim_queue(tx: Tx, chat: ChatRow, most: int) -> int:
     """Drop the oldest. They are doomed rather than deleted, since one may have arrived unconfirmed."""
     query = """SELECT id FROM shared_records WHERE conversation = ? AND state = 'queued'
                ORDER BY seq DESC LIMIT -1 OFFSET ?"""
-    return doom(tx, conversation, tx.column(query, conversation.id, most))
+    return doom(tx, chat, tx.column(query, chat.id, most))
 
 
 def next_queued(tx: Tx, after: int) -> Queued | None:
@@ -77,10 +75,10 @@ def next_queued(tx: Tx, after: int) -> Queued | None:
     query = """SELECT r.*, p.name FROM shared_records r JOIN shared_projects p USING (conversation)
                WHERE r.state = 'queued' AND p.state = 'open' AND seq > ? ORDER BY seq LIMIT 1"""
     while row := tx.one(query, after):
-        conversation = conversations.get(tx, row["conversation"])
-        for _, body in tx.open_all(conversation, "shared_records", [row], _Body):
-            return Queued(row["seq"], conversation, row["id"], row["name"], body.text, body.is_note)
-        doom(tx, conversation, [row["id"]])
+        chat = chats.get(tx, row["conversation"])
+        for _, body in tx.decrypt_all(chat, "shared_records", [row], _Body):
+            return Queued(row["seq"], chat, row["id"], row["name"], body.text, body.is_note)
+        doom(tx, chat, [row["id"]])
     return None
 
 
@@ -91,29 +89,29 @@ def mark_saved(tx: Tx, queued: Queued) -> None:
     tx.run(query, queued.conversation.id, queued.id)
 
 
-def sessions(tx: Tx, conversation: Conversation) -> dict[str, str]:
+def sessions(tx: Tx, chat: ChatRow) -> dict[str, str]:
     """For each memory that may be recalled, the session that made it."""
     query = "SELECT id, session FROM shared_records WHERE conversation = ? AND state != 'doomed'"
-    return {row["id"]: row["session"] for row in tx.all(query, conversation.id)}
+    return {row["id"]: row["session"] for row in tx.all(query, chat.id)}
 
 
-def doom(tx: Tx, conversation: Conversation, ids: Iterable[str]) -> int:
+def doom(tx: Tx, chat: ChatRow, ids: Iterable[str]) -> int:
     query = """UPDATE shared_records SET state = 'doomed', body = NULL
                WHERE conversation = ? AND id = ? AND state != 'doomed'"""
-    if count := sum(tx.run(query, conversation.id, id_) for id_ in ids):
+    if count := sum(tx.run(query, chat.id, id_) for id_ in ids):
         tx.wake("shared_memory")
     return count
 
 
-def doom_older(tx: Tx, conversation: Conversation, before: float) -> None:
+def doom_older(tx: Tx, chat: ChatRow, before: float) -> None:
     query = "SELECT id FROM shared_records WHERE conversation = ? AND at <= ?"
-    doom(tx, conversation, tx.column(query, conversation.id, before))
+    doom(tx, chat, tx.column(query, chat.id, before))
 
 
-def doom_project(tx: Tx, conversation: Conversation) -> None:
-    tx.run("DELETE FROM shared_records WHERE conversation = ?", conversation.id)
+def doom_project(tx: Tx, chat: ChatRow) -> None:
+    tx.run("DELETE FROM shared_records WHERE conversation = ?", chat.id)
     query = "UPDATE shared_projects SET state = 'doomed' WHERE conversation = ? AND state = 'open'"
-    if tx.run(query, conversation.id):
+    if tx.run(query, chat.id):
         tx.wake("shared_memory")
 
 
@@ -124,8 +122,8 @@ def erasures(tx: Tx) -> list[Erasure]:
            USING (conversation) WHERE r.state = 'doomed' AND p.state = 'open'
            GROUP BY conversation"""
     )
-    return [Erasure(conversation, name, None) for conversation, name in whole] + [
-        Erasure(conversation, name, frozenset(ids.split(","))) for conversation, name, ids in partial
+    return [Erasure(chat, name, None) for chat, name in whole] + [
+        Erasure(chat, name, frozenset(ids.split(","))) for chat, name, ids in partial
     ]
 
 
@@ -137,10 +135,10 @@ def finish(tx: Tx, erasure: Erasure, outcome: ProjectState) -> None:
         tx.run(query, erasure.conversation, id_)
 
 
-def owes_erasure(tx: Tx, conversation: Conversation) -> bool:
+def owes_erasure(tx: Tx, chat: ChatRow) -> bool:
     """For this epoch or an earlier one."""
     query = "SELECT 1 FROM shared_projects WHERE conversation = ? AND state = 'doomed'"
-    return bool(tx.value(query, conversation.id))
+    return bool(tx.value(query, chat.id))
 
 
 def has_work(tx: Tx) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...crypto.keys import STORE_KEY, Unreadable
 from ...platforms.port import ChatContent
-from . import conversations
+from . import chats
 from .transaction import Tx
 
 
@@ -26,19 +26,19 @@ def save(tx: Tx, platform: str, state: Mapping[str, Any], keep_for: float | None
             tx.run("DELETE FROM state WHERE platform = ? AND key = ?", platform, name)
             continue
         if isinstance(value, ChatContent):
-            owner = conversations.ensure(tx, value.origin.platform or platform, value.origin.chat)
+            owner = chats.ensure(tx, value.origin.platform or platform, value.origin.chat)
             if value.origin.epoch not in (None, owner.epoch):
                 continue
-            key, value, conversation = tx.keyring.ensure(owner.key_name), value.value, owner.id
+            key, value, chat = tx.keyring.ensure(owner.key_name), value.value, owner.id
         else:
-            key, conversation = tx.keyring.get(STORE_KEY), None
+            key, chat = tx.keyring.get(STORE_KEY), None
         tx.run(
             "INSERT OR REPLACE INTO state VALUES (?, ?, ?, ?, ?)",
             platform,
             name,
             keep_for and tx.now + keep_for,
-            key.seal(json.dumps(value).encode(), f"state row {platform}/{name}"),
-            conversation,
+            key.encrypt(json.dumps(value).encode(), f"state row {platform}/{name}"),
+            chat,
         )
 
 
@@ -53,10 +53,10 @@ def load(tx: Tx, platform: str, prefix: str, if_damaged: str | None = None) -> d
         tx.now,
     )
     state = {}
-    for name, body, conversation in rows:
-        key_name = conversations.get(tx, conversation).key_name if conversation else STORE_KEY
+    for name, body, chat in rows:
+        key_name = chats.get(tx, chat).key_name if chat else STORE_KEY
         try:
-            state[name] = json.loads(tx.keyring.get(key_name).open(body, f"state row {platform}/{name}"))
+            state[name] = json.loads(tx.keyring.get(key_name).decrypt(body, f"state row {platform}/{name}"))
         except Unreadable:
             if key_name in tx.keyring.lost:
                 continue  # As after a clear. One chat's loss must not stop its whole platform.

@@ -19,17 +19,18 @@ from .removal import Remover
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 # Who has new work once the transaction commits.
-Worker = Literal["actor", "courier", "timekeeper", "shared_memory"]
+Worker = Literal["actor", "sender", "housekeeping", "shared_memory"]
 _ROWS_PER_STATEMENT = 128
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class ChatRow:
     """A row of `conversations` as it was when read. A clear raises the epoch and so outdates it."""
 
     id: int
     platform: str
-    chat: str
+    # The service's own id for the chat.
+    external_id: str
     epoch: int
     peer: str
     switch: Literal["on", "off"] | None
@@ -49,7 +50,7 @@ class Conversation:
         return bool(self.peer)
 
     def __str__(self) -> str:
-        return f"{self.platform}/{self.chat}"
+        return f"{self.platform}/{self.external_id}"
 
 
 class Cleared(Exception):
@@ -78,7 +79,7 @@ class Tx:
         self.keyring = keyring
         self.now = 0.0
         # These spare the message path its queries. `conversations` keeps them true.
-        self.by_id: dict[int, Conversation] = {}
+        self.by_id: dict[int, ChatRow] = {}
         self.ids: dict[tuple[str, str], int] = {}
         self.wakes: dict[tuple[Worker, int], None] = {}
         # These run on the writer, so each must be brief.
@@ -108,8 +109,8 @@ class Tx:
                 f"{head} VALUES {','.join([marks] * len(batch))}", list(chain.from_iterable(batch))
             )
 
-    def wake(self, worker: Worker, conversation: int = 0) -> None:
-        self.wakes[worker, conversation] = None
+    def wake(self, worker: Worker, chat_id: int = 0) -> None:
+        self.wakes[worker, chat_id] = None
 
     def discard(self, path: Path) -> None:
         """Have a file or folder deleted once this has committed, on another thread."""
@@ -118,38 +119,34 @@ class Tx:
     def remove_media_file(self, file: str) -> None:
         self.discard(self._media_folder / file)
 
-    def require_current(self, conversation: Conversation) -> None:
-        known = self.by_id.get(conversation.id)
-        epoch = (
-            known.epoch
-            if known
-            else self.value("SELECT epoch FROM conversations WHERE id = ?", conversation.id)
-        )
-        if epoch != conversation.epoch:
+    def require_current(self, chat: ChatRow) -> None:
+        known = self.by_id.get(chat.id)
+        epoch = known.epoch if known else self.value("SELECT epoch FROM conversations WHERE id = ?", chat.id)
+        if epoch != chat.epoch:
             raise Cleared
 
-    def seal(self, conversation: Conversation, table: str, row: str, value: object) -> bytes:
-        self.require_current(conversation)
-        return self.keyring.ensure(conversation.key_name).seal(encode(value), f"{table} row {row}")
+    def encrypt(self, chat: ChatRow, table: str, row: str, value: object) -> bytes:
+        self.require_current(chat)
+        return self.keyring.ensure(chat.key_name).encrypt(encode(value), f"{table} row {row}")
 
-    def open(self, conversation: Conversation, table: str, row: str, sealed: bytes, kind: type[T]) -> T:
-        self.require_current(conversation)
-        plain = self.keyring.get(conversation.key_name).open(sealed, f"{table} row {row}")
+    def decrypt(self, chat: ChatRow, table: str, row: str, encrypted: bytes, kind: type[T]) -> T:
+        self.require_current(chat)
+        plain = self.keyring.get(chat.key_name).decrypt(encrypted, f"{table} row {row}")
         value: T = codec(kind).validate_json(plain)
         return value
 
-    def open_all(
-        self, conversation: Conversation, table: str, rows: Iterable[sqlite3.Row], kind: type[T]
+    def decrypt_all(
+        self, chat: ChatRow, table: str, rows: Iterable[sqlite3.Row], kind: type[T]
     ) -> list[tuple[sqlite3.Row, T]]:
         """Open the `body` of rows that have an `id`. A damaged one is reported and hides no other."""
         opened = []
         for row in rows:
             try:
-                opened.append((row, self.open(conversation, table, row["id"], row["body"], kind)))
+                opened.append((row, self.decrypt(chat, table, row["id"], row["body"], kind)))
             except Unreadable as damage:
-                log.error("%s: skipped a damaged row: %s", conversation, damage)
+                log.error("%s: skipped a damaged row: %s", chat, damage)
         return opened
 
-    def digest(self, conversation: Conversation, data: bytes) -> str:
-        self.require_current(conversation)
-        return self.keyring.ensure(conversation.key_name).digest(data)
+    def digest(self, chat: ChatRow, data: bytes) -> str:
+        self.require_current(chat)
+        return self.keyring.ensure(chat.key_name).digest(data)

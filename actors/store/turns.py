@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...platforms.port import Message, Target
-from .transaction import Conversation, Tx, codec
+from .transaction import ChatRow, Tx, codec
 
 # Begins the reason of a failed turn whose request the provider objected to.
 REFUSED = "the provider refused it: "
@@ -89,44 +89,42 @@ class Given:
     left_out: int
 
 
-def add(tx: Tx, conversation: Conversation, lane: str, question: Question, state: str = "queued") -> str:
+def add(tx: Tx, chat: ChatRow, lane: str, question: Question, state: str = "queued") -> str:
     turn = secrets.token_hex(16)
     tx.run(
         """INSERT INTO turns (id, conversation, lane, message, at, state, body)
            VALUES (?, ?, ?, ?, ?, ?, ?)""",
         turn,
-        conversation.id,
+        chat.id,
         lane,
         question.message.id,
         tx.now,
         state,
-        tx.seal(conversation, "turns", turn, question),
+        tx.encrypt(chat, "turns", turn, question),
     )
-    tx.wake("actor", conversation.id)
+    tx.wake("actor", chat.id)
     return turn
 
 
-def unfinished(tx: Tx, conversation: Conversation) -> list[Record]:
+def unfinished(tx: Tx, chat: ChatRow) -> list[Record]:
     """Oldest first. One that cannot be read is failed, so that it blocks no other."""
     query = f"SELECT * FROM turns WHERE conversation = ? AND {_UNFINISHED} ORDER BY seq"
-    rows = tx.all(query, conversation.id)
+    rows = tx.all(query, chat.id)
     records = [
         Record(row["id"], row["lane"], question, row["state"], row["starts"], row["effects"])
-        for row, question in tx.open_all(conversation, "turns", rows, Question)
+        for row, question in tx.decrypt_all(chat, "turns", rows, Question)
     ]
     for damaged in {row["id"] for row in rows} - {record.id for record in records}:
         end(tx, damaged, "failed", "damaged")
     return records
 
 
-def count(tx: Tx, conversation: Conversation, state: str) -> int:
-    return int(
-        tx.value("SELECT count(*) FROM turns WHERE conversation = ? AND state = ?", conversation.id, state)
-    )
+def count(tx: Tx, chat: ChatRow, state: str) -> int:
+    return int(tx.value("SELECT count(*) FROM turns WHERE conversation = ? AND state = ?", chat.id, state))
 
 
-def rephrase(tx: Tx, conversation: Conversation, turn: str, question: Question) -> None:
-    tx.run("UPDATE turns SET body = ? WHERE id = ?", tx.seal(conversation, "turns", turn, question), turn)
+def rephrase(tx: Tx, chat: ChatRow, turn: str, question: Question) -> None:
+    tx.run("UPDATE turns SET body = ? WHERE id = ?", tx.encrypt(chat, "turns", turn, question), turn)
 
 
 def start(tx: Tx, turn: str) -> None:
@@ -164,7 +162,7 @@ def session_of(tx: Tx, turn: str) -> str | None:
     return session
 
 
-def said_in(tx: Tx, conversation: Conversation, session: str) -> set[str]:
+def said_in(tx: Tx, chat: ChatRow, session: str) -> set[str]:
     """The ids of the questions and answers that this session's transcript holds."""
     return set(
         tx.column(
@@ -172,13 +170,13 @@ def said_in(tx: Tx, conversation: Conversation, session: str) -> set[str]:
                              WHERE conversation = ?1 AND state = 'done' AND session = ?2)
                SELECT message FROM past
                UNION SELECT id FROM messages WHERE conversation = ?1 AND turn IN (SELECT id FROM past)""",
-            conversation.id,
+            chat.id,
             session,
         )
     )
 
 
-def refused_by_model(tx: Tx, conversation: Conversation) -> set[str]:
+def refused_by_model(tx: Tx, chat: ChatRow) -> set[str]:
     """The ids of questions that the provider refused, or that failed and then failed a turn shown them."""
     return set(
         tx.column(
@@ -187,7 +185,7 @@ def refused_by_model(tx: Tx, conversation: Conversation) -> set[str]:
                SELECT message FROM failed WHERE instr(reason, ?2) = 1
                UNION SELECT failed.message FROM failed AS later, json_each(later.given, '$.messages') AS shown
                      JOIN failed ON failed.message = json_extract(shown.value, '$[0]')""",
-            conversation.id,
+            chat.id,
             REFUSED,
             _FAILURES_KEPT_OUT,
         )
@@ -199,15 +197,13 @@ def aside_lane(person: str) -> str:
     return f"aside:{person}"
 
 
-def last_given(
-    tx: Tx, conversation: Conversation, thread: str | None = None, reader: str = ""
-) -> Given | None:
+def last_given(tx: Tx, chat: ChatRow, thread: str | None = None, reader: str = "") -> Given | None:
     """Of the latest answer that `reader` saw, preferring one in `thread`."""
     given = tx.value(
         """SELECT given FROM turns WHERE conversation = ? AND state = 'done' AND given IS NOT NULL
            AND (lane NOT LIKE ? OR lane = ?)
            ORDER BY coalesce(? IN (lane, message), 0) DESC, seq DESC LIMIT 1""",
-        conversation.id,
+        chat.id,
         aside_lane("%"),
         aside_lane(reader),
         thread,
@@ -215,6 +211,6 @@ def last_given(
     return codec(Given).validate_json(given) if given else None
 
 
-def for_message(tx: Tx, conversation: Conversation, message_id: str) -> list[dict[str, Any]]:
+def for_message(tx: Tx, chat: ChatRow, message_id: str) -> list[dict[str, Any]]:
     query = "SELECT id, state, reason FROM turns WHERE conversation = ? AND message = ? ORDER BY seq"
-    return [dict(row) for row in tx.all(query, conversation.id, message_id)]
+    return [dict(row) for row in tx.all(query, chat.id, message_id)]

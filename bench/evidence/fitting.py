@@ -1,11 +1,11 @@
-"""Fit one network of actors/evidence/network.py, with NumPy and Adam."""
+"""Fit one network of actors/history/evidence/network.py, with NumPy and Adam."""
 
 from array import array
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from hermes_troupe.actors.evidence.network import LANE_BITS, STEPS, Options
+from hermes_troupe.actors.history.evidence.network import LANE_BITS, STEPS, Options
 from scipy.sparse import csr_matrix
 
 BINS = 12

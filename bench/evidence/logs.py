@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hermes_troupe.actors.evidence.model import Line
+from hermes_troupe.actors.history.evidence.model import Line
 
 
 @dataclass(frozen=True)

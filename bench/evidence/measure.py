@@ -18,9 +18,9 @@ from statistics import mean, median, quantiles
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 
-from hermes_troupe.actors.evidence.model import BUDGET, WINDOW, Line, Media
-from hermes_troupe.actors.evidence.selector import select
-from hermes_troupe.actors.evidence.words import terms
+from hermes_troupe.actors.history.evidence.model import BUDGET, WINDOW, Line, Media
+from hermes_troupe.actors.history.evidence.selector import select
+from hermes_troupe.actors.history.evidence.words import terms
 from logs import Log, read_logs, unaddressed
 from support.scenes import Scene, behind_a_backlog, f1, read_scenes
 

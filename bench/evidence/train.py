@@ -19,12 +19,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from fitting import Examples, chance_gradient, choice_gradient, fit
-from hermes_troupe.actors.evidence.features import Survey
-from hermes_troupe.actors.evidence.model import BUDGET, Line
-from hermes_troupe.actors.evidence.network import Network, Options
-from hermes_troupe.actors.evidence.ranker import finalists
-from hermes_troupe.actors.evidence.remarks import remark
-from hermes_troupe.actors.evidence.strands import REACH, Strands
+from hermes_troupe.actors.history.evidence.features import Survey
+from hermes_troupe.actors.history.evidence.model import BUDGET, Line
+from hermes_troupe.actors.history.evidence.network import Network, Options
+from hermes_troupe.actors.history.evidence.ranker import finalists
+from hermes_troupe.actors.history.evidence.remarks import remark
+from hermes_troupe.actors.history.evidence.strands import REACH, Strands
 from logs import Log, quieter, read_logs, thinner, unaddressed
 
 CREDIT = (
@@ -110,7 +110,7 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path, help="holds transcript.jsonl.gz and gold.jsonl.gz")
     parser.add_argument(
-        "--out", type=Path, default=Path(__file__).parents[2] / "actors/evidence/weights.json"
+        "--out", type=Path, default=Path(__file__).parents[2] / "actors/history/evidence/weights.json"
     )
     args = parser.parse_args()
     stored = {"credit": CREDIT, "networks": train(read_logs(args.folder))}

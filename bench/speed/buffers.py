@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import trio
-from hermes_troupe.actors.settings import ChatSettings
-from hermes_troupe.actors.store import conversations, messages
+from hermes_troupe.actors.model.settings import ChatSettings
+from hermes_troupe.actors.store import chats, messages
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import Message, Person
@@ -21,11 +21,11 @@ _TTL = ChatSettings().tier0_ttl_seconds
 _SECONDS_APART = 20
 
 
-def fill(home, platform, chats):
-    trio.run(_fill, home, platform, chats)
+def fill(home, platform, names):
+    trio.run(_fill, home, platform, names)
 
 
-async def _fill(home, platform, chats):
+async def _fill(home, platform, names):
     dice, people = random.Random(0), [Person(id_) for id_ in chatter.AUTHORS[platform]]
     texts = [chatter.text(dice) for _ in range(5000)]
 
@@ -33,7 +33,7 @@ async def _fill(home, platform, chats):
         rows = []
         for known in dice.sample(every, len(every)):
             id_ = chatter.message_id(platform, at, dice)
-            message = Message(known.chat, id_, dice.choice(people), dice.choice(texts), at)
+            message = Message(known.external_id, id_, dice.choice(people), dice.choice(texts), at)
             rows.append(messages.row(tx, known, message, at + _TTL))
         messages.add(tx, rows)
 
@@ -46,7 +46,7 @@ async def _fill(home, platform, chats):
         # Only to fill it quickly. The gateway opens it with its own settings.
         for pragma in ("journal_mode = OFF", "cache_size = -1000000"):
             await store.run_between_commits(lambda tx, pragma=pragma: tx.all(f"PRAGMA {pragma}"))
-        every = await store.run(lambda tx: [conversations.ensure(tx, platform, chat) for chat in chats])
+        every = await store.run(lambda tx: [chats.ensure(tx, platform, chat) for chat in names])
         await store.run(add_all, time.time() - FULL * _SECONDS_APART)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import trio
 
-from .. import http, markdown
-from ..nursery import open_helpers
+from ..kit import http, markdown
+from ..kit.nursery import open_helpers
 from ..port import (
     MAX_FILE_BYTES,
     Attachment,

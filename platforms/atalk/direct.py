@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import trio
 
-from ..nursery import open_helpers
+from ..kit.nursery import open_helpers
 from ..port import Link, NotSent, Outage, Outcome, Post, Refused, Sent
 from . import questions, texts
 from .envelopes import MAX_DIRECT_BYTES, DirectEnvelope, open_direct, seal_direct

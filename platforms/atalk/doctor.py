@@ -2,7 +2,7 @@
 
 import httpx
 
-from .. import http
+from ..kit import http
 from ..port import Finding, Outage
 from .answers import Refusal, body_of, pair_again
 from .credentials import CredentialFile

@@ -6,8 +6,8 @@ from typing import NoReturn
 
 import trio
 
-from .. import sockets
-from ..nursery import open_helpers
+from ..kit import sockets
+from ..kit.nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Link, NotSent, Outage, Outcome, Refused, Sent, Unknown
 from .answers import SESSION_CODES, code_of, pair_again
 from .relay import Relay

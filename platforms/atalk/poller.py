@@ -7,7 +7,7 @@ from typing import Protocol
 
 import trio
 
-from ..nursery import open_helpers
+from ..kit.nursery import open_helpers
 from ..port import Link, Outage
 from .questions import believable, from_task
 from .records import Verified, verify_record, without_replaced_plans

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from .. import http
+from ..kit import http
 from ..port import NETWORK_DEADLINE, NotSent, Outage, Unavailable, Unknown
 from .answers import Refusal, body_of, pair_again
 from .session import Session

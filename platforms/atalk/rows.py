@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..acks import stored
+from ..kit.acks import stored
 from ..port import Event, Link, NotStored, Outage
 
 DAY = 86_400.0

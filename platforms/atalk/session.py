@@ -7,7 +7,7 @@ from uuid import uuid4
 import httpx
 import trio
 
-from .. import http
+from ..kit import http
 from ..port import NeedsOperator, Outage
 from .answers import Refusal, body_of, pair_again
 from .credentials import CredentialFile, Credentials, Pairing

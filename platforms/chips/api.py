@@ -9,7 +9,7 @@ import httpx
 import trio
 from pydantic import ValidationError
 
-from .. import http
+from ..kit import http
 from ..port import Attachment, File, NeedsOperator, Outage, Unavailable
 from . import wire
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import httpx
 
-from .. import clock, http, markdown
+from ..kit import clock, http, markdown
 from ..port import (
     MAX_FILE_BYTES,
     NETWORK_DEADLINE,

@@ -9,9 +9,9 @@ from typing import Any
 import trio
 from pydantic import ValidationError
 
-from .. import sockets
-from ..acks import stored
-from ..nursery import open_helpers
+from ..kit import sockets
+from ..kit.acks import stored
+from ..kit.nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Event, Link, NeedsOperator, Outage, Post, Progress, Refused, Sent, Target
 from . import bodies, wire
 from .api import REJECTED, Api, code_in

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 import trio
 
-from .. import http
+from ..kit import http
 from ..port import NETWORK_DEADLINE, Link, NeedsOperator, NotStored, Outage, Setup
 from . import wire
 from .api import Refusal, checked, parsed

@@ -8,9 +8,9 @@ from typing import Any
 
 import trio
 
-from .. import http
+from ..kit import http
+from ..kit.sockets import Socket
 from ..port import NETWORK_DEADLINE, NotSent, Outage, Outcome, Refused, Sent, Unknown
-from ..sockets import Socket
 from .api import Api, Refusal, checked, code_in
 from .bodies import Body
 

@@ -6,8 +6,8 @@ from typing import Any
 import httpx
 import trio
 
-from .. import http
-from ..builtin import BuiltinSettings
+from ..kit import http
+from ..kit.builtin import BuiltinSettings
 from ..port import NETWORK_DEADLINE, File, NeedsOperator, NotSent, Outage, Setup, Unknown
 from .wire import BOT_TOPIC, Json
 

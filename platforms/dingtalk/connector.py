@@ -4,8 +4,8 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from .. import clock, http
-from ..builtin import BuiltinSettings
+from ..kit import clock, http
+from ..kit.builtin import BuiltinSettings
 from ..port import (
     NETWORK_DEADLINE,
     Attachment,

@@ -7,9 +7,9 @@ from contextlib import AbstractAsyncContextManager, suppress
 
 import trio
 
-from .. import sockets
-from ..acks import Acks, acknowledging
-from ..nursery import open_helpers
+from ..kit import sockets
+from ..kit.acks import Acks, acknowledging
+from ..kit.nursery import open_helpers
 from ..port import Link, Receipt
 from . import gaps, wire
 from .addresses import Addresses

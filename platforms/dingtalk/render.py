@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 
-from .. import markdown
+from ..kit import markdown
 
 MAX_CHARS = 3800
 # DingTalk takes 15,000 bytes of JSON, which also holds the title and a greeting.

@@ -1,6 +1,6 @@
 """The settings of Hermes's own DingTalk adapter, which still govern the chats that are not enabled."""
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import Message
 
 

@@ -7,7 +7,7 @@ import json
 from collections import defaultdict, deque
 from pathlib import PurePath
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import File, Link, NeedsOperator, NotSent, NotStored, Outage, Outcome, Post, Refused, Sent
 from . import render
 from .addresses import Address, Addresses

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx
 import trio
 
-from .. import clock, http
+from ..kit import clock, http
 from ..port import NETWORK_DEADLINE, Link, NeedsOperator, NotSent, Outage, Unknown
 from .settings import Settings
 

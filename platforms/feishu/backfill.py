@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import trio
 
-from ..acks import stored
-from ..gaps import Gap
+from ..kit.acks import stored
+from ..kit.gaps import Gap
 from ..port import Deleted, Edited, Event, Link, Message, Outage
 from . import wire
 from .api import Answer, Api, ApiError, path

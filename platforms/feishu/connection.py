@@ -10,9 +10,9 @@ from typing import Any
 import httpx
 import trio
 
-from .. import sockets
-from ..acks import Acks, acknowledging
-from ..nursery import open_helpers
+from ..kit import sockets
+from ..kit.acks import Acks, acknowledging
+from ..kit.nursery import open_helpers
 from ..port import NeedsOperator, Outage
 from . import frames, wire
 from .api import BAD_CREDENTIALS, Api, ApiError

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from ..gaps import Gaps
-from ..nursery import open_helpers
+from ..kit.gaps import Gaps
+from ..kit.nursery import open_helpers
 from ..port import (
     NETWORK_DEADLINE,
     Attachment,

@@ -8,7 +8,7 @@ from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode
 
-from .. import markdown
+from ..kit import markdown
 from ..port import ApprovalCard, QuestionCard
 
 MAX_CHARS = 8000

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import Message, NeedsOperator, Person, Setup
 from .settings import choice
 

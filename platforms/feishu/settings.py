@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import NeedsOperator, Setup
 
 DOMAINS = {"feishu": "https://open.feishu.cn", "lark": "https://open.larksuite.com"}

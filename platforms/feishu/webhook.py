@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from ..nursery import open_helpers
+from ..kit.nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Link, NotStored, Outage
 from .envelopes import Untrusted, open_request
 from .intake import Intake

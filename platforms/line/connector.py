@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from ..http import CHUNK_BYTES
+from ..kit.http import CHUNK_BYTES
 from ..port import (
     NETWORK_DEADLINE,
     Attachment,

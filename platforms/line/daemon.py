@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import httpx
 import trio
 
-from ..http import tls_context
-from ..mcp.client import Client
-from ..mcp.streamable import Streamable
-from ..mcp.wire import expecting
+from ..kit.http import tls_context
+from ..kit.mcp.client import Client
+from ..kit.mcp.streamable import Streamable
+from ..kit.mcp.wire import expecting
 from ..port import NeedsOperator, Unavailable
 from . import database, wire
 from .settings import Settings

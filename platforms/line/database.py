@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ..mcp.wire import MALFORMED
+from ..kit.mcp.wire import MALFORMED
 from ..port import Outage, Person, Unavailable
 from . import wire
 from .wire import PREFIX, Entry, Native

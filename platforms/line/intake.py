@@ -6,9 +6,9 @@ from typing import Any
 
 import trio
 
-from ..acks import stored
-from ..mcp.wire import MALFORMED, Json, Rejected, expecting
-from ..nursery import open_helpers
+from ..kit.acks import stored
+from ..kit.mcp.wire import MALFORMED, Json, Rejected, expecting
+from ..kit.nursery import open_helpers
 from ..port import Deleted, Echo, Edited, Event, Link, NeedsOperator, Unavailable
 from . import checks, database, sender, wire
 from .daemon import Daemon

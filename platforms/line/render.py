@@ -4,7 +4,7 @@ from textwrap import indent
 
 from markdown_it.tree import SyntaxTreeNode
 
-from .. import markdown
+from ..kit import markdown
 from ..port import Post
 
 # LINE takes 5,000 UTF-16 units from any client. The rest is room for the asker's name.

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from ..mcp.wire import NotDelivered
+from ..kit.mcp.wire import NotDelivered
 from ..port import Link, NeedsOperator, NotSent, NotStored, Outage, Outcome, Post, Refused, Unknown
 from . import render, wire
 from .daemon import Daemon

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..mcp.wire import Json
+from ..kit.mcp.wire import Json
 from ..port import Attachment, MediaKind, Message, NotSent, Outcome, Person, Sent, Unknown
 
 PREFIX = "line:"

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import httpx
 
-from .. import http
+from ..kit import http
 from ..port import NETWORK_DEADLINE, NeedsOperator, NotSent, Outage, Unknown
 
 CLIENT = "/_matrix/client/v3/"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from importlib.util import find_spec
+from typing import Any
 
 from ..port import Finding
 from . import wire
@@ -62,8 +63,8 @@ async def _in_room(rooms: Rooms, encryption: Encryption, room: str) -> list[Find
         fix = "Run `pip install 'hermes-troupe[matrix]'` in Hermes's environment, and leave encryption on."
         return [Finding("error", f"{room} is encrypted, so the bot can neither read nor post there", fix)]
     kind = wire.ENCRYPTED if encrypted else "m.room.message"
-    has = wire.part(levels, "users").get(await rooms.us(), levels.get("users_default", 0))
-    needs = wire.part(levels, "events").get(kind, levels.get("events_default", 0))
+    has: Any = wire.part(levels, "users").get(await rooms.us(), levels.get("users_default", 0))
+    needs: Any = wire.part(levels, "events").get(kind, levels.get("events_default", 0))
     if float(has) < float(needs):
         return [Finding("error", f"The bot may not post in {room}", f"Raise its power level to {needs}.")]
     return []

@@ -26,7 +26,7 @@ class Indicator:
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
         if isinstance(progress, Started):
             self._turns[turn] = (target.chat, trio.current_time() + MAX_SECONDS)
-        elif not (isinstance(progress, Ended) and self._turns.pop(turn, None)):
+        elif not isinstance(progress, Ended) or self._turns.pop(turn, None) is None:
             return
         await self._tell(target.chat)
 

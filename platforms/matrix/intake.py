@@ -5,8 +5,8 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..acks import stored
-from ..nursery import open_helpers
+from ..kit.acks import stored
+from ..kit.nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Deleted, Event, Link, NeedsOperator, Outage
 from . import wire
 from .api import Api, ApiError, Json

@@ -8,7 +8,7 @@ from functools import partial
 
 import trio
 
-from .. import http
+from ..kit import http
 from ..port import Attachment, File, Unavailable
 from . import render, wire
 from .api import Api, ApiError, Json, path

@@ -6,7 +6,7 @@ from html import escape
 
 from markdown_it.tree import SyntaxTreeNode
 
-from .. import markdown
+from ..kit import markdown
 from ..port import Person
 from .api import Json
 

@@ -71,7 +71,7 @@ class Rooms:
             "GET", path("rooms", room, "members"), query={"not_membership": "leave"}
         )
         us, names = await self.us(), members_in(answer["chunk"])
-        ours = next((event for event in answer["chunk"] if event["state_key"] == us), {})
+        ours: Json = next((event for event in answer["chunk"] if event["state_key"] == us), {})
         return Roster(names, wire.part(ours, "unsigned", "prev_content").get("is_direct") is True)
 
     async def roster(self, room: str) -> Roster:

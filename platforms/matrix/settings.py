@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import MAX_FILE_BYTES, Link, Message, NeedsOperator, NotStored, Setup
 
 MAX_MESSAGE_CHARS = 15_000

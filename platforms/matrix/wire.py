@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import commands
+from ..kit import commands
 from ..port import Attachment, MediaKind, Message, Person
 from . import text
 from .api import Json

@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from .. import http
+from ..kit import http
 from ..port import NeedsOperator, NotSent, Outage, Unknown
 
 DEFAULT_URL = "https://slack.com/api/"

@@ -7,9 +7,9 @@ from typing import Any
 
 import trio
 
-from ..acks import stored
-from ..gaps import Gap, Gaps
-from ..nursery import open_helpers
+from ..kit.acks import stored
+from ..kit.gaps import Gap, Gaps
+from ..kit.nursery import open_helpers
 from ..port import Edited, Event, Link, Message, Outage
 from . import wire
 from .api import ApiError, next_cursor

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from .. import clock, http
+from ..kit import clock, http
 from ..port import (
     MAX_FILE_BYTES,
     NETWORK_DEADLINE,

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import trio
 
-from .. import sockets
-from ..acks import Acks, acknowledging
-from ..nursery import open_helpers
+from ..kit import sockets
+from ..kit.acks import Acks, acknowledging
+from ..kit.nursery import open_helpers
 from ..port import NETWORK_DEADLINE, Link, NeedsOperator, Outage, Receipt
 from . import stubs, wire
 from .api import Api, ApiError

@@ -5,7 +5,7 @@ from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode
 
-from .. import markdown
+from ..kit import markdown
 from ..port import ApprovalCard, QuestionCard
 from .wire import APPROVE, CHOOSE, DENY
 

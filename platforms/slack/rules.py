@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ..builtin import BuiltinSettings
+from ..kit.builtin import BuiltinSettings
 from ..port import Link, Message, NotStored, Setup, Target
 
 MAX_THREADS = 5000

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 import trio
 
-from .. import http
+from ..kit import http
 from ..port import (
     File,
     Link,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .. import commands
+from ..kit import commands
 from ..port import (
     Attachment,
     Choice,

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from .failure import Failure
+from .terminal.failure import Failure
 
 COMMANDS = {
     "demo": "answer a late @ in a real gateway, against a simulator",
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if argv and argv[0] == name:  # Only the chosen command pays for its imports.
-            command = import_module(".importer" if name == "import" else f".{name}", __package__)
+            command = import_module(f".commands.{'importer' if name == 'import' else name}", __package__)
             command.configure(subparser)
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(argv or ["--help"])

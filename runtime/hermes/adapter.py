@@ -15,8 +15,8 @@ from hermes_cli.config import load_config_readonly
 from hermes_constants import get_hermes_home
 from toolsets import resolve_toolset
 
-from ...actors.sessions import is_sealed
-from .. import blocks
+from ...actors.model.sessions import is_sealed
+from ..core import blocks
 from . import loading, seams
 from .live import LIVE
 from .tickets import ticket_of
@@ -63,7 +63,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
 
     async def connect(self, *, is_reconnect: bool = False, **_: Any) -> bool:
         await loading.load(self._name)
-        from .. import refusals
+        from ..core import refusals
         from . import joining
 
         try:

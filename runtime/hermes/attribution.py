@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ...actors.sessions import is_sealed
+from ...actors.model.sessions import is_sealed
 from . import seams
 from .live import LIVE
 

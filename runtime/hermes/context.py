@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import trio
 from gateway.config import Platform
 
-from ...actors.settings import ChatSettings
-from ...actors.store import conversations, gauges
+from ...actors.model.settings import ChatSettings
+from ...actors.store import chats, gauges
 from ...actors.store.transaction import Tx
 from ...actors.venue import Services
 from ...platforms.catalogue import CATALOGUE
 from ...platforms.chips import connector
 from ...platforms.chips import host as chips
 from ...platforms.port import Connector, Link, Setup
-from ..context import files, profiles, saving
-from ..context.profiles import Unusable
-from ..link import VenueLink
-from ..tree import Build
+from ..admin.context import files, profiles, saving
+from ..admin.context.profiles import Unusable
+from ..core.link import VenueLink
+from ..core.tree import Build
 from .profiles import obstacle
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class ProfileHost:
         )
 
     async def create(self, name: str, like: str | None, with_memory: bool) -> None:
-        from ..context import cloning
+        from ..admin.context import cloning
 
         if not self.runner.config.multiplex_profiles:
             raise chips.Declined("each agent is a profile, which needs gateway.multiplex_profiles: true")
@@ -87,7 +87,7 @@ class ProfileHost:
 
     async def window(self, chat: str) -> chips.Window | None:
         def read(tx: Tx) -> gauges.Gauge | None:
-            known = conversations.find(tx, PLATFORM, chat)
+            known = chats.find(tx, PLATFORM, chat)
             return gauges.get(tx, known) if known else None
 
         gauge = await self.services.store.run(read)

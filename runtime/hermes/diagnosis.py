@@ -11,10 +11,10 @@ import hermes_cli
 from gateway.config import GatewayConfig
 from toolsets import TOOLSETS
 
-from ...actors.settings import ChatSettings
+from ...actors.model.settings import ChatSettings
 from ...platforms.port import Finding
-from .. import blocks, dependencies
-from ..config import Config, PlatformConfig
+from ..core import blocks, dependencies
+from ..core.config import Config, PlatformConfig
 from . import profiles, proof, seams
 
 OLDEST = (0, 19)

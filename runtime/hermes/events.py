@@ -7,9 +7,9 @@ from typing import Any
 
 from gateway.platforms.base import MessageEvent, MessageType
 
-from ...actors.agent import Prompt
-from ...actors.turn import Turn
-from ...actors.wording import storable
+from ...actors.model.agent import Prompt
+from ...actors.model.wording import storable
+from ...actors.turns.runner import Turn
 from ...platforms.port import File
 from .requests import INLINED
 from .tickets import TICKET, Ticket
@@ -35,10 +35,10 @@ def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
 
     Our session's name goes in as the thread, since that alone splits sessions under every Hermes setting.
     """
-    conversation = turn.room.conversation
+    chat = turn.room.conversation
     source = adapter.build_source(
-        chat_id=conversation.chat,
-        chat_type="dm" if conversation.direct else "group",
+        chat_id=chat.external_id,
+        chat_type="dm" if chat.direct else "group",
         user_id="troupe",
         thread_id=session,
         role_authorized=True,

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 
 from tools import approval
 
-from ...actors import prompt as layout
-from ...actors.agent import Prompt
-from ...actors.authority.gate import Over, Permit
+from ...actors.model import layout
+from ...actors.model.agent import Prompt
+from ...actors.model.wording import shorten
+from ...actors.permissions.gate import Over, Permit
 from ...actors.store.removal import remove_tree
 from ...actors.store.transaction import Cleared
-from ...actors.turn import Turn
-from ...actors.wording import shorten
-from ..bridge import Bridge, Stopped
+from ...actors.turns.runner import Turn
+from ..core.bridge import Bridge, Stopped
 from . import requests, seams, spending
 from .attribution import Unguarded
 from .live import LIVE

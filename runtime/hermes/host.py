@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...actors.agent import Failed, NotErased, Prompt, Reply
+from ...actors.model.agent import Failed, NotErased, Prompt, Reply
+from ...actors.model.wording import storable
 from ...actors.store.lanes import Purge
-from ...actors.turn import Turn
-from ...actors.wording import storable
+from ...actors.turns.runner import Turn
 from ...platforms.port import Event
-from ..bridge import Bridge
-from ..config import Config
-from ..tree import Tree
+from ..core.bridge import Bridge
+from ..core.config import Config
+from ..core.tree import Tree
 from . import events, profiles, replies, seams, transcripts, unanswered
 from .guard import Guard
 from .tickets import Ticket

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...actors.store.database import StoreRefused
-from ..config import BadConfig, interpret
+from ..core.config import BadConfig, interpret
 from . import proof, seams
 from .host import Host
 from .live import LIVE

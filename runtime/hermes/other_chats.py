@@ -16,11 +16,12 @@ from weakref import WeakValueDictionary
 from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
 from tools import approval
 
-from ...actors.sessions import is_sealed
-from ...actors.store import conversations, outbox
+from ...actors.model.sessions import is_sealed
+from ...actors.model.wording import fenced, inline
+from ...actors.outbox.revisions import Revisable
+from ...actors.store import chats, outbox
 from ...actors.store.transaction import Tx
 from ...actors.venue import Room
-from ...actors.wording import fenced, inline
 from ...platforms.port import (
     ApprovalCard,
     Command,
@@ -34,11 +35,10 @@ from ...platforms.port import (
     Started,
     Target,
 )
-from .. import passing
-from ..bridge import Stopped
-from ..operations import deliveries
-from ..operations.site import Refusal
-from ..revisions import Revisable
+from ..admin.operations import deliveries
+from ..admin.operations.site import Refusal
+from ..core import passing
+from ..core.bridge import Stopped
 from . import events
 
 if TYPE_CHECKING:
@@ -266,7 +266,7 @@ class OtherChats:
         venue = deliveries.venue_of(self._host.tree, self._platform)
         store = venue.services.store
         return await self._on_trio(
-            store.run, lambda tx: work(tx, Room(venue, conversations.ensure(tx, venue.name, chat)))
+            store.run, lambda tx: work(tx, Room(venue, chats.ensure(tx, venue.name, chat)))
         )
 
     async def _on_trio(self, function: Callable[..., Awaitable[T]], *args: object) -> T:

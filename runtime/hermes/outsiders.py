@@ -5,9 +5,9 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...actors.own_tools import failure
-from ...actors.sessions import is_sealed
-from ...actors.store import conversations
+from ...actors.model.sessions import is_sealed
+from ...actors.store import chats
+from ...actors.tools.own_tools import failure
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
 from .attribution import Unguarded
@@ -20,9 +20,9 @@ _DEADLINE = 400
 def is_enabled(platform: str, chat: str) -> bool:
     for host in LIVE.hosts.values():
         if venue := host.tree.services.venues.get(platform):
-            known = host.bridge.submit(
-                host.tree.services.store.run, conversations.find, platform, chat
-            ).result(_DEADLINE)
+            known = host.bridge.submit(host.tree.services.store.run, chats.find, platform, chat).result(
+                _DEADLINE
+            )
             if venue.policy.is_enabled(chat, known):
                 return True
     return False

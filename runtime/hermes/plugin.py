@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ...platforms.catalogue import CATALOGUE
-from .. import blocks
-from . import hooks, tam_stub, tam_tools
+from ..core import blocks
+from ..tam import stub
+from . import hooks, tam_tools
 from .schemas import OPEN_ATTACHMENT
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ def install(ctx: Any) -> None:
         if CATALOGUE[name].has_tools:
             for schema in CATALOGUE[name].load("schemas").TOOLS:
                 hooks.add_tool(ctx, name, schema)
-    tam_stub.install(get_hermes_home())
+    stub.install(get_hermes_home())
 
 
 def _claim(ctx: Any, name: str) -> None:
@@ -92,7 +93,7 @@ def _late(module: str) -> Any:
 
 
 def _has_dependencies() -> bool:
-    problem = _late("..dependencies").missing()
+    problem = _late("..core.dependencies").missing()
     if problem:
         log.error("%s", problem)
     return not problem
@@ -115,4 +116,4 @@ def _configure_cli(parser: argparse.ArgumentParser) -> None:
 
 
 def _run_cli(args: argparse.Namespace) -> None:
-    raise SystemExit(_late("..dependencies").missing() or _late("..cli.main").main(args.words))
+    raise SystemExit(_late("..core.dependencies").missing() or _late("..cli.main").main(args.words))

@@ -9,7 +9,7 @@ from hermes_cli.config import load_config_readonly
 from hermes_cli.profiles import get_profile_dir, profile_exists
 from hermes_constants import get_default_hermes_root, reset_hermes_home_override, set_hermes_home_override
 
-from .. import blocks
+from ..core import blocks
 
 # In these, another program runs the tools, and neither the gate nor the seal is asked.
 _BYPASSING_MODES = {

@@ -7,8 +7,8 @@ from pathlib import Path
 from gateway.platforms.base import BasePlatformAdapter
 from gateway.response_filters import is_intentional_silence_response
 
-from ...actors.agent import Reply
-from ...actors.wording import storable
+from ...actors.model.agent import Reply
+from ...actors.model.wording import storable
 
 # Hermes's patterns for paths are quadratic, so they get a line, or this much of it, at a time.
 _PIECE = re.compile(r".{1,1000}(?: |$)|.{1,1000}")

@@ -1,4 +1,4 @@
-"""The tools that we add to Hermes. The conversation answers them; see actors/own_tools.py."""
+"""The tools that we add to Hermes. The conversation answers them; see actors/tools/own_tools.py."""
 
 OPEN_ATTACHMENT = {
     "name": "open_attachment",

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...actors.sessions import is_sealed
+from ...actors.model.sessions import is_sealed
 from .requests import cut_memory
 
 # By module and attribute.

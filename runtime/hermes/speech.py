@@ -12,7 +12,7 @@ from typing import Any
 from agent.error_classifier import classify_api_error
 from hermes_cli.plugins import invoke_hook
 
-from ...actors.agent import Failed
+from ...actors.model.agent import Failed
 from . import seams
 
 _TOO_LONG = ("context_overflow", "payload_too_large")

@@ -10,15 +10,16 @@ from typing import Any, cast
 import trio
 from hermes_constants import get_hermes_home
 
-from ...actors.agent import Agent
-from ...actors.sessions import is_sealed
+from ...actors.model.agent import Agent
+from ...actors.model.sessions import is_sealed
 from ...actors.store.database import StoreInUse, StoreRefused
 from ...platforms.port import NotStored
-from .. import control, shared_memory
-from ..config import BadConfig, read
-from ..operations.deliveries import deliver
-from ..operations.site import Refusal, Site
-from ..tree import Tree
+from ..admin import control
+from ..admin.operations.deliveries import deliver
+from ..admin.operations.site import Refusal, Site
+from ..core.config import BadConfig, read
+from ..core.tree import Tree
+from ..tam import shared_memory
 
 log = logging.getLogger(__name__)
 # Jobs that fall due together each want the store, and one may keep it for the whole of its wait.

@@ -9,17 +9,17 @@ from typing import Any
 from agent.memory_provider import MemoryProvider
 from hermes_constants import get_hermes_home
 
-from ...actors import prompt
-from ...actors.own_tools import failure
-from ...actors.sessions import is_sealed
+from ...actors.model import layout
+from ...actors.model.sessions import is_sealed
+from ...actors.tools.own_tools import failure
 from ...platforms.port import Unavailable
-from ...platforms.tam import settings as tam_json
-from ...platforms.tam import text, wire
-from ...platforms.tam.settings import TOKEN_VARIABLE
+from ..tam import settings as tam_json
+from ..tam import text, wire
+from ..tam.service import Service, service_for
+from ..tam.settings import TOKEN_VARIABLE
+from ..tam.stub import NAME
 from . import tam_setup, tam_tools
 from .live import LIVE
-from .tam_service import Service, service_for
-from .tam_stub import NAME
 
 log = logging.getLogger(__name__)
 _UNATTENDED = ("cron", "subagent")
@@ -94,7 +94,7 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
             return ""
         earlier = text.within_budget((hit for hit in hits if hit.context != self._context), service.settings)
         lines = (f"{hit.author}: {hit.content}" if hit.author else hit.content for hit in earlier)
-        return "\n".join(map(prompt.item, lines))
+        return "\n".join(map(layout.item, lines))
 
     def sync_turn(self, user_content: str, assistant_content: str, **_: Any) -> None:
         service = self._service

@@ -11,11 +11,11 @@ from typing import Any
 import trio
 
 from ...platforms.port import NeedsOperator, Outage
-from ...platforms.tam import settings as tam_json
-from ...platforms.tam.server import connect
-from ...platforms.tam.settings import TOKEN_VARIABLE, Settings
-from ..config import interpret
-from .tam_stub import NAME
+from ..core.config import interpret
+from ..tam import settings as tam_json
+from ..tam.server import connect
+from ..tam.settings import TOKEN_VARIABLE, Settings
+from ..tam.stub import NAME
 
 _QUESTIONS = {
     "local": {"command": "Command that starts TAM", "memory_dir": "Data folder (empty for TAM's own)"},

@@ -1,7 +1,7 @@
 """TAM's two tools, the same inside and outside enabled chats. Neither can name a project."""
 
-from .. import blocks
-from .tam_stub import NAME
+from ..core import blocks
+from ..tam.stub import NAME
 
 RECALL = {
     "name": "tam_recall",

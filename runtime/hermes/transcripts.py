@@ -8,8 +8,8 @@ from typing import Any
 
 from hermes_state import SessionDB
 
-from ...actors.agent import NotErased
-from ...actors.sessions import is_sealed
+from ...actors.model.agent import NotErased
+from ...actors.model.sessions import is_sealed
 from ...actors.store.lanes import EARLIER_SESSIONS, Purge
 from . import profiles
 
@@ -83,7 +83,9 @@ def delete(purges: Sequence[Purge], forget: Callable[[str], None]) -> int:
 
 def _doomed(db: Any, purges: Sequence[Purge]) -> list[Mapping[str, Any]]:
     names = {purge.session for purge in purges} - {EARLIER_SESSIONS}
-    chats = {(p.conversation.platform, p.conversation.chat) for p in purges if p.session == EARLIER_SESSIONS}
+    chats = {
+        (p.conversation.platform, p.conversation.external_id) for p in purges if p.session == EARLIER_SESSIONS
+    }
     rows = db.search_sessions(limit=_ALL)
     doomed = {
         row["id"]: row

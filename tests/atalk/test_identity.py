@@ -12,7 +12,7 @@ from hermes_troupe.platforms.atalk import session
 from hermes_troupe.platforms.atalk.switching import Settings
 from hermes_troupe.platforms.port import Message, NeedsOperator, Refused, Sent, Setup
 from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
-from hermes_troupe.runtime.blocks import claims
+from hermes_troupe.runtime.core.blocks import claims
 from support.atalk import SdkParty, reply
 from support.conformance import Rig
 from support.link import until

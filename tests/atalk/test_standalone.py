@@ -3,8 +3,8 @@
 import asyncio
 import json
 
+from hermes_troupe.runtime.admin.operations import deliveries
 from hermes_troupe.runtime.hermes import standalone
-from hermes_troupe.runtime.operations import deliveries
 
 
 def test_a_direct_message_says_that_it_waits_for_the_gateway(rig, tmp_path, monkeypatch, capsys):

@@ -5,7 +5,7 @@ import json
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
-from hermes_troupe.runtime.demo.pictures import bar_chart
+from hermes_troupe.runtime.cli.demo.pictures import bar_chart
 from playwright.sync_api import expect
 from support.serving import serving
 from support.stage import Stage, tool_call

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from hermes_troupe.runtime.demo.late_mention import CLUE
-from hermes_troupe.runtime.demo.pictures import bar_chart
+from hermes_troupe.runtime.cli.demo.late_mention import CLUE
+from hermes_troupe.runtime.cli.demo.pictures import bar_chart
 from playwright.sync_api import expect
 from support.serving import serving
 

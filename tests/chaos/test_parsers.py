@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from hermes_troupe.actors import schedule
+from hermes_troupe.actors.model import schedule
 from hermes_troupe.actors.store.transaction import codec, encode
 from hermes_troupe.crypto import streams
 from hermes_troupe.crypto.keys import Key, Unreadable
@@ -24,8 +24,8 @@ from hermes_troupe.platforms.chips import wire as chips
 from hermes_troupe.platforms.feishu import envelopes as feishu
 from hermes_troupe.platforms.feishu import wire as feishu_wire
 from hermes_troupe.platforms.feishu.settings import WebhookSettings
+from hermes_troupe.platforms.kit.mcp import wire as mcp
 from hermes_troupe.platforms.line import wire as line
-from hermes_troupe.platforms.mcp import wire as mcp
 from hermes_troupe.platforms.port import Outage
 from support.fuzzing import mangled, reshaped, retyped
 from support.world import MONDAY_NOON
@@ -60,13 +60,13 @@ def assert_storable(event):
 @pytest.mark.parametrize("size", [0, 100, streams.CHUNK_BYTES, 2 * streams.CHUNK_BYTES + 1])
 def test_a_sealed_file_opens_whole_or_not_at_all(size):
     data, out = random.Random(size).randbytes(size), io.BytesIO()
-    sealer = streams.Sealer(bytes(32), out)
+    sealer = streams.Encryptor(bytes(32), out)
     sealer.write(data)
     sealer.finish()
 
     def attempt(dice):
         damaged, opened = mangled(dice, out.getvalue()), b""
-        for chunk in streams.open_chunks(bytes(32), io.BytesIO(damaged)):
+        for chunk in streams.decrypt_chunks(bytes(32), io.BytesIO(damaged)):
             opened += chunk
             assert data.startswith(opened)
         assert damaged == out.getvalue()
@@ -76,10 +76,10 @@ def test_a_sealed_file_opens_whole_or_not_at_all(size):
 
 def test_a_sealed_row_opens_only_as_it_was_written():
     key = Key(bytes(32))
-    sealed = key.seal(b"some words", "row 1")
+    sealed = key.encrypt(b"some words", "row 1")
 
     def attempt(dice):
-        key.open(damaged := mangled(dice, sealed), "row 1")
+        key.decrypt(damaged := mangled(dice, sealed), "row 1")
         assert damaged == sealed
 
     fuzz(attempt, Unreadable)

@@ -8,11 +8,11 @@ import pytest
 from chaos.simulation.history import Broken
 from chaos.simulation.machine import MOMENTS
 from chaos.simulation.story import play
-from hermes_troupe.actors import courier
-from hermes_troupe.actors.authority import gate
-from hermes_troupe.actors.authority.mandate import Allow
-from hermes_troupe.actors.intake import Batch
-from hermes_troupe.actors.memory import forgetting
+from hermes_troupe.actors.chat import forgetting
+from hermes_troupe.actors.chat.intake import Batch
+from hermes_troupe.actors.model.mandate import Allow
+from hermes_troupe.actors.outbox import sender
+from hermes_troupe.actors.permissions import gate
 from hermes_troupe.platforms.port import NotSent, Unknown
 
 SEEDS = range(100)
@@ -54,10 +54,10 @@ def ack_before_the_commit(patch):
 
 
 def resend_blindly(patch):
-    def hopeful(tx, room, entry, outcome, settle=courier.settle):
+    def hopeful(tx, room, entry, outcome, settle=sender.settle):
         settle(tx, room, entry, NotSent(outcome.reason) if isinstance(outcome, Unknown) else outcome)
 
-    patch.setattr(courier, "settle", hopeful)
+    patch.setattr(sender, "settle", hopeful)
 
 
 def allow_every_tool(patch):

@@ -7,8 +7,8 @@ import threading
 from pathlib import Path
 
 import pytest
+from hermes_troupe.runtime.admin.context import cloning, files, profiles, project, saving
 from hermes_troupe.runtime.cli.main import main
-from hermes_troupe.runtime.context import cloning, files, profiles, project, saving
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from hermes_troupe.actors.gauge import advance
 from hermes_troupe.actors.store.gauges import Compaction
+from hermes_troupe.actors.turns.gauge import advance
 from hermes_troupe.platforms.port import Spent
 from hermes_troupe.runtime.hermes import spending
 

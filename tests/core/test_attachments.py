@@ -2,7 +2,7 @@
 
 import re
 
-from hermes_troupe.actors.agent import Reply
+from hermes_troupe.actors.model.agent import Reply
 from hermes_troupe.platforms.port import MAX_FILE_BYTES, Attachment
 from support.world import ADA, BEN
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 import trio
-from hermes_troupe.actors.agent import Reply
-from hermes_troupe.actors.authority import approvals, paths
-from hermes_troupe.actors.authority.mandate import Allow, AskFirst, Deny, decide, rights_of
-from hermes_troupe.actors.settings import PlatformSettings
+from hermes_troupe.actors.model.agent import Reply
+from hermes_troupe.actors.model.mandate import Allow, AskFirst, Deny, decide, rights_of
+from hermes_troupe.actors.model.settings import PlatformSettings
+from hermes_troupe.actors.permissions import approvals, paths
 from hermes_troupe.actors.store import ledger
 from hermes_troupe.platforms.port import Decision, Spent
 from support.world import ADA, BEN, CHEN, Service

@@ -3,7 +3,7 @@
 import pytest
 from hermes_troupe.actors.store import messages
 from hermes_troupe.platforms.port import Command, NotSent, Unknown
-from hermes_troupe.runtime.operations import status, why
+from hermes_troupe.runtime.admin.operations import status, why
 from support.world import ADA, BEN, ReconcilingService
 
 

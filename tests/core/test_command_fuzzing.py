@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hermes_troupe.actors.commands.tag import COMMANDS
+from hermes_troupe.actors.chat.commands.tag import COMMANDS
 from support.fuzzing import retyped
 from support.world import ADA, BEN
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from hermes_troupe.actors.commands.parsing import tag_words
-from hermes_troupe.actors.commands.tag import COMMANDS
+from hermes_troupe.actors.chat.commands.tag import COMMANDS
+from hermes_troupe.actors.model.slash import tag_words
 from support.world import ADA, BEN
 
 

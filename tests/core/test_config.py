@@ -1,7 +1,7 @@
 """Config as people really write it."""
 
 import pytest
-from hermes_troupe.runtime.config import BadConfig, interpret, read
+from hermes_troupe.runtime.core.config import BadConfig, interpret, read
 
 CLEAN = "enabled_chats: [C1], admins: ['123']"
 

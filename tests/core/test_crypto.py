@@ -11,7 +11,7 @@ CHUNK = streams.CHUNK_BYTES
 
 def sealed(data, piece=50_000):
     out = io.BytesIO()
-    sealer = streams.Sealer(KEY, out)
+    sealer = streams.Encryptor(KEY, out)
     for start in range(0, len(data), piece):
         sealer.write(data[start : start + piece])
     sealer.finish()
@@ -22,7 +22,7 @@ def sealed(data, piece=50_000):
 def test_a_file_comes_back_whole_however_it_was_written(size):
     data = random.Random(size).randbytes(size)
     assert sealed(data, 777) == sealed(data, 10**6)
-    assert b"".join(streams.open_chunks(KEY, io.BytesIO(sealed(data)))) == data
+    assert b"".join(streams.decrypt_chunks(KEY, io.BytesIO(sealed(data)))) == data
 
 
 @pytest.mark.parametrize("damage", ["cut at a chunk", "cut inside", "extended", "reordered", "emptied"])
@@ -39,16 +39,16 @@ def test_a_damaged_file_leaves_no_plaintext(tmp_path, damage):
         }[damage]
     )
     with pytest.raises(Unreadable):
-        streams.open_file(KEY, tmp_path / "sealed", tmp_path / "plain")
+        streams.decrypt_file(KEY, tmp_path / "sealed", tmp_path / "plain")
     assert [path.name for path in tmp_path.iterdir()] == ["sealed"]
 
 
 def test_sealed_bytes_open_only_in_their_place_and_not_after_their_key_is_destroyed(tmp_path):
     keyring = Keyring(tmp_path / "keys", None, tmp_path / "master")
-    row = keyring.ensure("1-1").seal(b"words", "row 1")
-    assert Keyring(tmp_path / "keys", None, tmp_path / "master").get("1-1").open(row, "row 1") == b"words"
+    row = keyring.ensure("1-1").encrypt(b"words", "row 1")
+    assert Keyring(tmp_path / "keys", None, tmp_path / "master").get("1-1").decrypt(row, "row 1") == b"words"
     with pytest.raises(Unreadable):
-        keyring.get("1-1").open(row, "row 2")
+        keyring.get("1-1").decrypt(row, "row 2")
     keyring.destroy("1-1")
     with pytest.raises(Unreadable):
-        keyring.ensure("1-1").open(row, "row 1")
+        keyring.ensure("1-1").decrypt(row, "row 1")

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 import trio
-from hermes_troupe.runtime.config import interpret
-from hermes_troupe.runtime.onboarding import mistakes
+from hermes_troupe.runtime.cli.setup import mistakes
+from hermes_troupe.runtime.core.config import interpret
 from support.world import ADA, BEN, CHEN, Service
 
 OWNER = replace(CHEN, owner=True)

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 import trio
-from hermes_troupe.actors.agent import Reply
+from hermes_troupe.actors.model.agent import Reply
 from hermes_troupe.actors.store import memories, messages, turns
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NeedsOperator, NotSent, NotStored, Sent
-from hermes_troupe.runtime.operations import queues, status
+from hermes_troupe.runtime.admin.operations import queues, status
 from support.world import ADA, BEN
 
 

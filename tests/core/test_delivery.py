@@ -3,7 +3,7 @@
 import trio
 from hermes_troupe.actors.store import memories
 from hermes_troupe.platforms.port import Capabilities, Echo, NotSent, Refused, Unknown
-from hermes_troupe.runtime.operations import queues
+from hermes_troupe.runtime.admin.operations import queues
 from support.world import ADA, BEN, ReconcilingService
 
 

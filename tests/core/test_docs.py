@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from hermes_troupe.actors.commands.tag import COMMANDS
-from hermes_troupe.actors.settings import Limits, Mandate, PlatformSettings, Triggers
+from hermes_troupe.actors.chat.commands.tag import COMMANDS
+from hermes_troupe.actors.model.settings import Limits, Mandate, PlatformSettings, Triggers
 from hermes_troupe.runtime.cli import main
 from ruamel.yaml import YAML
 

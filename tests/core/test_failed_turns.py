@@ -2,7 +2,7 @@
 
 import pytest
 import trio
-from hermes_troupe.actors.agent import Failed, Reply
+from hermes_troupe.actors.model.agent import Failed, Reply
 from support.world import ADA, BEN
 
 

@@ -7,14 +7,14 @@ import threading
 import pytest
 import trio
 import trio.testing
-from hermes_troupe.actors.store import conversations, memories, removal
+from hermes_troupe.actors.store import chats, memories, removal
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NotStored
-from hermes_troupe.runtime import control
-from hermes_troupe.runtime.bridge import Bridge, Stopped
-from hermes_troupe.runtime.config import interpret
-from hermes_troupe.runtime.operations import status
+from hermes_troupe.runtime.admin import control
+from hermes_troupe.runtime.admin.operations import status
+from hermes_troupe.runtime.core.bridge import Bridge, Stopped
+from hermes_troupe.runtime.core.config import interpret
 from support.world import ADA, BEN, Agent
 
 HOUR = 3600
@@ -84,7 +84,7 @@ async def test_a_slow_deletion_holds_up_no_commit(tmp_path, monkeypatch):
     dig(folder, 1)
     with Store(Folders(tmp_path)) as store:
         await store.run(lambda tx: tx.discard(folder))
-        await store.run(conversations.ensure, "slack", "C1")
+        await store.run(chats.ensure, "slack", "C1")
         assert folder.exists()
         may_delete.set()
         await store.wait_for_removals()
@@ -96,7 +96,7 @@ async def test_a_step_that_crashes_after_a_commit_costs_nothing_else(tmp_path):
     done = []
     with Store(Folders(tmp_path)) as store:
         await store.run(lambda tx: tx.after_commit.extend([lambda: 1 / 0, lambda: done.append("next")]))
-        assert (done, await store.run(conversations.every)) == (["next"], [])
+        assert (done, await store.run(chats.every)) == (["next"], [])
 
 
 async def test_the_writers_death_fails_the_jobs_in_hand_those_behind_them_and_all_later(tmp_path):
@@ -107,7 +107,7 @@ async def test_the_writers_death_fails_the_jobs_in_hand_those_behind_them_and_al
 
     async def refused():
         with pytest.raises(NotStored, match=r"the store failed \(SystemExit\)"):
-            await store.run(conversations.every)
+            await store.run(chats.every)
 
     in_hand, may_die = threading.Event(), threading.Event()
     with Store(Folders(tmp_path)) as store:
@@ -127,7 +127,7 @@ async def test_a_closed_store_refuses_work(tmp_path):
     with Store(Folders(tmp_path)) as store:
         pass
     with pytest.raises(NotStored, match="closed"):
-        await store.run(conversations.every)
+        await store.run(chats.every)
 
 
 @pytest.mark.crashes
@@ -168,7 +168,7 @@ def test_the_bridge_settles_calls_when_the_tree_falls_and_after_it_stops(tmp_pat
     store = bridge.tree.services.store
     waiting = bridge.submit(trio.sleep_forever)
     kill_writer(store)
-    assert isinstance(bridge.submit(store.run, conversations.every).exception(60), NotStored | Stopped)
+    assert isinstance(bridge.submit(store.run, chats.every).exception(60), NotStored | Stopped)
     assert isinstance(waiting.exception(60), Stopped)
     bridge.stop().result(60)
     assert isinstance(bridge.submit(trio.sleep, 0).exception(60), Stopped)

@@ -4,18 +4,18 @@ import re
 from pathlib import Path
 
 import pytest
-from hermes_troupe.actors import prompt
-from hermes_troupe.actors.authority import paths
-from hermes_troupe.actors.evidence import cues, remarks
-from hermes_troupe.actors.evidence.keywords import keywords
-from hermes_troupe.actors.evidence.model import Line
-from hermes_troupe.platforms import markdown
+from hermes_troupe.actors.history.evidence import cues, remarks
+from hermes_troupe.actors.history.evidence.keywords import keywords
+from hermes_troupe.actors.history.evidence.model import Line
+from hermes_troupe.actors.model import layout
+from hermes_troupe.actors.permissions import paths
 from hermes_troupe.platforms.dingtalk import render as dingtalk
 from hermes_troupe.platforms.feishu import render as feishu
+from hermes_troupe.platforms.kit import markdown
 from hermes_troupe.platforms.line import render as line
 from hermes_troupe.platforms.port import Message, Person
 from hermes_troupe.platforms.slack import render as slack
-from hermes_troupe.platforms.tam import text as tam
+from hermes_troupe.runtime.tam import text as tam
 from support.growth import is_linear, patterns_in, slow_text
 from support.world import BEN
 
@@ -77,7 +77,7 @@ def test_bounded_markdown_loses_no_word():
     [
         (keywords, lambda size: "a" + "\u0301" * (size // 2) + "\u0316" * (size // 2)),
         (tam.cleaned, repeated("<troupe-context>")),
-        (prompt.item, lambda size: f"a <{' ' * size}b"),
+        (layout.item, lambda size: f"a <{' ' * size}b"),
     ],
 )
 def test_a_members_words_cost_in_proportion(work, make):
@@ -101,7 +101,7 @@ def test_the_evidence_patterns_see_only_the_start_of_a_message():
 def test_a_name_is_not_searched_for_further_ids():
     people = (Person("U10", "@U2 @U2"), Person("U2", "Ben"), Person("U1", "Ada"))
     message = Message("C1", "m1", people[0], "@U10, @U1 @U2 @U3", 0.0, mentions=people)
-    assert prompt.spoken(message, lambda person: person.name) == "@@U2 @U2, @Ada @Ben @U3"
+    assert layout.spoken(message, lambda person: person.name) == "@@U2 @U2, @Ada @Ben @U3"
 
 
 async def test_a_long_reply_is_cut_up_outside_the_transaction(world):

@@ -6,8 +6,8 @@ import string
 import tomllib
 from pathlib import Path
 
-from hermes_troupe.actors.commands.tag import COMMANDS
-from hermes_troupe.actors.phrases import catalogue
+from hermes_troupe.actors.chat.commands.tag import COMMANDS
+from hermes_troupe.actors.model.phrases import catalogue
 from hermes_troupe.platforms.catalogue import CATALOGUE
 
 ROOT = Path(__file__).parents[2]
@@ -53,7 +53,7 @@ def is_allowed(source, ours, target):
 
 
 def test_imports_run_one_way():
-    assert not is_allowed(Path("actors/turn.py"), True, ("runtime", "tree"))
+    assert not is_allowed(Path("actors/turns/runner.py"), True, ("runtime", "tree"))
     assert [
         (str(s), target) for s in SOURCES for ours, target in imports(s) if not is_allowed(s, ours, target)
     ] == []

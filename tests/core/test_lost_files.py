@@ -6,12 +6,12 @@ from functools import partial
 
 import pytest
 import trio
-from hermes_troupe.actors.store import conversations, messages
+from hermes_troupe.actors.store import chats, messages
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import ChatContent, Origin
-from hermes_troupe.runtime.operations import backups, status
-from hermes_troupe.runtime.operations.site import Refusal
+from hermes_troupe.runtime.admin.operations import backups, status
+from hermes_troupe.runtime.admin.operations.site import Refusal
 from support.world import ADA, BEN, CHEN
 
 LOST = "their key is damaged or missing"
@@ -67,10 +67,10 @@ async def test_keys_outlive_a_start_with_the_wrong_database(world, folders, data
 async def test_a_key_whose_row_was_rolled_back_is_no_sign_of_an_older_database(world, folders):
     def cut_short(tx):
         for known in (
-            conversations.ensure(tx, "slack", "C2"),
-            conversations.start_epoch(tx, conversations.find(tx, "slack", "C1"), tx.now),
+            chats.ensure(tx, "slack", "C2"),
+            chats.start_epoch(tx, chats.find(tx, "slack", "C1"), tx.now),
         ):
-            tx.seal(known, "messages", "1", "words")
+            tx.encrypt(known, "messages", "1", "words")
         raise LookupError
 
     await world.start()

@@ -439,7 +439,7 @@ async def test_nothing_crosses_chats_or_outlives_a_clear_or_a_deletion(world, se
     live = {chat: {} for chat in chats}
 
     async def script(asked):
-        chat = asked.turn.room.conversation.chat
+        chat = asked.turn.room.conversation.external_id
         found = await asked.call("session_search", query="secret")
         canaries = set(re.findall(r"canary\w+", f"{asked.seen} {found}"))
         assert canaries <= live[chat].keys()

@@ -2,7 +2,7 @@
 
 import pytest
 from hermes_troupe.platforms.port import File
-from hermes_troupe.runtime import passing
+from hermes_troupe.runtime.core import passing
 
 
 def saved(folder, name, mime="text/plain", data=b""):

@@ -2,7 +2,7 @@
 
 import pytest
 from hermes_troupe.platforms.simulators.model import Fail, ModelRequest, ScriptedModel
-from hermes_troupe.runtime.demo.relay import UNSEEN, Relay
+from hermes_troupe.runtime.cli.demo.relay import UNSEEN, Relay
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 REQUEST = ModelRequest(

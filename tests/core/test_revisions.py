@@ -3,8 +3,8 @@
 import pytest
 from hermes_troupe.actors.venue import Room
 from hermes_troupe.platforms.port import NotSent, Refused, Target
-from hermes_troupe.runtime.operations import deliveries
-from hermes_troupe.runtime.operations.site import Refusal
+from hermes_troupe.runtime.admin.operations import deliveries
+from hermes_troupe.runtime.admin.operations.site import Refusal
 
 
 async def begin(world, text):

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
-from hermes_troupe.actors import schedule
+from hermes_troupe.actors.model import schedule
 from support.world import ADA, BEN, MONDAY_NOON
 
 

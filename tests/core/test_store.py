@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 import trio
-from hermes_troupe.actors.store import conversations, messages, state
+from hermes_troupe.actors.store import chats, messages, state
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.actors.store.transaction import Cleared
 from hermes_troupe.platforms.port import ChatContent, NotStored, Origin
-from hermes_troupe.runtime.operations import status
+from hermes_troupe.runtime.admin.operations import status
 from support.world import ADA, BEN
 
 
@@ -59,7 +59,7 @@ async def test_a_newer_format_is_refused(folders):
 
 async def test_a_job_that_fails_is_undone_alone(folders):
     def add(tx, chat):
-        conversations.ensure(tx, "slack", chat)
+        chats.ensure(tx, "slack", chat)
         if chat == "bad":
             raise ValueError
 
@@ -74,14 +74,14 @@ async def test_a_job_that_fails_is_undone_alone(folders):
         async with trio.open_nursery() as nursery:
             for chat in ("a", "bad", "b"):
                 nursery.start_soon(attempt, chat)
-        assert [known.chat for known in await store.run(conversations.every)] == ["a", "b"]
-        assert (failed, await store.run(conversations.find, "slack", "bad")) == (["bad"], None)
+        assert [known.external_id for known in await store.run(chats.every)] == ["a", "b"]
+        assert (failed, await store.run(chats.find, "slack", "bad")) == (["bad"], None)
 
 
 async def test_work_from_before_a_clear_cannot_write(world):
     await world.start()
     message = await world.say(BEN, "hello")
-    before = await world.store.run(conversations.find, "slack", "C1")
+    before = await world.store.run(chats.find, "slack", "C1")
     await world.ask(ADA, "/tag admin clear")
     with pytest.raises(Cleared):
         await world.store.run(messages.row, before, message, 0)
@@ -119,11 +119,11 @@ async def test_a_connectors_state_goes_with_the_chat_whose_words_it_holds(folder
         state.save(tx, "ours", {name: ChatContent("words", Origin(chat, "theirs", epoch))})
 
     with Store(folders) as store:
-        chat = await store.run(conversations.ensure, "theirs", "cleared")
+        chat = await store.run(chats.ensure, "theirs", "cleared")
         await store.run(save, "before", "cleared", chat.epoch)
         await store.run(save, "elsewhere", "other", None)
         assert (await store.run(state.load, "ours", "")).keys() == {"before", "elsewhere"}
-        await store.run(conversations.start_epoch, chat, 0)
+        await store.run(chats.start_epoch, chat, 0)
         await store.run(save, "late", "cleared", chat.epoch)
         await store.run(save, "after", "cleared", chat.epoch + 1)
         assert await store.run(state.load, "ours", "") == {"after": "words", "elsewhere": "words"}

@@ -3,7 +3,7 @@ import itertools
 import pytest
 import trio
 from hermes_troupe.platforms.port import NeedsOperator, Outage
-from hermes_troupe.runtime.supervisor import Health, supervise
+from hermes_troupe.runtime.core.supervisor import Health, supervise
 
 
 async def watch(fault, seconds):

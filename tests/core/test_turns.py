@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 import trio
-from hermes_troupe.actors.agent import Failed, Reply
-from hermes_troupe.actors.commands import tag
+from hermes_troupe.actors.chat.commands import tag
+from hermes_troupe.actors.model.agent import Failed, Reply
 from hermes_troupe.actors.store import inbox
 from hermes_troupe.platforms.port import Command, Person
-from hermes_troupe.runtime.operations import queues, why
+from hermes_troupe.runtime.admin.operations import queues, why
 from support.world import ADA, BEN, CHEN
 
 MONITOR = Person("UMON", "monitor", "bot", aliases=("BMON",))

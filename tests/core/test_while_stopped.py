@@ -5,9 +5,9 @@ from hermes_troupe.actors.store import memories, messages, shared_records
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import Unknown
-from hermes_troupe.runtime.config import interpret
-from hermes_troupe.runtime.operations import queues
-from hermes_troupe.runtime.operations.site import Refusal, Site
+from hermes_troupe.runtime.admin.operations import queues
+from hermes_troupe.runtime.admin.operations.site import Refusal, Site
+from hermes_troupe.runtime.core.config import interpret
 from support.world import BEN
 
 QUESTION = "Please remember that the pelican launch has moved to Friday, in the big room upstairs."

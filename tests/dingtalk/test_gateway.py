@@ -3,7 +3,7 @@ import json
 
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
 from hermes_troupe.platforms.simulators.dingtalk_api import ROBOT
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support import journeys
 
 

@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 
 import pytest
-from hermes_troupe.actors.evidence.selector import select
+from hermes_troupe.actors.history.evidence.selector import select
 from hermes_troupe.runtime.cli.main import main
 from support.scenes import read_scenes
 

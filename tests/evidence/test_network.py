@@ -5,9 +5,9 @@ from bisect import bisect
 from pathlib import Path
 
 import pytest
-from hermes_troupe.actors.evidence import network, ranker
-from hermes_troupe.actors.evidence.model import Line
-from hermes_troupe.actors.evidence.network import Network, Options
+from hermes_troupe.actors.history.evidence import network, ranker
+from hermes_troupe.actors.history.evidence.model import Line
+from hermes_troupe.actors.history.evidence.network import Network, Options
 
 STORED = json.loads(Path(network.__file__).with_name("weights.json").read_bytes())
 

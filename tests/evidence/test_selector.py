@@ -4,9 +4,9 @@ from dataclasses import replace
 from statistics import mean
 
 import pytest
-from hermes_troupe.actors.evidence.model import BUDGET, WINDOW, Line, Media
-from hermes_troupe.actors.evidence.reasons import REASONS
-from hermes_troupe.actors.evidence.selector import select
+from hermes_troupe.actors.history.evidence.model import BUDGET, WINDOW, Line, Media
+from hermes_troupe.actors.history.evidence.reasons import REASONS
+from hermes_troupe.actors.history.evidence.selector import select
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.scenes import behind_a_backlog, f1, read_scenes, scene

@@ -1,6 +1,6 @@
 import pytest
-from hermes_troupe.actors.evidence.keywords import keywords
-from hermes_troupe.actors.evidence.words import terms
+from hermes_troupe.actors.history.evidence.keywords import keywords
+from hermes_troupe.actors.history.evidence.words import terms
 
 
 @pytest.mark.parametrize(

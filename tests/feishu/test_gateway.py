@@ -4,7 +4,7 @@ import threading
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support import journeys
 from support.stage import PATIENCE, clarify_call
 

@@ -5,11 +5,11 @@ import pytest
 import trio
 from hermes_troupe.platforms import port
 from hermes_troupe.platforms.feishu import backfill
-from hermes_troupe.platforms.nursery import open_helpers
+from hermes_troupe.platforms.kit.nursery import open_helpers
 from hermes_troupe.platforms.port import Message, NeedsOperator, Outage
 from hermes_troupe.platforms.simulators import feishu_wire
 from hermes_troupe.platforms.simulators.feishu_chats import GUEST
-from hermes_troupe.runtime.supervisor import Health, supervise
+from hermes_troupe.runtime.core.supervisor import Health, supervise
 from support.conformance import PICTURE
 from support.link import PATIENCE, until
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support.journeys import Room
 from support.stage import PATIENCE, Stage
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime import dependencies
+from hermes_troupe.runtime.core import dependencies
 from support.stage import HERMES, Stage
 
 ROOT = Path(__file__).parents[2]
@@ -81,7 +81,7 @@ def test_a_directory_install_answers_and_hermes_troupe_is_the_same_command(clone
             run(gateway.hermes, "plugins", "install", f"file://{clone}", env=gateway.env)
             run(gateway.hermes, "plugins", "enable", "troupe", env=gateway.env)
         # Marks this copy, to show that it is the one that runs.
-        phrases = gateway.home / "plugins/troupe/actors/phrases.toml"
+        phrases = gateway.home / "plugins/troupe/actors/model/phrases.toml"
         phrases.write_text(phrases.read_text().replace("I keep this chat's", "The clone keeps this chat's"))
         stage.start()
         stage.sim.say(stage.chat, stage.ben, "hello", mention=True)

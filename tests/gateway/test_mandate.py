@@ -9,7 +9,7 @@ import pytest
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Fail
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
 from support.journeys import Room
 from support.stage import PATIENCE, Stage, clarify_call, tool_call
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.gateway
 # Breaks our gate or our seal while a flag file exists, as a bug would.
 SABOTEUR = """
 from pathlib import Path
-from hermes_troupe.actors.authority import gate
+from hermes_troupe.actors.permissions import gate
 from hermes_troupe.runtime.hermes import requests
 
 def breakable(owner, name):

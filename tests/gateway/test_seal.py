@@ -12,7 +12,7 @@ import pytest
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Answer, Fail
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support.acts import ask_and_wait, calls, command
 from support.journeys import Room
 from support.stage import PATIENCE, Stage, tool_call

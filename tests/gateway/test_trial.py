@@ -83,7 +83,7 @@ def test_transcripts_with_renamed_keys_are_neither_shown_nor_called_erased(tmp_p
 from pathlib import Path
 from types import SimpleNamespace
 from hermes_state import SessionDB
-from hermes_troupe.actors.agent import NotErased
+from hermes_troupe.actors.model.agent import NotErased
 (home := Path.home() / "hermes").mkdir(exist_ok=True)
 SessionDB(db_path=home / "state.db").create_session("s1", "slack", thread_id="troupe-1")
 seen = [sorted(transcripts.sealed_among(["s1", "s2"], lambda *_: False, or_unknown=x)) for x in (False, True)]

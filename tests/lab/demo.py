@@ -6,10 +6,10 @@ import signal
 import sys
 from contextlib import ExitStack, suppress
 
-from hermes_troupe.runtime.cli.demo import add_model_options, end_as_on_ctrl_c, relay_for
-from hermes_troupe.runtime.cli.failure import Failure
-from hermes_troupe.runtime.demo import late_mention, web
-from hermes_troupe.runtime.demo.show import Show
+from hermes_troupe.runtime.cli.commands.demo import add_model_options, end_as_on_ctrl_c, relay_for
+from hermes_troupe.runtime.cli.demo import late_mention, web
+from hermes_troupe.runtime.cli.demo.show import Show
+from hermes_troupe.runtime.cli.terminal.failure import Failure
 from lab.chats import MatrixChats, Scene
 from lab.server import ServerError
 from lab.synapse import Synapse

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import httpx
 import trio
-from hermes_troupe.platforms.nursery import open_helpers
+from hermes_troupe.platforms.kit.nursery import open_helpers
 from hermes_troupe.platforms.simulators.server import ChatServer, Hangup
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route

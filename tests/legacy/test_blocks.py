@@ -1,7 +1,7 @@
 """hermes-tag's config blocks, as its users have them."""
 
 import pytest
-from hermes_troupe.runtime.config import BadConfig, interpret
+from hermes_troupe.runtime.core.config import BadConfig, interpret
 
 PLATFORMS = ("slack", "feishu", "dingtalk")
 BLOCK = {

@@ -9,9 +9,9 @@ import pytest
 import trio
 from hermes_troupe.actors.store import jobs, ledger, memories, messages
 from hermes_troupe.platforms.port import Deleted
-from hermes_troupe.runtime.legacy.jobs import TAKEN_OVER
-from hermes_troupe.runtime.operations import importing
-from hermes_troupe.runtime.operations.site import Refusal
+from hermes_troupe.runtime.admin.legacy.jobs import TAKEN_OVER
+from hermes_troupe.runtime.admin.operations import importing
+from hermes_troupe.runtime.admin.operations.site import Refusal
 from support.hermes_tag import TagFile, iso
 from support.world import ADA, BEN, MONDAY_NOON
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 import trio
+from hermes_troupe.platforms.kit.nursery import open_helpers
 from hermes_troupe.platforms.line import database, sender
-from hermes_troupe.platforms.nursery import open_helpers
 from hermes_troupe.platforms.port import (
     Deleted,
     Echo,

@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack
 
 import pytest
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from lab.chats import MatrixChats, Scene
 from lab.olm import secret_session, send_to_device
 from support.stage import Stage

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import vodozemac
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from hermes_troupe.platforms import http
+from hermes_troupe.platforms.kit import http
 from hermes_troupe.platforms.matrix.api import Api, path
 from hermes_troupe.platforms.matrix.encryption import CannotEncrypt, Encryption, secret_storage
 from hermes_troupe.platforms.port import NeedsOperator, NotStored, Outage, Unavailable

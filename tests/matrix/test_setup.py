@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from dotenv import dotenv_values
-from hermes_troupe.runtime.config import read
+from hermes_troupe.runtime.core.config import read
 from lab.chats import Scene
 
 pytestmark = pytest.mark.matrix

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import trio
 import trio.testing
-from hermes_troupe.platforms.http import open_client
-from hermes_troupe.platforms.mcp import stdio, wire
-from hermes_troupe.platforms.mcp.client import Client
-from hermes_troupe.platforms.mcp.streamable import Streamable
-from hermes_troupe.platforms.mcp.wire import NoAnswer, NotDelivered, Rejected
+from hermes_troupe.platforms.kit.http import open_client
+from hermes_troupe.platforms.kit.mcp import stdio, wire
+from hermes_troupe.platforms.kit.mcp.client import Client
+from hermes_troupe.platforms.kit.mcp.streamable import Streamable
+from hermes_troupe.platforms.kit.mcp.wire import NoAnswer, NotDelivered, Rejected
 from hermes_troupe.platforms.port import NeedsOperator
 from hermes_troupe.platforms.simulators.line_mcp import McpServer, Tool
 

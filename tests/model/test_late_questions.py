@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from hermes_troupe.runtime.demo.relay import Relay
+from hermes_troupe.runtime.cli.demo.relay import Relay
 from lab.chats import MatrixChats, Scene
 from lab.synapse import Synapse
 from model.llama import NAME

@@ -6,8 +6,8 @@ import threading
 import pytest
 import trio
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.config import read
-from hermes_troupe.runtime.control import open_store
+from hermes_troupe.runtime.admin.control import open_store
+from hermes_troupe.runtime.core.config import read
 from support.stage import Stage
 
 

@@ -5,8 +5,8 @@ import socket
 import httpx
 import pytest
 from hermes_troupe.actors.store import ledger
-from hermes_troupe.runtime.operations import console
-from hermes_troupe.runtime.operations.site import Refusal, Site
+from hermes_troupe.runtime.admin.operations import console
+from hermes_troupe.runtime.admin.operations.site import Refusal, Site
 from support.serving import serving
 from support.world import BEN, World
 

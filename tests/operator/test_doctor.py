@@ -6,11 +6,11 @@ import sys
 
 import pytest
 import trio
-from hermes_troupe.actors.store import conversations
+from hermes_troupe.actors.store import chats
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.config import read
-from hermes_troupe.runtime.control import open_store
-from hermes_troupe.runtime.onboarding import examination
+from hermes_troupe.runtime.admin.control import open_store
+from hermes_troupe.runtime.cli.setup import examination
+from hermes_troupe.runtime.core.config import read
 
 CONFIG = """\
 model: {{default: scripted}}
@@ -174,9 +174,7 @@ def test_it_counts_chats_that_an_admin_switched(home, sim, listed, platform, swi
     async def flip():
         with open_store(read(home.path)) as store:
             await store.run(
-                lambda tx: conversations.update(
-                    tx, conversations.ensure(tx, platform, "C0CHAT00"), switch=switch
-                )
+                lambda tx: chats.update(tx, chats.ensure(tx, platform, "C0CHAT00"), switch=switch)
             )
 
     rewrite("config.yaml", "[C0CHAT00]", listed)(home, sim)

@@ -2,7 +2,7 @@
 
 import pytest
 import trio
-from hermes_troupe.actors.store import conversations, memories
+from hermes_troupe.actors.store import chats, memories
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 
@@ -11,7 +11,7 @@ from hermes_troupe.actors.store.folders import Folders
 def folders(home):
     def remember(tx):
         note = memories.Memory("m1", "note", "the code is PELICAN", "UBEN", "Ben", tx.now)
-        memories.add(tx, conversations.ensure(tx, "slack", "C1"), note, None)
+        memories.add(tx, chats.ensure(tx, "slack", "C1"), note, None)
 
     async def fill():
         with Store(Folders(home.path), inline=True) as store:

@@ -6,7 +6,7 @@ import pytest
 from dotenv import dotenv_values
 from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
 from hermes_troupe.platforms.simulators.chips import ChipsSimulator
-from hermes_troupe.runtime.onboarding import examination
+from hermes_troupe.runtime.cli.setup import examination
 from support.stage import Stage
 
 

@@ -5,10 +5,11 @@ import subprocess
 import sys
 
 import pytest
-from hermes_troupe.runtime import control, refusals
-from hermes_troupe.runtime.config import read
-from hermes_troupe.runtime.onboarding import gateway
-from hermes_troupe.runtime.operations import status
+from hermes_troupe.runtime.admin import control
+from hermes_troupe.runtime.admin.operations import status
+from hermes_troupe.runtime.cli.setup import gateway
+from hermes_troupe.runtime.core import refusals
+from hermes_troupe.runtime.core.config import read
 
 REASON = "the master key in TROUPE_MASTER_KEY is not the one that sealed this data"
 

@@ -1,9 +1,9 @@
 """What `why` and `status` say of chats that are silent, unknown or named."""
 
 import pytest
-from hermes_troupe.runtime.cli.shared import labelled
-from hermes_troupe.runtime.operations import context, queues, status, why
-from hermes_troupe.runtime.operations.site import Refusal
+from hermes_troupe.runtime.admin.operations import context, queues, status, why
+from hermes_troupe.runtime.admin.operations.site import Refusal
+from hermes_troupe.runtime.cli.terminal.shared import labelled
 from support.world import BEN, Service, World
 
 

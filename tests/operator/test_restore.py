@@ -10,8 +10,8 @@ from hermes_troupe.actors.store import approvals, jobs, memories
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NotSent
-from hermes_troupe.runtime.operations import backups, queues
-from hermes_troupe.runtime.operations.site import Refusal
+from hermes_troupe.runtime.admin.operations import backups, queues
+from hermes_troupe.runtime.admin.operations.site import Refusal
 from support.world import ADA, BEN, CHEN, World
 
 

@@ -16,9 +16,9 @@ from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.platforms.slack.manifest import manifest
-from hermes_troupe.runtime.cli.demo import simulator_for
-from hermes_troupe.runtime.config import read
-from hermes_troupe.runtime.onboarding import terminal
+from hermes_troupe.runtime.cli.commands.demo import simulator_for
+from hermes_troupe.runtime.cli.terminal import dialogue
+from hermes_troupe.runtime.core.config import read
 from support.stage import PATIENCE, eventually
 
 HAND_WRITTEN = """\
@@ -177,8 +177,8 @@ def test_a_scope_that_only_enabled_chats_need_is_named_at_once(home, monkeypatch
 
 
 def test_two_people_with_one_name_are_not_guessed_between():
-    with pytest.raises(terminal.NoSuchChoice, match="give one of U1, U2"):
-        terminal.resolve("ada", {"U1": "Ada", "U2": "ada"})
+    with pytest.raises(dialogue.NoSuchChoice, match="give one of U1, U2"):
+        dialogue.resolve("ada", {"U1": "Ada", "U2": "ada"})
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 import trio
-from hermes_troupe.platforms.acks import MAX_PENDING, acknowledging
+from hermes_troupe.platforms.kit.acks import MAX_PENDING, acknowledging
 from hermes_troupe.platforms.port import Outage
 from support.link import RecordingLink
 from trio.testing import wait_all_tasks_blocked

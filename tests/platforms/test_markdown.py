@@ -1,6 +1,6 @@
 import re
 
-from hermes_troupe.platforms.markdown import PARSER, align_tables, split
+from hermes_troupe.platforms.kit.markdown import PARSER, align_tables, split
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

@@ -5,7 +5,7 @@ import httpx
 import openai
 import pytest
 from hermes_troupe.platforms.simulators.model import Answer, Call, Fail, ModelRequest, ScriptedModel
-from hermes_troupe.runtime.demo.relay import Relay
+from hermes_troupe.runtime.cli.demo.relay import Relay
 
 ANSWER = Answer("Looking.", [Call("search", {"for": "owls"})], input_tokens=70, cached_tokens=30)
 ASKED = [{"role": "user", "content": "hi"}]

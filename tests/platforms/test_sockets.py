@@ -5,7 +5,7 @@ from functools import partial
 import httpx
 import pytest
 import trio
-from hermes_troupe.platforms import http, sockets
+from hermes_troupe.platforms.kit import http, sockets
 from hermes_troupe.platforms.port import NeedsOperator, Outage
 from wsproto import ConnectionType, WSConnection, events
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import trio
-from hermes_troupe.platforms import http, sockets
+from hermes_troupe.platforms.kit import http, sockets
 from hermes_troupe.platforms.port import NotSent, Outage, Unknown
 from support.proxy import write_certificate
 from wsproto import ConnectionType, WSConnection, events

@@ -8,10 +8,10 @@ from dataclasses import astuple
 import pytest
 import pytest_trio
 import trio
-from hermes_troupe.actors import files
 from hermes_troupe.actors.store import (
     approvals,
-    conversations,
+    chats,
+    files,
     gauges,
     jobs,
     lanes,
@@ -26,9 +26,9 @@ from hermes_troupe.actors.store import (
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.actors.store.migrations import migrate
-from hermes_troupe.platforms.gaps import Gaps
+from hermes_troupe.platforms.kit.gaps import Gaps
 from hermes_troupe.platforms.port import Deleted, Message
-from hermes_troupe.runtime.operations import queues
+from hermes_troupe.runtime.admin.operations import queues
 from releases.write import CHART, HERE, MASTER_KEY, REPORT, SETTINGS, VERSION, WRITTEN_AT
 from support.world import ADA, BEN, CHEN, MONDAY_NOON, World
 
@@ -59,7 +59,7 @@ async def world(folders, nursery):
 
 
 async def read(store, function, *args, chat="C1"):
-    return await store.run(lambda tx: function(tx, conversations.find(tx, "slack", chat), *args))
+    return await store.run(lambda tx: function(tx, chats.find(tx, "slack", chat), *args))
 
 
 def layout(db):
@@ -98,7 +98,7 @@ async def test_messages_and_media(store, tmp_path):
     ]
     assert await read(store, messages.was_deleted, "m4")
     [record] = await read(store, media.every)
-    copy = await files.copy_out(store, record.sealed, tmp_path / "copy")
+    copy = await files.copy_out(store, record.encrypted, tmp_path / "copy")
     assert (record.message, copy.name, copy.path.read_bytes()) == (chart.id, "chart.png", CHART)
 
 
@@ -107,7 +107,7 @@ async def test_a_cleared_chat_has_only_what_came_after(store):
         "after the clear"
     ]
     await store.run(lanes.hurry)
-    assert [purge.conversation.chat for purge in await store.run(lanes.purges_due)] == ["C2"]
+    assert [purge.conversation.external_id for purge in await store.run(lanes.purges_due)] == ["C2"]
 
 
 async def test_memories(store):
@@ -118,7 +118,11 @@ async def test_memories(store):
         ("exchange", "Ben", "send the report", "Here is the report."),
     ]
     queued = await store.run(shared_records.next_queued, 0)
-    assert (queued.conversation.chat, queued.text, queued.is_note) == ("C3", "The venue is booked.", True)
+    assert (queued.conversation.external_id, queued.text, queued.is_note) == (
+        "C3",
+        "The venue is booked.",
+        True,
+    )
     assert queued.project == await read(store, shared_records.open_project, "chat-", chat="C3")
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import trio
 import trio.testing
-from hermes_troupe.actors.agent import Reply
-from hermes_troupe.actors.store import conversations, inbox, shared_records
+from hermes_troupe.actors.model.agent import Reply
+from hermes_troupe.actors.store import chats, inbox, shared_records
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
-from hermes_troupe.platforms.gaps import Gaps
+from hermes_troupe.platforms.kit.gaps import Gaps
 from hermes_troupe.platforms.port import ChatContent, Origin, Sent, Spent, Unknown
 from support.world import ADA, BEN, CHEN, MONDAY_NOON, World
 
@@ -85,7 +85,7 @@ async def tell_story(world):
 
 def leave_work(tx, unhandled):
     """What a running tree would carry off at once."""
-    chat = conversations.find(tx, "slack", "C3")
+    chat = chats.find(tx, "slack", "C3")
     inbox.add(tx, chat, unhandled, "mention")
     shared_records.open_project(tx, chat, "chat-")
     shared_records.enqueue(tx, chat, "0badcafe", tx.now, "troupe-earlier", "The venue is booked.", True)

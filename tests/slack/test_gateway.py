@@ -8,7 +8,7 @@ from hermes_troupe.platforms.port import MAX_FILE_BYTES
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Call
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support import journeys
 
 

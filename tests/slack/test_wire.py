@@ -1,7 +1,7 @@
 from contextlib import suppress
 
 import pytest
-from hermes_troupe.platforms import commands
+from hermes_troupe.platforms.kit import commands
 from hermes_troupe.platforms.port import Command, Deleted, Echo, Edited, Person
 from hermes_troupe.platforms.slack import wire
 from hypothesis import example, given, settings

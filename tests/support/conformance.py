@@ -16,8 +16,8 @@ import pytest
 import trio
 from hermes_troupe.platforms import port
 from hermes_troupe.platforms.catalogue import CATALOGUE
-from hermes_troupe.platforms.markdown import PARSER
-from hermes_troupe.platforms.nursery import open_helpers
+from hermes_troupe.platforms.kit.markdown import PARSER
+from hermes_troupe.platforms.kit.nursery import open_helpers
 from hermes_troupe.platforms.port import Message, NeedsOperator, NotSent, Outage, Post, Sent, Target
 from hermes_troupe.platforms.simulators.base import Upload
 from support.link import PATIENCE, RecordingLink, until

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 import pytest
 from hermes_troupe.platforms.catalogue import CATALOGUE
 from hermes_troupe.platforms.simulators.base import Upload
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support.conformance import PINGS
 from support.stage import PATIENCE, Stage
 

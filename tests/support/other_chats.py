@@ -20,7 +20,7 @@ import trio
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import Call, ScriptedModel
-from hermes_troupe.runtime.demo.late_mention import SCREENSHOTS
+from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from starlette.responses import StreamingResponse
 from support.journeys import Room
 from support.proxy import BehindProxy

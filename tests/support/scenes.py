@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hermes_troupe.actors.evidence.model import Line, Media
+from hermes_troupe.actors.history.evidence.model import Line, Media
 
 FOLDER = Path(__file__).parents[1] / "evidence" / "scenes"
 _MIDNIGHT = 1_780_272_000

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import trio
 import trio.testing
-from hermes_troupe.actors.agent import Reply
-from hermes_troupe.actors.authority.gate import Over
-from hermes_troupe.actors.store import conversations
+from hermes_troupe.actors.model.agent import Reply
+from hermes_troupe.actors.permissions.gate import Over
+from hermes_troupe.actors.store import chats
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.actors.store.transaction import Cleared
-from hermes_troupe.platforms import markdown
+from hermes_troupe.platforms.kit import markdown
 from hermes_troupe.platforms.port import (
     Attachment,
     Capabilities,
@@ -25,9 +25,9 @@ from hermes_troupe.platforms.port import (
     Unavailable,
     Unknown,
 )
-from hermes_troupe.runtime.config import interpret
-from hermes_troupe.runtime.operations.site import Site
-from hermes_troupe.runtime.root import Root
+from hermes_troupe.runtime.admin.operations.site import Site
+from hermes_troupe.runtime.core.config import interpret
+from hermes_troupe.runtime.core.root import Root
 
 MONDAY_NOON = 1_772_452_800.0  # 2026-03-02 12:00 UTC
 ADA, BEN, CHEN = (Person(f"U{name.upper()}", name) for name in ("Ada", "Ben", "Chen"))
@@ -267,7 +267,7 @@ class World:
 
     async def read(self, function, *args, chat="C1"):
         """Run a store function on a chat."""
-        return await self.store.run(lambda tx: function(tx, conversations.ensure(tx, "slack", chat), *args))
+        return await self.store.run(lambda tx: function(tx, chats.ensure(tx, "slack", chat), *args))
 
     def bytes_on_disk(self):
         return b"".join(path.read_bytes() for path in Folders(self.home).data.rglob("*") if path.is_file())

@@ -9,11 +9,10 @@ import pytest
 import pytest_trio
 import trio
 from hermes_troupe.actors.store import memories, shared_records
-from hermes_troupe.platforms.tam import keeper
-from hermes_troupe.platforms.tam.server import connect
-from hermes_troupe.platforms.tam.settings import interpret, read
-from hermes_troupe.platforms.tam.wire import Record
-from hermes_troupe.runtime import shared_memory
+from hermes_troupe.runtime.tam import keeper, shared_memory
+from hermes_troupe.runtime.tam.server import connect
+from hermes_troupe.runtime.tam.settings import interpret, read
+from hermes_troupe.runtime.tam.wire import Record
 from support import tam as tams
 from support.link import until
 from support.world import ADA, BEN, World

@@ -2,11 +2,10 @@ import json
 
 import pytest
 from hermes_troupe.platforms.port import NeedsOperator
-from hermes_troupe.platforms.tam import settings
-from hermes_troupe.platforms.tam.settings import Settings, interpret
-from hermes_troupe.platforms.tam.spool import Spool
-from hermes_troupe.platforms.tam.wire import Record
-from hermes_troupe.runtime.hermes import tam_stub
+from hermes_troupe.runtime.tam import settings, stub
+from hermes_troupe.runtime.tam.settings import Settings, interpret
+from hermes_troupe.runtime.tam.spool import Spool
+from hermes_troupe.runtime.tam.wire import Record
 
 
 def test_a_file_from_notepad_reads_like_a_clean_one(tmp_path):
@@ -122,11 +121,11 @@ def test_the_spool_keeps_the_newest_and_survives_damage(tmp_path):
 
 
 def test_the_stub_renews_itself_and_never_replaces_the_earlier_plugin(tmp_path):
-    tam_stub.install(tmp_path)
+    stub.install(tmp_path)
     ours = (source := tmp_path / "plugins/tam/__init__.py").read_text()
     source.write_text(ours.replace("__path__ = ['", "__path__ = ['/moved"))
-    tam_stub.install(tmp_path)
-    assert (source.read_text(), tam_stub.earlier_plugin(tmp_path)) == (ours, None)
+    stub.install(tmp_path)
+    assert (source.read_text(), stub.earlier_plugin(tmp_path)) == (ours, None)
     source.write_text("theirs")
-    tam_stub.install(tmp_path)
-    assert (source.read_text(), tam_stub.earlier_plugin(tmp_path)) == ("theirs", source.parent)
+    stub.install(tmp_path)
+    assert (source.read_text(), stub.earlier_plugin(tmp_path)) == ("theirs", source.parent)

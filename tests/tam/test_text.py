@@ -1,7 +1,7 @@
 import pytest
-from hermes_troupe.platforms.tam import text, wire
-from hermes_troupe.platforms.tam.settings import Settings
-from hermes_troupe.platforms.tam.wire import Hit
+from hermes_troupe.runtime.tam import text, wire
+from hermes_troupe.runtime.tam.settings import Settings
+from hermes_troupe.runtime.tam.wire import Hit
 
 LONG = "An answer that is long enough to be worth keeping, whatever the question may have been."
 

@@ -137,7 +137,7 @@ class Probe:
         Guard.around_tool = timed
 
     def time_briefing(self):
-        from hermes_troupe.actors.briefing import Briefer
+        from hermes_troupe.actors.turns.prompt import Briefer
 
         def timed(step, times):
             def run(*args):

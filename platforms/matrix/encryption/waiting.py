@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
+from ...kit.unread import unread_key
 from ...port import ChatContent, Link, Origin
-from ...unread import unread_key
 from ..api import Json
 from .encoding import ENCRYPTED
 from .errors import NoKey, Rejected

@@ -4,8 +4,8 @@ from contextlib import suppress
 from math import inf
 
 import trio
-from hermes_troupe.actors.agent import Failed, NotErased, Reply
-from hermes_troupe.actors.authority.gate import Over
+from hermes_troupe.actors.model.agent import Failed, NotErased, Reply
+from hermes_troupe.actors.permissions.gate import Over
 from hermes_troupe.actors.store.transaction import Cleared
 from hermes_troupe.platforms.port import NotStored, Spent
 from support import world
@@ -60,7 +60,7 @@ class _Run:
         self._turn = turn
         self._prompt = prompt
         self._question = turn.record.question
-        self._chat = (turn.room.conversation.platform, turn.room.conversation.chat)
+        self._chat = (turn.room.conversation.platform, turn.room.conversation.external_id)
         self._transcript = agent.transcripts.setdefault(prompt.session, [])
         self._shown = [*self._transcript, prompt.context, prompt.text]
         self._shown += [file.path.read_text() for file in prompt.files]

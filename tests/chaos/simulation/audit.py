@@ -2,8 +2,8 @@
 
 from math import inf
 
-from hermes_troupe.actors.phrases import phrase
-from hermes_troupe.actors.store import conversations
+from hermes_troupe.actors.model.phrases import phrase
+from hermes_troupe.actors.store import chats
 
 from .history import words_in
 from .machine import DAY
@@ -88,9 +88,9 @@ class Audit:
     def withdrawn_words_are_gone(self):
         """Opens every row with the gateway's own keys, and reads what lies beside the store in clear."""
         tx, folders, check = self._machine.tx, self._machine.folders, self._promises.check_words
-        now, known = self._promises.mark().position, conversations.every(tx)
+        now, known = self._promises.mark().position, chats.every(tx)
         for conversation in known:
-            chat = (conversation.platform, conversation.chat)
+            chat = (conversation.platform, conversation.external_id)
             for table in _SEALED_TABLES:
                 query = f"SELECT id, body FROM {table} WHERE conversation = ? AND body IS NOT NULL"
                 for row, body in tx.all(query, conversation.id):

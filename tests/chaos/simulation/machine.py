@@ -12,8 +12,8 @@ import trio
 import trio.testing
 from hermes_troupe.actors.store.database import Store, _Job
 from hermes_troupe.actors.store.folders import Folders
-from hermes_troupe.runtime.operations.site import Site
-from hermes_troupe.runtime.root import Root
+from hermes_troupe.runtime.admin.operations.site import Site
+from hermes_troupe.runtime.core.root import Root
 from support.world import MONDAY_NOON
 
 DAY = 86400

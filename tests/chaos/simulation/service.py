@@ -3,8 +3,8 @@
 from math import inf
 
 import trio
-from hermes_troupe.actors.registry import Doorbell
-from hermes_troupe.platforms.acks import acknowledging
+from hermes_troupe.actors.store.wakeups import WakeUp
+from hermes_troupe.platforms.kit.acks import acknowledging
 from hermes_troupe.platforms.port import Echo, NotSent, Outage, Refused, Sent, Unavailable, Unknown
 from support import world
 
@@ -29,7 +29,7 @@ class Service(world.Service):
         self._queue = []
         self._unacked = []
         self._sending = 0
-        self._doorbell = Doorbell()
+        self._wakeup = WakeUp()
         self._down_until = 0.0
 
     def _unlucky(self):
@@ -42,16 +42,16 @@ class Service(world.Service):
         self._history.add(said)
         for _ in range(1 + self._unlucky()):
             self._queue.append((trio.current_time() + self._delay(), said))
-        self._doorbell.ring()
+        self._wakeup.ring()
 
     def redeliver(self, said):
         self._queue.append((trio.current_time(), said))
-        self._doorbell.ring()
+        self._wakeup.ring()
 
     def drop_socket(self, seconds):
         self._history.note("socket dropped", self.name, seconds)
         self._down_until = trio.current_time() + seconds
-        self._doorbell.ring()
+        self._wakeup.ring()
 
     @property
     def idle(self):
@@ -73,7 +73,7 @@ class Service(world.Service):
                 for said in due:
                     self._history.offer(said)
                     await acks.add(self.link.submit([said.event]), said)
-                await self._doorbell.wait(min((at for at, _ in self._queue), default=inf) - now + 1e-6)
+                await self._wakeup.wait(min((at for at, _ in self._queue), default=inf) - now + 1e-6)
 
     async def _take_acks(self, *acks):
         await trio.lowlevel.checkpoint()

@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import trio
-from hermes_troupe.runtime.config import interpret
-from hermes_troupe.runtime.operations import queues
+from hermes_troupe.runtime.admin.operations import queues
+from hermes_troupe.runtime.core.config import interpret
 
 from .agent import Agent, PlantedBug
 from .audit import Audit

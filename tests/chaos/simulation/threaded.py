@@ -12,7 +12,7 @@ from math import inf
 import trio
 from hermes_troupe.actors.store.database import _Job
 from hermes_troupe.platforms.port import NotStored
-from hermes_troupe.runtime.bridge import Bridge
+from hermes_troupe.runtime.core.bridge import Bridge
 
 from .machine import Machine, MortalStore
 

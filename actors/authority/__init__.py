@@ -1,1 +1,0 @@
-"""Mandate decisions, the gate and approvals."""

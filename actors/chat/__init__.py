@@ -1,0 +1,1 @@
+"""One chat's actor: intake, addressing, commands and forgetting."""

@@ -1,0 +1,124 @@
+"""Opening a conversation's files for one turn."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import trio
+
+from ...crypto.keys import Unreadable
+from ...platforms.port import MAX_FILE_BYTES, File, Unavailable
+from ..model import layout
+from ..model.wording import shorten
+from ..permissions.gate import Gate
+from ..store import files, media
+from ..turns.slots import Slot
+from ..venue import Room
+from . import documents
+from .downloads import Downloads
+from .evidence.model import Pick
+
+log = logging.getLogger(__name__)
+MAX_OWN_FILES = 10
+MAX_DOCUMENT_CHARS = 20_000
+# For all the files of a prompt together.
+_PROMPT_WAIT_SECONDS = 180
+# A tool call holds one of the agent's threads, so it gives up soon, and the model may ask again.
+_TOOL_WAIT_SECONDS = 5
+_TOO_LARGE = "it was too large to include"
+
+
+@dataclass(slots=True)
+class Attached:
+    files: list[File] = field(default_factory=list)
+    records: list[media.Record] = field(default_factory=list)
+    # Items for the model.
+    left_out: list[str] = field(default_factory=list)
+    documents: list[str] = field(default_factory=list)
+
+    def leave_out(self, record: media.Record, why: str) -> None:
+        never_kept = why == files.TOO_LARGE or (record.encrypted.attachment.size or 0) > MAX_FILE_BYTES
+        why = files.TOO_LARGE if never_kept else f"{why}. open_attachment may open it"
+        self.left_out.append(layout.item(f"{label(record)}: {why}"))
+
+
+def label(record: media.Record) -> str:
+    attachment = record.encrypted.attachment
+    return f'{attachment.kind} "{shorten(attachment.name, 80)}", id {record.handle}'
+
+
+class Attachments:
+    def __init__(self, room: Room, gate: Gate, downloads: Downloads, slot: Slot) -> None:
+        self._room = room
+        self._gate = gate
+        self._downloads = downloads
+        self._slot = slot
+        self._patient_until = trio.current_time() + _PROMPT_WAIT_SECONDS
+
+    async def attach(
+        self,
+        records: Sequence[media.Record],
+        asked_in: Collection[str],
+        picks: Sequence[Pick],
+        also: Collection[str],
+    ) -> Attached:
+        """The question's own files are limited in number only; those picked as evidence, in bytes too."""
+        settings, attached = self._room.settings, Attached()
+        by_handle = {record.handle: record for record in records}
+        own = [record for record in records if record.message in asked_in or record.handle in also]
+        picked = [by_handle[pick.id] for pick in picks if by_handle[pick.id] not in own]
+        for record in (*own[MAX_OWN_FILES:], *picked[settings.max_reply_media_items :]):
+            attached.leave_out(record, "there were too many files")
+        bytes_left = settings.max_reply_media_bytes
+        # In the order in which they were posted, so that "the second picture" means the same to the model.
+        for record in sorted(picked[: settings.max_reply_media_items], key=records.index):
+            bytes_left -= await self._add(attached, record, bytes_left)
+        for record in own[:MAX_OWN_FILES]:
+            await self._add(attached, record, float("inf"))
+        return attached
+
+    async def _add(self, attached: Attached, record: media.Record, most_bytes: float) -> int:
+        try:
+            if (record.size or record.encrypted.attachment.size or 0) > most_bytes:
+                raise Unavailable(_TOO_LARGE)
+            if record.state != "stored":
+                self._slot.give_back()
+            file = await self.open(record, self._patient_until - trio.current_time())
+            if file.size > most_bytes:
+                raise Unavailable(_TOO_LARGE)
+        except Unavailable as failure:
+            attached.leave_out(record, str(failure))
+            return 0
+        attached.records.append(record)
+        if not record.encrypted.attachment.transcript:
+            attached.files.append(file)
+        if file.kind == "file":
+            attached.documents.append(layout.item(f"{label(record)}:\n{await self.excerpt(file)}"))
+        return file.size
+
+    async def open(self, record: media.Record, seconds: float = _TOOL_WAIT_SECONDS) -> File:
+        """A plaintext copy that lasts for this turn. Raises `Unavailable`."""
+        room = self._room
+        if record.state != "stored":
+            ended = self._downloads.start(room, record)
+            with trio.move_on_after(max(seconds, 0)):
+                await ended.wait()
+            state, reason = await room.store.insist(media.outcome_of, record.encrypted.file)
+            if state != "stored":
+                raise Unavailable(reason or "it is still downloading")
+        try:
+            file = await files.copy_out(room.store, record.encrypted, self._gate.folder)
+        except (Unreadable, OSError) as damage:
+            log.error("%s: cannot open a file of message %s: %s", room.conversation, record.message, damage)
+            raise Unavailable("its stored copy cannot be opened") from None
+        self._gate.attachments[record.handle] = file.path.resolve()
+        return file
+
+    async def excerpt(self, file: File, offset: int = 0) -> str:
+        end = offset + MAX_DOCUMENT_CHARS
+        text = await documents.text_of(self._room.services, file, end + 1)
+        if text is None:
+            return "(no text could be read from it)"
+        return text[offset:end] + (
+            f"\n(cut here; open_attachment with offset {end} gives more)" if text[end:] else ""
+        )

@@ -1,0 +1,74 @@
+"""People's and chats' display names, for services whose events carry only ids."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+import trio
+
+from ...platforms.port import Connector, Lists, Names, Person, Unavailable
+from ..model.wording import storable
+
+_MAX_NAMES = 20_000
+_MAX_NAME_CHARS = 64
+_LOOKUP_SECONDS = 3
+_KEEP_SECONDS = 6 * 3600
+_RETRY_SECONDS = 600
+
+
+class Directory:
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self._names: dict[str, str] = {}
+        self._fresh_until: dict[str, float] = {}
+        self._lookups = trio.CapacityLimiter(4)
+        self._chats: Mapping[str, str] = {}
+        self._chats_fresh_until = float("-inf")
+
+    def name_of(self, person: Person) -> str:
+        """One short line, whatever its owner typed."""
+        name = person.name or self._names.get(person.id) or person.id
+        return " ".join(storable(name).split())[:_MAX_NAME_CHARS]
+
+    async def chats(self, may_ask: bool) -> Mapping[str, str]:
+        """Names by id, for the operator. Empty where the service keeps no list."""
+        if may_ask and trio.current_time() >= self._chats_fresh_until and isinstance(self._connector, Lists):
+            self._chats_fresh_until = trio.current_time() + _RETRY_SECONDS
+            with suppress(Unavailable), trio.move_on_after(_LOOKUP_SECONDS):
+                listed = await self._connector.list_chats()
+                self._chats = {chat: name[:_MAX_NAME_CHARS] for chat, name in listed.items() if name != chat}
+        return self._chats
+
+    async def learn(
+        self,
+        people: Iterable[Person],
+        seconds: float = _LOOKUP_SECONDS,
+        before_waiting: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Look up the nameless, in the order given, for `seconds` at most."""
+        if len(self._fresh_until) > _MAX_NAMES:
+            self._fresh_until.clear()
+            self._names.clear()
+        now = trio.current_time()
+        nameless = {}
+        for person in people:
+            if person.name:
+                self._names[person.id] = person.name
+                self._fresh_until[person.id] = now + _KEEP_SECONDS
+            elif person.kind != "self" and self._fresh_until.get(person.id, now) <= now:
+                nameless[person.id] = person
+        if nameless and isinstance(self._connector, Names):
+            before_waiting()
+            with trio.move_on_after(max(seconds, 0)):
+                async with trio.open_nursery() as nursery:
+                    for person_id in nameless:
+                        await self._lookups.acquire_on_behalf_of(slot := object())
+                        nursery.start_soon(self._look_up, self._connector, person_id, slot)
+
+    async def _look_up(self, names: Names, person_id: str, slot: object) -> None:
+        try:
+            self._names[person_id] = await names.name_of(person_id)
+            self._fresh_until[person_id] = trio.current_time() + _KEEP_SECONDS
+        except Unavailable:
+            self._fresh_until[person_id] = trio.current_time() + _RETRY_SECONDS
+        finally:
+            self._lookups.release_on_behalf_of(slot)

@@ -1,0 +1,26 @@
+"""Making a changed `tier0_ttl_seconds` hold for the messages that are stored already."""
+
+from collections.abc import Mapping
+
+from ..store import chats, messages, state
+from ..store.transaction import Tx
+from ..venue import Policy
+
+# The limits that the rows were stored under lie with the connectors' state, under no platform's name.
+_OURS = ""
+
+
+def apply_to_messages(tx: Tx, policies: Mapping[str, Policy]) -> None:
+    known = chats.every(tx)
+    for platform, policy in policies.items():
+        key = f"tier0_ttl:{platform}"
+        saved = state.load(tx, _OURS, key, if_damaged="").get(key) or {}
+        # By chat, and under "" for all the others.
+        limits = {chat: policy.of(chat).tier0_ttl_seconds for chat in ("", *policy.settings.chats)}
+        if limits == saved:
+            continue
+        for each in known:
+            if each.platform == platform:
+                before = saved.get(each.external_id, saved.get(""))
+                messages.limit_age(tx, each, policy.of(each.external_id).tier0_ttl_seconds, before)
+        state.save(tx, _OURS, {key: limits})

@@ -1,0 +1,1 @@
+"""Settings, mandates, schedules, phrases and the protocols for an agent. No I/O."""

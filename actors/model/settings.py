@@ -1,0 +1,187 @@
+"""A platform's `troupe` block, and which setting wins where."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from ...platforms.port import Person
+
+# Tools that reach only this conversation.
+ALWAYS_ON = frozenset({"clarify", "memory", "session_search", "open_attachment"})
+EVERYONE = "everyone"
+
+
+def _as_name(value: object) -> object:
+    # YAML reads an unquoted numeric id as a number.
+    text = str(value) if type(value) is int else value
+    if isinstance(text, str):
+        text = text.strip()
+        if not text or any(character.isspace() or character in ",，" for character in text):
+            raise ValueError(f"{value!r} is not one id or name; write several as [first, second]")
+    return text
+
+
+def _as_list(value: object) -> object:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str | int) else value
+
+
+def _as_word(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _as_moment(value: object) -> object:
+    """Pydantic would take 20300131 for seconds since 1970."""
+    try:
+        return datetime.fromisoformat(str(value).strip())
+    except ValueError:
+        raise ValueError(f"write {value!r} year first, as 2030-01-31 or 2030-01-31T18:00+08:00") from None
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+Name = Annotated[str, BeforeValidator(_as_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+Phrases = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_list)]
+Moment = Annotated[datetime, BeforeValidator(_as_moment), AfterValidator(_in_utc)]
+_WORD = BeforeValidator(_as_word)
+
+
+class Block(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, value: object) -> object:
+        return {} if value is None else value
+
+
+class Limits(Block):
+    turns_per_day: NonNegativeInt | None = None
+    tool_calls_per_day: NonNegativeInt | None = None
+    tokens_per_day: NonNegativeInt | None = None
+    files_per_day: NonNegativeInt | None = None
+    file_bytes_per_day: NonNegativeInt | None = None
+
+
+class Mandate(Block):
+    tools: Names = ("web_search", "web_extract", "vision_analyze")
+    ask_first: Names = ()
+    grantable: Names = ()
+    remote_tools: Names = ()
+    approvers: Names = ()
+    self_approval: bool = False
+    approval_ttl_seconds: PositiveFloat = 3600
+    expires: Moment | None = None
+    limits: Limits = Field(default_factory=Limits)
+
+    @field_validator("ask_first")
+    @classmethod
+    def _can_wait(cls, tools: tuple[str, ...]) -> tuple[str, ...]:
+        if named := sorted(ALWAYS_ON.intersection(tools)):
+            raise ValueError(f"{named[0]} is always on, and cannot wait for approval")
+        return tools
+
+
+class Triggers(Block):
+    reply: bool = False
+    everyone: bool = False
+    prefixes: Phrases = ()
+    bots: Names = ()
+    guests: bool = False
+    senders: Names = (EVERYONE,)
+
+
+People = Annotated[dict[Name, Mandate], BeforeValidator(lambda value: value or {})]
+
+
+class ChatSettings(Block):
+    admins: Names = ()
+    mode: Annotated[Literal["active", "observe"], _WORD] = "active"
+    triggers: Triggers = Field(default_factory=Triggers)
+    profile: Name | None = None
+    memory: Annotated[Literal["local", "tam"], _WORD] = "local"
+    shared_project: str | None = None
+    profile_memory: bool = False
+    language: Annotated[Literal["auto", "en", "zh"], _WORD] = "auto"
+    recording_notice: bool = True
+    tier0_context_enabled: bool = True
+    tier0_ttl_seconds: PositiveFloat = 86400
+    tier0_max_count: Annotated[int, Field(gt=0, le=10_000)] = 500
+    tier1_max_count: PositiveInt = 100
+    tier1_ttl_seconds: PositiveFloat | None = None
+    max_context_chars: PositiveInt = 4000
+    max_reply_media_items: PositiveInt = 4
+    max_reply_media_bytes: PositiveInt = 8_000_000
+    max_answer_age_seconds: PositiveFloat | None = 12 * 3600
+    turn_timeout_seconds: PositiveFloat = 900
+    mandate: Mandate = Field(default_factory=Mandate)
+    people: People = {}
+
+    def is_admin(self, person: Person) -> bool:
+        return person.owner or person.admin or not set(self.admins).isdisjoint(person.ids)
+
+
+class PlatformSettings(ChatSettings):
+    enabled_chats: Names = ()
+    dms: Names = ()
+    other_chats: Annotated[Literal["hermes", "ignore"], _WORD] = "hermes"
+    base_url: Annotated[str, Field(pattern=r"^(https?|unix)://\S+$")] | None = None
+    streaming: bool = False
+    chats: Annotated[dict[Name, ChatSettings], BeforeValidator(lambda value: value or {})] = {}
+
+    def layers(self) -> list[ChatSettings]:
+        """Every place where a chat's setting may be written."""
+        return [self, *self.chats.values()]
+
+
+def lists(names: Iterable[str], ids: Iterable[str]) -> bool:
+    """Whether a list that may say `everyone` covers someone with these ids."""
+    return not {EVERYONE, *ids}.isdisjoint(names)
+
+
+def overlay(base: Mapping[str, Any], specific: Mapping[str, Any]) -> dict[str, Any]:
+    """The more specific value wins for each key, and lists replace."""
+    merged = dict(base)
+    for key, value in specific.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = overlay(base[key], value) if nested else value
+    return merged
+
+
+def combine_mandates(layers: Iterable[Mandate]) -> Mandate:
+    """From the most general layer to the most specific."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        written = layer.model_dump(exclude_unset=True)
+        if "tools" in written:  # Allowing a tool outright overrides a more general "ask first".
+            merged["ask_first"] = [tool for tool in merged.get("ask_first", ()) if tool not in layer.tools]
+        merged = overlay(merged, written)
+    return Mandate.model_validate(merged)
+
+
+def for_chat(platform: PlatformSettings, chat: str) -> ChatSettings:
+    """`people` is left as the platform's: see `authority.mandate.rights_of`."""
+    specific = platform.chats.get(chat)
+    if specific is None:
+        return platform
+    general = platform.model_dump(exclude_unset=True, include=set(ChatSettings.model_fields))
+    merged = overlay(general, specific.model_dump(exclude_unset=True, exclude={"people"}))
+    merged["mandate"] = combine_mandates([platform.mandate, specific.mandate])
+    return ChatSettings.model_validate(merged)

@@ -1,0 +1,1 @@
+"""What the bot posts: the queue and its sender."""

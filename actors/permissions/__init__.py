@@ -1,0 +1,1 @@
+"""The gate, approvals, budgets and paths."""

@@ -1,0 +1,169 @@
+"""Parking a call, and what people's verdicts do to it."""
+
+import json
+import secrets
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...platforms.port import ApprovalCard, Person, Settled
+from ..model.mandate import Rights, approvers_left, may_approve
+from ..model.wording import fenced, inline, moment
+from ..store import approvals, ledger, outbox, turns
+from ..store.approvals import Approval, Parked
+from ..store.transaction import Tx
+from ..venue import Room
+from .rights import current_rights
+
+MAX_PENDING = 20
+# An approver must be able to read all that they approve.
+MAX_SHOWN_CHARS = 6000
+SERVICE_TTL_SECONDS = 7 * 86400
+
+
+def show(arguments: Mapping[str, Any]) -> str:
+    """One argument a line, further lines indented, and nothing invisible."""
+    lines = [
+        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}".replace(
+            "\n", "\n    "
+        )
+        for key, value in arguments.items()
+    ]
+    return "".join(
+        character.encode("unicode_escape").decode()
+        if character != "\n" and unicodedata.category(character) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+        else character
+        for character in "\n".join(lines)
+    )
+
+
+def obstacle(tx: Tx, room: Room, rights: Rights, call: Parked) -> str | None:
+    """Why this call cannot be put to anyone."""
+    if len(show(call.arguments)) > MAX_SHOWN_CHARS:
+        return "too_large_to_show"
+    if len(approvals.unsettled(tx, room.conversation)) >= MAX_PENDING:
+        return "too_many_pending"
+    if room.venue.policy.owns_membership:
+        return None
+    requester = call.question.message.author
+    if not (approvers := approvers_left(rights, requester)):
+        return "no_approver"
+    # A request is shown only in its own chat.
+    return (
+        "no_approver_here" if room.conversation.direct and set(approvers).isdisjoint(requester.ids) else None
+    )
+
+
+def ask(tx: Tx, room: Room, rights: Rights, turn: str, call: Parked, digest: str) -> str:
+    requester = call.question.message.author
+    approval_id, expires_at = secrets.token_hex(4), tx.now + rights.mandate.approval_ttl_seconds
+    shown, approvers = show(call.arguments), approvers_left(rights, requester)
+    text = room.phrase(
+        "approval_request",
+        who=f"{inline(room.name_of(requester))} ({requester.id})",
+        tool=inline(call.tool),
+        arguments=fenced(shown or "-"),
+        approvers=", ".join(inline(room.name_of(Person(id_))) for id_ in approvers)
+        or room.phrase("the_owner"),
+        expires=moment(expires_at),
+        id=approval_id,
+    )
+    card = ApprovalCard(
+        approval_id, call.tool, shown, approvers, expires_at, room.phrase("approve"), room.phrase("deny")
+    )
+    post = room.post(tx, replace(call.question.target, notice=True), text, turn=turn, approval=card)
+    approvals.add(
+        tx, room.conversation, Approval(approval_id, turn, "pending", expires_at, digest, "", post, call)
+    )
+    return approval_id
+
+
+def judge(
+    tx: Tx, room: Room, approval_id: str, person: Person, approved: bool, verified: bool = False
+) -> str | None:
+    """Apply a verdict. Returns what to tell this person, if the chat is not told anyway."""
+    expire(tx, room)
+    approval = approvals.unsettled(tx, room.conversation).get(approval_id)
+    if approval is None or approval.state != "pending":
+        state = approvals.state_of(tx, room.conversation, approval_id)
+        return room.phrase(
+            f"approval_is_{state}" if state else "approval_unknown", id=inline(approval_id, 40)
+        )
+    requester = approval.call.question.message.author
+    rights = current_rights(room, requester)
+    if approval.call.by_service or verified:
+        standing = "yes" if approval.call.by_service and verified else "not_approver"
+    elif not approved and person.id == requester.id:
+        standing = "yes"  # Anyone may take back their own request.
+    else:
+        standing = may_approve(rights, requester, person)
+    if standing != "yes":
+        _record(tx, room, approval, "verdict_refused", person.id, standing)
+        return room.phrase(standing, id=approval_id)
+    settle(tx, room, approval, person, approved)
+    return None
+
+
+def settle(tx: Tx, room: Room, approval: Approval, person: Person, approved: bool) -> None:
+    if not approved:
+        close(tx, room, approval, "denied", person)
+        return
+    approvals.approve(tx, approval.id, person.id, tx.now + room.settings.mandate.approval_ttl_seconds)
+    _record(tx, room, approval, "approval", person.id, "approved")
+    _announce(tx, room, approval, "approved", person)
+    turns.add(
+        tx, room.conversation, approval.call.lane, replace(approval.call.question, approval=approval.id)
+    )
+
+
+def close(tx: Tx, room: Room, approval: Approval, state: str, person: Person | None = None) -> None:
+    approvals.end(tx, approval.id, state)
+    _record(tx, room, approval, "approval", person.id if person else "", state)
+    _announce(tx, room, approval, state, person)
+
+
+def cancel(tx: Tx, room: Room, which: Callable[[Approval], bool], person: Person | None = None) -> int:
+    doomed = list(filter(which, approvals.unsettled(tx, room.conversation).values()))
+    for approval in doomed:
+        close(tx, room, approval, "cancelled", person)
+    return len(doomed)
+
+
+def expire(tx: Tx, room: Room) -> None:
+    for approval in approvals.unsettled(tx, room.conversation).values():
+        if approval.expires_at <= tx.now:
+            close(tx, room, approval, "expired")
+
+
+def _record(tx: Tx, room: Room, approval: Approval, event: str, approver: str, outcome: str) -> None:
+    call = approval.call
+    requester = call.question.message.author.id
+    ledger.record(
+        tx,
+        room.conversation,
+        event,
+        requester=requester,
+        approver=approver,
+        action=call.tool,
+        digest=approval.digest,
+        outcome=outcome,
+    )
+
+
+def _announce(tx: Tx, room: Room, approval: Approval, state: str, person: Person | None) -> None:
+    """In place of the request where the service can edit, so that its buttons go for everyone."""
+    call = approval.call
+    if call.by_service and state == "approved":
+        return
+    who = inline(room.name_of(person)) if person else ""
+    text = room.phrase(f"approval_was_{state}", id=approval.id, tool=inline(call.tool), who=who)
+    target = replace(call.question.target, notice=True)
+    if approval.card and room.venue.connector.capabilities.edits:
+        # A cancelled request's arguments may quote the message that was withdrawn.
+        with_call = text if state == "cancelled" else f"{text}\n{fenced(show(call.arguments) or '-')}"
+        parts = room.venue.connector.split(with_call)
+        draft = outbox.Draft(target, with_call if len(parts) == 1 else text, replaces=approval.card)
+        outbox.add(tx, room.conversation, draft)
+    else:
+        outbox.add(tx, room.conversation, outbox.Draft(target, text, settled=Settled(approval.id, state)))

@@ -1,0 +1,42 @@
+"""Daily limits, reserved in the same transaction as the effect's intent."""
+
+from collections.abc import Mapping
+
+from ...platforms.port import Person, Target
+from ..model.mandate import Rights, Usage, exceeded
+from ..model.wording import moment
+from ..store import ledger
+from ..store.ledger import DAY
+from ..store.transaction import Tx
+from ..venue import Room
+
+
+def usage(tx: Tx, room: Room, person: Person) -> Usage:
+    return {
+        "chat": ledger.spent_in_chat(tx, room.conversation),
+        "person_in_chat": ledger.spent_in_chat(tx, room.conversation, person.id),
+        "person": ledger.spent_on_platform(tx, room.venue.name, person.id),
+    }
+
+
+def resets_at(now: float) -> str:
+    return moment((now // DAY + 1) * DAY)
+
+
+def has_room(
+    tx: Tx, room: Room, rights: Rights, person: Person, target: Target, wanted: Mapping[str, int]
+) -> bool:
+    """If not, the chat is told, once a day for each budget."""
+    budget = exceeded(rights, usage(tx, room, person), wanted) if rights.budgets else None
+    if budget is None:
+        return True
+    whose = "" if budget.scope == "chat" else person.id
+    if ledger.first_today(tx, room.conversation, whose, budget.metric):
+        text = room.phrase(
+            "person_budget_spent" if whose else "chat_budget_spent",
+            limit=budget.per_day,
+            metric=room.phrase(f"metric_{budget.metric}"),
+            resets=resets_at(tx.now),
+        )
+        room.notify(tx, target, text)
+    return False

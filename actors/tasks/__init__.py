@@ -1,0 +1,1 @@
+"""Work that comes due at a time."""

@@ -1,0 +1,106 @@
+"""What is known of each of the agent's tools, from reading Hermes 0.19 and 0.22. One record for each."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Literal
+
+from ..model.settings import Mandate
+
+
+class Argument(Enum):
+    """What the tool does with an argument, and so what the gate must make sure of."""
+
+    # One file. Given a folder, tools list its neighbours or write beside it.
+    FILE = auto()
+    # A file that is written as text, and then checked by a compiler if it looks like source code.
+    EDITED = auto()
+    # Where the tool works. Left out, that would be the gateway's own working folder.
+    FOLDER = auto()
+    # A web address, or else a file.
+    SOURCE = auto()
+    # A multi-file patch, whose headers name files.
+    PATCH = auto()
+    # A regular expression or a glob, which goes on a command line with no `--` before it.
+    PATTERN = auto()
+    # A JSON Schema, whose references are fetched.
+    SCHEMA = auto()
+    # The tool itself keeps it within a skill.
+    IN_SKILL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    # "chat": with its arguments confined, it reaches nothing of another chat's. "shell": it runs what it is
+    # told. "beyond": it reaches past the chat in some other way. "unknown": nobody has read it.
+    reach: Literal["chat", "shell", "beyond", "unknown"]
+    arguments: Mapping[str, Argument] = field(default_factory=dict)
+    # A turn that used only such tools can safely run again after a crash.
+    harmless: bool = False
+    # Anyone may use it on this turn's attachments.
+    reads_attachments: bool = False
+
+
+_IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE}
+_UNKNOWN = Tool("unknown")
+TOOLS: Mapping[str, Tool] = {
+    # Ours, or answered by us.
+    "clarify": Tool("chat", harmless=True),
+    "memory": Tool("chat"),
+    "session_search": Tool("chat", harmless=True),
+    "open_attachment": Tool("chat", harmless=True),
+    # The operator is warned of `memory: tam` itself.
+    "tam_recall": Tool("chat", harmless=True),
+    "tam_save": Tool("chat"),
+    # Files
+    "read_file": Tool("chat", {"path": Argument.FILE}, reads_attachments=True),
+    "write_file": Tool("chat", {"path": Argument.EDITED}),
+    "patch": Tool("chat", {"path": Argument.EDITED, "patch": Argument.PATCH}),
+    "search_files": Tool(
+        "chat", {"path": Argument.FOLDER, "pattern": Argument.PATTERN, "file_glob": Argument.PATTERN}
+    ),
+    # The web and media
+    "web_search": Tool("chat"),
+    "web_extract": Tool("chat"),
+    "x_search": Tool("chat"),
+    "vision_analyze": Tool("chat", {"image_url": Argument.SOURCE}),
+    "video_analyze": Tool("chat", {"video_url": Argument.SOURCE}),
+    "image_generate": Tool("chat", _IMAGES),
+    "video_generate": Tool("chat", _IMAGES),
+    "xai_video_edit": Tool("chat", {"video_url": Argument.SOURCE}),
+    "xai_video_extend": Tool("chat", {"video_url": Argument.SOURCE}),
+    "text_to_speech": Tool("chat", {"output_path": Argument.FILE}),
+    # The agent's own work. A subagent's calls pass the same gate.
+    "todo": Tool("chat"),
+    "todo_list": Tool("chat"),
+    "delegate_task": Tool("chat", {"images": Argument.SOURCE, "output_schema": Argument.SCHEMA}),
+    "skills_list": Tool("chat"),
+    "skill_view": Tool("chat", {"file_path": Argument.IN_SKILL}),
+    # These open the seal, whatever their arguments look like.
+    "terminal": Tool("shell"),
+    "execute_code": Tool("shell"),
+    "skill_manage": Tool("beyond", {"file_path": Argument.IN_SKILL}),
+    **dict.fromkeys(("process", "process_manage", "cronjob", "cronjob_manage"), Tool("beyond")),
+    **dict.fromkeys(("send_message", "kanban_create", "computer_use"), Tool("beyond")),
+    **dict.fromkeys(("browser_exec", "browser_cdp"), Tool("beyond")),
+}
+
+
+def named(name: str) -> Tool:
+    return TOOLS.get(name, _UNKNOWN)
+
+
+def opens_the_seal(name: str, remote_tools: Collection[str]) -> bool:
+    """Whether granting it may reach other chats.
+
+    Under `remote_tools` the operator vouches for a tool that we do not know, and lifts the gate's checks
+    from one that we do.
+    """
+    tool, remote = named(name), name in remote_tools
+    if tool.reach == "unknown":
+        return not remote
+    return tool.reach != "chat" or (remote and bool(tool.arguments))
+
+
+def has_a_shell(mandate: Mandate) -> bool:
+    return any(named(name).reach == "shell" and name not in mandate.ask_first for name in mandate.tools)

@@ -1,0 +1,1 @@
+"""One question's way from the queue to its answer."""

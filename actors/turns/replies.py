@@ -1,0 +1,150 @@
+"""Turning the agent's reply into posts, in the same transaction that ends its turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...platforms.port import MAX_FILE_BYTES, Unavailable
+from ..memory import remembering
+from ..model import layout
+from ..model.agent import Reply
+from ..model.wording import inline, shorten, storable
+from ..permissions.gate import Gate
+from ..store import chats, files, lanes, memories, outbox, turns
+from ..store.media import EncryptedFile
+from ..store.memories import Memory
+from ..store.outbox import Draft
+from ..store.transaction import Tx
+from ..venue import Room, continuing
+
+MAX_REPLY_CHARS = 100_000
+MAX_REPLY_FILES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Outgoing:
+    name: str
+    encrypted: EncryptedFile | None = None
+    objection: str | None = None
+
+
+async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, reply: Reply) -> None:
+    mentioned = [path for path in map(gate.current_copy, reply.mentioned) if _may_leave(gate, path)]
+    outgoing = [
+        await _seal(room, gate, path)
+        if index < MAX_REPLY_FILES
+        else _Outgoing(path.name, objection="too_many")
+        for index, path in enumerate(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
+    ]
+    # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
+    text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
+    parts = await room.store.offload(lambda: room.venue.connector.split(text)) if text else []
+    await room.store.insist(_queue, room, turn, gate, session, reply, parts, outgoing)
+
+
+def _may_leave(gate: Gate, path: Path) -> bool:
+    """Whether or not it exists, so that a refusal says nothing about the host's files."""
+    try:
+        return gate.rights.owner or gate.owns(path.resolve())
+    except (OSError, RuntimeError, ValueError):
+        return False
+
+
+async def _seal(room: Room, gate: Gate, written: Path) -> _Outgoing:
+    if not _may_leave(gate, written):
+        is_earlier_copy = written.parent.parent == gate.folder.parent
+        return _Outgoing(written.name, objection="unreadable" if is_earlier_copy else "path_outside")
+    try:
+        path = written.resolve(strict=True)
+        if not _may_leave(gate, path) or not path.is_file() or path.stat().st_nlink > 1:
+            return _Outgoing(written.name, objection="path_outside")
+        attachment = replace(files.describe(path), name=storable(path.name))
+        most = min(room.venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES)
+        if not most or (attachment.size or 0) > most:
+            return _Outgoing(written.name, objection="too_large" if most else "unsupported")
+        return _Outgoing(written.name, await files.encrypt_local(room.store, path, attachment))
+    except (OSError, RuntimeError, ValueError, Unavailable):
+        return _Outgoing(written.name, objection="unreadable")
+
+
+def _queue(
+    tx: Tx,
+    room: Room,
+    turn: turns.Record,
+    gate: Gate,
+    session: str,
+    reply: Reply,
+    parts: Sequence[str],
+    outgoing: Sequence[_Outgoing],
+) -> None:
+    gate.require_live(tx)
+    text = storable(reply.text)
+    turns.end(tx, turn.id, "done", "" if text or outgoing else "the agent chose to say nothing")
+    conversation, target = room.conversation, turn.question.target
+    allowed, remarks = [], []
+    for file in outgoing:
+        size = (file.encrypted and file.encrypted.attachment.size) or 0
+        if objection := gate.let_file_out(tx, size, file.objection):
+            if file.encrypted:
+                tx.remove_media_file(file.encrypted.file)
+            remarks.append(
+                room.phrase(
+                    "file_withheld", name=inline(storable(file.name)), why=room.phrase(f"file_{objection}")
+                )
+            )
+        else:
+            allowed.append(file.encrypted)
+    if len(text) > MAX_REPLY_CHARS:
+        text = text[:MAX_REPLY_CHARS]
+        remarks.append(room.phrase("reply_cut", chars=MAX_REPLY_CHARS))
+    if reply.steer_failed:
+        remarks.append(room.phrase("steer_failed"))
+    if reply.spoils_session:
+        lanes.retire(tx, conversation.id, [session])
+    if text or allowed:
+        remarks += recording_notice(tx, room)
+
+    if remarks:
+        parts = [*parts[:-1], *room.venue.connector.split("\n\n".join([*parts[-1:], *remarks]))]
+    hidden = turn.question.message.hidden
+    for index, part in enumerate(parts):
+        is_last = index == len(parts) - 1
+        line = _without(part, remarks) if text and hidden != "exchange" else None
+        memory = (
+            _exchange(tx, room, turn, session, text) if is_last and text and hidden == "nothing" else None
+        )
+        outbox.add(
+            tx, conversation, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id
+        )
+        target = continuing(target)
+    for encrypted in allowed:
+        outbox.add(tx, conversation, Draft(target, file=encrypted), turn.id)
+
+
+def recording_notice(tx: Tx, room: Room) -> list[str]:
+    """What is recorded, once per chat."""
+    if chats.get(tx, room.conversation.id).noticed or not room.settings.recording_notice:
+        return []
+    room.updated(tx, noticed=True)
+    return [room.phrase("recording", hours=f"{room.settings.tier0_ttl_seconds / 3600:.3g}")]
+
+
+def _without(part: str, remarks: Sequence[str]) -> str:
+    for remark in remarks:
+        part = part.replace(remark, "")
+    return part.strip() or "…"
+
+
+def _exchange(tx: Tx, room: Room, turn: turns.Record, session: str, answer: str) -> Memory:
+    ask = turn.question.message
+    return Memory(
+        memories.new_id(),
+        "exchange",
+        shorten(layout.spoken(ask, room.name_of), remembering.MAX_QUESTION_CHARS),
+        ask.author.id,
+        room.name_of(ask.author),
+        chats.time_in(tx, room.conversation),
+        session,
+        ask.id,
+        shorten(answer, remembering.MAX_ANSWER_CHARS),
+    )

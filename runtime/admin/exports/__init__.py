@@ -1,0 +1,1 @@
+"""Reads chats that were saved to files."""

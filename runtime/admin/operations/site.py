@@ -1,0 +1,103 @@
+"""What an operation works on, and how one is declared."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeVar, cast
+
+from ....actors.model.agent import Agent
+from ....actors.store import chats
+from ....actors.store.database import Store
+from ....actors.store.transaction import ChatRow, Tx
+from ....actors.venue import Policy, Room, Services, Venue
+from ...core.config import Config, PlatformConfig
+from ...core.tree import Tree
+from ...tam import shared_memory
+
+Operation = Callable[..., Awaitable[Any]]
+F = TypeVar("F", bound=Operation)
+_DECLARED: dict[str, Operation] = {}
+INQUIRIES: set[Operation] = set()
+
+
+class Refusal(Exception):
+    """The request cannot be met. The message says why."""
+
+
+@dataclass(frozen=True)
+class Site:
+    store: Store
+    config: Config
+    # None while no gateway is running.
+    tree: Tree | None = None
+
+    def policy(self, platform: str) -> Policy | None:
+        config = self.config.platforms.get(platform)
+        return config.policy if isinstance(config, PlatformConfig) else None
+
+    def is_enabled(self, chat: ChatRow) -> bool:
+        policy = self.policy(chat.platform)
+        return policy is not None and policy.enables(chat)
+
+    def room_for_records(self, chat: ChatRow) -> Room:
+        """For work on rows alone, which must come out the same whether or not the platform is running."""
+        name = chat.platform
+        if self.tree and name in self.tree.services.venues:
+            return Room(self.tree.services.venues[name], chat)
+        if (policy := self.policy(name)) is None:
+            why = self.config.platforms.get(name, "config.yaml has no troupe block for it")
+            raise Refusal(f"the settings of {name} are needed for that: {why}")
+        services = Services(self.store, cast(Agent, None))
+        shared_memory.queue_only(services, self.config)
+        return Room(Venue(name, policy, services), chat)
+
+    async def chat_names(self) -> dict[str, str]:
+        """By `platform/id`. They are stored nowhere, so only a connected gateway knows them."""
+        names: dict[str, str] = {}
+        if self.tree:
+            for platform, venue in list(self.tree.services.venues.items()):
+                names_of = await venue.directory.chats(self.tree.branches[platform].health.state == "up")
+                names |= {f"{platform}/{chat}": name for chat, name in names_of.items()}
+        return names
+
+    async def chat_called(self, written: str) -> str:
+        """`platform/id` for a chat's name. An id, or a name that nothing has, comes back as it is."""
+        written = written.strip()
+        if await self.store.run(find_chat, written):
+            return written
+        wanted, names = written.lstrip("#").casefold(), await self.chat_names()
+        found = [key for key, name in names.items() if name.lstrip("#").casefold() == wanted]
+        if len(found) > 1:
+            raise Refusal(f"several chats are called {written}; write {' or '.join(found)}")
+        return found[0] if found else written
+
+
+def operation(function: F) -> F:
+    """It takes the site and keyword arguments, and returns data. Both must be JSON."""
+    _DECLARED[name_of(function)] = function
+    return function
+
+
+def inquiry(function: F) -> F:
+    """An operation that changes nothing, and so must not make a store and a master key where none is."""
+    INQUIRIES.add(function)
+    return operation(function)
+
+
+def name_of(function: Operation) -> str:
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
+def named(name: str) -> Operation:
+    module = name.partition(".")[0]
+    if module.isidentifier():
+        import_module(f".{module}", __package__)
+    return _DECLARED[name]
+
+
+def find_chat(tx: Tx, written: str) -> ChatRow | None:
+    """By its id, or as `platform/id` where two platforms share one."""
+    found = [known for known in chats.every(tx) if written.strip() in (known.external_id, str(known))]
+    if len(found) > 1:
+        raise Refusal(f"{written} is on several platforms; write {' or '.join(map(str, found))}")
+    return found[0] if found else None

@@ -1,0 +1,34 @@
+"""`troupe restore`."""
+
+import argparse
+from pathlib import Path
+
+import trio
+
+from ....platforms.port import NotStored
+from ...admin.operations import backups
+from ...admin.operations.site import Refusal
+from ...core.config import BadConfig, default_home, read
+from ..terminal.failure import Failure
+from ..terminal.shared import when
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="a file made by `troupe backup`")
+    parser.add_argument("--replace", action="store_true", help="delete the data that this profile has now")
+
+
+def run(args: argparse.Namespace) -> int:
+    try:
+        restored = trio.run(backups.restore, read(default_home()), args.path.expanduser(), args.replace)
+    except (BadConfig, Refusal, NotStored, OSError) as problem:
+        raise Failure(str(problem)) from None
+    print(f"Restored the backup of {when(restored.made_at)}. What was said since then will not be answered.")
+    if restored.erased_again:
+        print("What was cleared, deleted or forgotten since then stays so.")
+    else:
+        print("What was cleared, deleted or forgotten since then is back: this profile had no record of it.")
+    if counts := [f"{what}: {count}" for what, count in restored.stood_down.items() if count]:
+        print("Work that was under way may have finished since, so it waits for you.", *counts, sep="\n  ")
+        print("See `troupe outbox list`, `troupe inbox list`, and `/tag standing list` in a chat.")
+    return 0

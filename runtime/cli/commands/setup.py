@@ -1,0 +1,102 @@
+"""`troupe setup`."""
+
+import argparse
+import sys
+
+from ....platforms.catalogue import CATALOGUE
+from ...core.config import BadConfig, default_home
+from ..setup.draft import Draft
+from ..setup.guides import GUIDES
+from ..setup.interview import Interview
+from ..terminal import dialogue
+from ..terminal.failure import Failure
+
+_SETTINGS = ("base_url", "mode", "self_id", "chatmux_db")
+_ALIASES = {"line": "line_user", "lark": "feishu"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Credentials are asked for, or taken from the environment or .env; never from flags."
+    parser.add_argument("platform", nargs="?", choices=[*CATALOGUE, *_ALIASES], type=str.lower)
+    parser.add_argument(
+        "--chat", action="append", default=[], help="a chat to enable, by name or id; repeatable"
+    )
+    parser.add_argument("--admin", action="append", default=[], help="an admin, by name or id; repeatable")
+    parser.add_argument("--mode", choices=("active", "observe"), help="observe stores, and never answers")
+    parser.add_argument(
+        "--base-url", metavar="URL", help="a proxy, a private deployment, or chatmux's MCP URL"
+    )
+    parser.add_argument("--self-id", metavar="ID", help="LINE: the account's own id")
+    parser.add_argument("--chatmux-db", metavar="PATH", help="LINE: chatmux's database, for mentions")
+    parser.add_argument("--guide", action="store_true", help="only print how to make the app")
+    parser.add_argument("--offline", action="store_true", help="check nothing with the service; give ids")
+    parser.add_argument("--no-input", action="store_true", help="never ask, as when input is not a terminal")
+
+
+def run(args: argparse.Namespace) -> int:
+    interactive = sys.stdin.isatty() and not args.no_input
+    platform = _ALIASES.get(args.platform, args.platform) or _ask_platform(interactive)
+    if args.guide:
+        print(GUIDES[platform].steps())
+        return 0
+    try:
+        draft = Draft(default_home(), platform)
+        if args.platform == "lark":
+            draft.credentials["FEISHU_DOMAIN"] = "lark"
+        _fill(Interview(platform, draft, interactive, online=not args.offline), args)
+        draft.save()
+    except BadConfig as problem:
+        raise Failure(str(problem)) from None
+    _say_what_is_next(draft)
+    return 0
+
+
+def _ask_platform(interactive: bool) -> str:
+    if not interactive:
+        raise Failure(f"name a platform: {', '.join(CATALOGUE)}")
+    labels = {name: entry.label for name, entry in CATALOGUE.items()}
+    while len(picked := dialogue.choose("Which platform? A number or a name", labels)) != 1:
+        pass
+    return picked[0]
+
+
+def _fill(interview: Interview, args: argparse.Namespace) -> None:
+    draft, entry = interview.draft, CATALOGUE[interview.platform]
+    chats, admins = (dialogue.words(",".join(values)) for values in (args.chat, args.admin))
+    if entry.owns_membership and chats:
+        raise Failure(f"{entry.label} decides which chats the bot is in, so --chat has no use there")
+    for key in _SETTINGS:
+        if value := vars(args)[key]:
+            draft.set(key, value.strip())
+    if not entry.owns_membership:
+        draft.add("enabled_chats", ())
+    if "self_id" in entry.options and interview.interactive:
+        interview.settle_own_id()
+    interview.settle_credentials()
+    if not entry.owns_membership:
+        interview.settle_admins(admins, interview.settle_chats(chats))
+        if interview.online:
+            interview.check_chats()
+    elif admins:
+        draft.add("admins", admins)
+
+
+def _say_what_is_next(draft: Draft) -> None:
+    settings = draft.config().policy.settings
+    dialogue.heading(f"Wrote {draft.path}{' and .env' if draft.credentials else ''}")
+    for key, ids in (("enabled_chats", settings.enabled_chats), ("admins", settings.admins)):
+        if ids:
+            print(f"  {key}: {', '.join(ids)}")
+    steps = {
+        "hermes model": "" if draft.before.raw.get("model") else "choose a model",
+        "hermes gateway run": "or `hermes gateway restart`, if it runs as a service",
+        "troupe doctor": "check it all",
+    }
+    dialogue.heading("Next")
+    for command, why in steps.items():
+        if why:
+            print(f"  {command:<20}# {why}")
+    if settings.mode == "active":
+        print("  Then mention the bot in a chat.")
+    else:
+        print("  The bot only observes. To let it answer, run setup again with --mode active.")

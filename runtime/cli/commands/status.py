@@ -1,0 +1,77 @@
+"""`troupe status`."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from ...admin.operations import status
+from ..terminal.shared import add_json_flag, ask, labelled, print_json, print_table, when
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    report = ask(status.report)
+    if args.json:
+        return print_json(report)
+    print(f"The gateway is {report['gateway']}.")
+    if report["store_trouble"]:
+        print(f"Nothing is being acknowledged: {report['store_trouble']}")
+    print()
+    print_table(
+        ("Platform", "State", "Since", "Last event", "Why"),
+        (
+            (c["platform"], c["state"], when(c["since"]), when(c["last_event"]), c["reason"])
+            for c in report["connections"]
+        ),
+        empty="No platform has a troupe block. Run `troupe setup`.",
+    )
+    for connection in report["connections"]:
+        for warning in connection["warnings"].values():
+            print(f"  ! {connection['platform']}: {warning}")
+    print()
+    print_table(
+        ("Chat", "Running", "Queued", "Used today", "Context window"),
+        (
+            (
+                labelled(f"{c['platform']}/{c['chat']}", c["name"]),
+                c["running"],
+                c["queued"],
+                _budgets(c),
+                _gauge(c["context"]),
+            )
+            for c in report["conversations"]
+        ),
+        empty="No enabled chat has spoken yet.",
+    )
+    if report["approvals"]:
+        print()
+        print_table(
+            ("Approval", "Chat", "State", "Tool", "Asked by", "Expires"),
+            (
+                (a["id"], a["chat"], a["state"], a["tool"], a["requester"], when(a["expires_at"]))
+                for a in report["approvals"]
+            ),
+        )
+    print(
+        f"\nOutbox: {report['unsent']} waiting, {len(report['held'])} held, "
+        f"{report['undelivered']} undelivered. Inbox: {report['quarantined']} quarantined."
+    )
+    return 0
+
+
+def _budgets(chat: Mapping[str, Any]) -> str:
+    used, limits = chat["used_today"], chat["limits"]
+    return ", ".join(
+        f"{metric} {used.get(metric, 0):,}" + (f"/{limits[metric]:,}" if metric in limits else "")
+        for metric in {**used, **limits}
+    )
+
+
+def _gauge(gauge: Mapping[str, Any] | None) -> str:
+    if gauge is None:
+        return ""
+    window = f" of {gauge['window']:,}" if gauge["window"] else ""
+    return f"{gauge['used']:,}{window} tokens, {gauge['compactions']} compactions"

@@ -1,0 +1,59 @@
+"""Everything that `troupe doctor` looks at, section by section."""
+
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from ....platforms.catalogue import CATALOGUE
+from ....platforms.port import Finding
+from ...core.config import BadConfig, Config, PlatformConfig, read
+from ...tam import shared_memory
+from . import files, gateway, mistakes, probe
+
+Section = tuple[str, list[Finding]]
+
+
+async def examine(home: Path, online: bool) -> AsyncIterator[Section]:
+    try:
+        config = read(home)
+    except BadConfig as problem:
+        yield (
+            "Config",
+            [Finding("error", str(problem), "Correct the file, or run `troupe setup` to make one.")],
+        )
+        return
+    yield "Config", list(mistakes.in_config(config))
+    yield "Files", list(files.examine(config))
+    said: set[str] = set()
+    for name, platform in config.platforms.items():
+        findings = await _platform(name, platform, config, online)
+        said.update(finding.what for finding in findings)
+        yield CATALOGUE[name].label, findings
+    if online:
+        yield "TAM", await shared_memory.check(home, config.env)
+    yield "Gateway", await gateway.examine(config, said)
+    yield "Hermes", list(_hermes(config))
+
+
+async def _platform(
+    name: str, platform: PlatformConfig | BadConfig, config: Config, online: bool
+) -> list[Finding]:
+    if isinstance(platform, BadConfig):
+        return [Finding("error", str(platform), "Correct that in config.yaml. Until then it stays stopped.")]
+    settings = platform.policy.settings
+    trusted = sorted({id_ for chat in settings.layers() for id_ in (*chat.admins, *chat.mandate.approvers)})
+    tried = await probe.check(name, platform.setup, settings.enabled_chats, trusted) if online else []
+    enabled = await gateway.enabled_chats(config, name, settings.enabled_chats)
+    return [*tried, *mistakes.in_block(platform, enabled), *mistakes.second_consumers(name, config)]
+
+
+def _hermes(config: Config) -> Iterator[Finding]:
+    try:
+        from ...hermes import diagnosis
+    except ImportError as error:
+        yield Finding(
+            "warning",
+            f"Hermes was not checked, since it cannot be imported here ({error})",
+            "Run `hermes troupe doctor`, which uses Hermes's own Python.",
+        )
+    else:
+        yield from diagnosis.examine(config)

@@ -1,0 +1,1 @@
+"""The supervision tree, its thread and its configuration."""

@@ -1,0 +1,263 @@
+"""From a Hermes home to each platform's settings, or to a message that names the bad key."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from ...actors.model.settings import (
+    EVERYONE,
+    Block,
+    ChatSettings,
+    Limits,
+    Mandate,
+    PlatformSettings,
+    Triggers,
+    overlay,
+)
+from ...actors.tools import records
+from ...actors.venue import Policy
+from ...crypto.keys import MASTER_KEY_VARIABLE
+from ...platforms.catalogue import CATALOGUE
+from ...platforms.port import Audience, Setup
+from . import blocks
+from . import tag_settings as legacy
+
+_MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits}
+_OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
+_LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
+_OCTAL = re.compile(r"\b0[0-7]+\b")
+
+
+class BadConfig(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class PlatformConfig:
+    policy: Policy
+    setup: Setup
+    # What the operator should know at start, by code.
+    notes: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Path
+    raw: Mapping[str, Any]
+    env: Mapping[str, str]
+    # A platform with a bad block stays claimed, so that no other adapter takes its place.
+    platforms: Mapping[str, PlatformConfig | BadConfig]
+
+    @property
+    def master_secret(self) -> str | None:
+        return self.env.get(MASTER_KEY_VARIABLE)
+
+
+def default_home() -> Path:
+    """As Hermes finds it: the variable, else the profile chosen with `hermes profile use`."""
+    if written := os.environ.get("HERMES_HOME", "").strip():
+        return Path(written).expanduser()
+    root = Path.home() / ".hermes"
+    chosen = root / "active_profile"
+    profile = chosen.read_text().strip() if chosen.exists() else ""
+    return root / "profiles" / profile if profile not in ("", "default") else root
+
+
+def read(home: Path) -> Config:
+    """Raises `BadConfig` if config.yaml is missing or is not YAML."""
+    path = home / "config.yaml"
+    try:
+        return parse(home, path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise BadConfig(f"{path} does not exist. Set HERMES_HOME, or run `troupe setup`") from None
+    except (UnicodeDecodeError, OSError) as error:
+        raise BadConfig(f"{path} cannot be read as UTF-8 text: {error}") from None
+
+
+def parse(home: Path, text: str) -> Config:
+    """As if config.yaml held `text`."""
+    path = home / "config.yaml"
+    try:
+        raw = _load(text, "safe") or {}
+    except (YAMLError, ValueError) as error:  # A date such as 2030-31-01 is a ValueError.
+        why = str(error).replace('in "<unicode string>", ', "at ").partition("\nTo suppress")[0].strip()
+        raise BadConfig(f"{path} cannot be read as YAML: {why}") from None
+    if not isinstance(raw, Mapping):
+        raise BadConfig(f"{path} must hold keys and values")
+    return interpret(home, raw, text)
+
+
+def _load(text: str, kind: str) -> Any:
+    # Pure, since the C parser refuses `[line:c1]`, which Hermes takes.
+    yaml = YAML(typ=kind, pure=True)
+    yaml.version = (1, 1)  # As Hermes reads it.
+    return yaml.load(text)
+
+
+def interpret(home: Path, raw: Mapping[str, Any], text: str | None = None) -> Config:
+    """`raw` is anyone's reading of `text`, which by default is what config.yaml holds."""
+    try:
+        saved = dotenv_values(home / ".env", encoding="utf-8-sig")
+    except (UnicodeDecodeError, OSError) as error:
+        raise BadConfig(f"{home / '.env'} cannot be read as UTF-8 text: {error}") from None
+    env = {**_inherited(home), **{name: value for name, value in saved.items() if value is not None}}
+    platforms: dict[str, PlatformConfig | BadConfig] = {}
+    claims = blocks.claims(raw, env.get, home)
+    spelling = _spelling(home, text) if claims else {}
+    for name, found in claims.items():
+        if spelt := blocks.find(spelling, name):
+            found = found._replace(block=_with_zeros(found.block, spelt.block))
+        try:
+            platforms[name] = _platform(name, found, raw, env, home)
+        except BadConfig as problem:
+            platforms[name] = problem
+    return Config(home, raw, env, platforms)
+
+
+def _spelling(home: Path, text: str | None) -> Any:
+    """The config with every value as it was typed, if any looks like an octal number."""
+    with suppress(YAMLError, ValueError, OSError):
+        text = (home / "config.yaml").read_text("utf-8-sig") if text is None else text
+        if _OCTAL.search(text):
+            return _load(text, "base")
+    return {}
+
+
+def _with_zeros(value: Any, spelt: Any) -> Any:
+    """YAML 1.1 reads the id 0123, as DingTalk has them, as 83, which may be someone else's."""
+    if isinstance(value, Mapping) and isinstance(spelt, Mapping):
+        keys = {int(key, 8): key for key in map(str, spelt) if _OCTAL.fullmatch(key)}
+        named = {keys.get(key, key): item for key, item in value.items()}
+        return {key: _with_zeros(item, spelt.get(str(key))) for key, item in named.items()}
+    if isinstance(value, list) and isinstance(spelt, list) and len(value) == len(spelt):
+        return list(map(_with_zeros, value, spelt))
+    return spelt if _OCTAL.fullmatch(str(spelt)) and int(spelt, 8) == value else value
+
+
+def _inherited(home: Path) -> Mapping[str, str]:
+    """A multiplexed profile must not connect as the gateway's own bot, whose variables the process has."""
+    if home.parent.name != "profiles" or home.resolve() == default_home().resolve():
+        return os.environ
+    credentials = {variable for entry in CATALOGUE.values() for variable in entry.credentials}
+    return {name: value for name, value in os.environ.items() if name not in credentials}
+
+
+def _platform(
+    name: str, found: blocks.Found, raw: Mapping[str, Any], env: Mapping[str, str], home: Path
+) -> PlatformConfig:
+    entry, plugins = CATALOGUE[name], blocks.enabled_plugins(raw)
+    if entry.replaces_builtin and legacy.PLUGIN in plugins:
+        raise BadConfig(legacy.BOTH_ENABLED)
+    if not isinstance(found.block, Mapping | None):
+        raise BadConfig(f"{found.path} must hold keys and values, such as enabled_chats and admins")
+    block = _expanded(found.block or {}, env)
+    notes = legacy.notes(name, block, home) if found.legacy else {}
+    block = legacy.translate(name, block) if found.legacy else block
+    options = {
+        key: str(value).strip() for key in entry.options if (value := block.pop(key, None)) is not None
+    }
+    if not entry.replaces_builtin:
+        block["other_chats"] = "ignore"
+    try:
+        settings = PlatformSettings.model_validate(overlay(entry.defaults, block))
+    except ValidationError as invalid:
+        raise BadConfig(
+            "; ".join(_explain(found.path, error, entry.options) for error in invalid.errors())
+        ) from None
+    if not (entry.owns_membership or {"enabled_chats", "dms"} & block.keys()):
+        raise BadConfig(f"{found.path}.enabled_chats is missing: list the chats that the bot should serve")
+    platform = blocks.platform_section(raw, name)
+    extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
+    if found.legacy:
+        extra |= legacy.BUILTIN_OVERRIDES
+    uses_context = any(chat.tier0_context_enabled for chat in settings.layers())
+    audience = Audience(
+        frozenset(settings.enabled_chats),
+        None if EVERYONE in settings.dms else frozenset(settings.dms),
+        frozenset(settings.admins),
+        settings.other_chats == "hermes",
+    )
+    setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context, audience)
+    return PlatformConfig(
+        Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
+    )
+
+
+def _expanded(value: Any, env: Mapping[str, str]) -> Any:
+    """With `${NAME}` filled in, as Hermes does."""
+    if isinstance(value, Mapping):
+        return {
+            key.strip() if isinstance(key, str) else key: _expanded(item, env) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_expanded(item, env) for item in value]
+    if isinstance(value, str) and value.startswith("${") and value.endswith("}"):
+        return env.get(value[2:-1], value)
+    return value
+
+
+def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
+    keys = [str(part) for part in error["loc"] if part != "[key]"]
+    where = ".".join([path, *keys])
+    if error["type"] != "extra_forbidden":
+        return f"{where}: {error['msg'].removeprefix('Value error, ')}"
+    *parents, key = keys
+    by_person = len(parents) > 1 and parents[-2] == "people"
+    model = Mandate if by_person else _MODELS.get(parents[-1], ChatSettings) if parents else PlatformSettings
+    known = [*model.model_fields, *(() if parents else options)]
+    homes = [name for name, other in _MODELS.items() if key in other.model_fields]
+    if homes:
+        return f"{where} is not a setting there; it belongs under {homes[0]}"
+    close = get_close_matches(key.lower(), known, n=1)
+    return f"{where} is not a setting" + (
+        f"; did you mean {close[0]}?" if close else f" (known: {', '.join(known)})"
+    )
+
+
+def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Settings that weaken the seal."""
+    chats = settings.layers()
+    mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
+    granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
+    if CATALOGUE[name].has_tools:
+        granted -= {tool["name"] for tool in CATALOGUE[name].load("schemas").TOOLS}
+    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
+    opening = sorted(tool for tool in granted if records.opens_the_seal(tool, remote))
+    if known := ", ".join(tool for tool in opening if tool in records.TOOLS):
+        yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
+    if unknown := ", ".join(tool for tool in opening if tool not in records.TOOLS):
+        yield (
+            "seal:unvetted",
+            f"the mandate includes {unknown}, which troupe has not vetted. That opens the seal: such a tool "
+            "may reach other chats' data",
+        )
+    if any(chat.profile_memory for chat in chats):
+        yield "seal:profile_memory", "profile_memory is on, so notes are shared through MEMORY.md and USER.md"
+    if any(chat.memory == "tam" for chat in chats):
+        yield "seal:tam", "memory is tam, so other clients of that TAM can read these chats' turns"
+    if settings.other_chats == "hermes":
+        open_to_all = [
+            *(
+                v
+                for v in (form.format(name.upper()) for form in _OPEN_VARIABLES)
+                if env.get(v, "").lower() in ("true", "1", "yes")
+            ),
+            *(v for v in (form.format(name.upper()) for form in _LIST_VARIABLES) if "*" in env.get(v, "")),
+        ]
+        if open_to_all:
+            yield (
+                "seal:allowlist",
+                f"{open_to_all[0]} gives everyone the whole agent, shell included, in chats that are not "
+                "enabled. List your operators instead, or set other_chats: ignore",
+            )

@@ -1,0 +1,108 @@
+"""What happens because time passes, so that a silent chat still forgets and still runs its jobs."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+
+import trio
+
+from ...actors.history import retention
+from ...actors.model.agent import NotErased
+from ...actors.store import chats, expiry, lanes, media, memories
+from ...actors.store.removal import remove_tree
+from ...actors.store.transaction import ChatRow, Tx
+from ...actors.store.wakeups import WakeUp
+from ...actors.venue import Policy, Services
+
+log = logging.getLogger(__name__)
+TIDY_SECONDS = 60
+DEEP_TIDY_SECONDS = 3600
+# A stopped turn's thread may still write its transcript, so each purge is done twice.
+SECOND_PURGE_SECONDS = 120
+PURGE_RETRY_SECONDS = 20
+# Younger files may be on their way to a row.
+_STRAY_FILE_SECONDS = 1800
+
+
+class Housekeeping:
+    """`policies` are those of all configured platforms, since it starts before any of them does."""
+
+    def __init__(
+        self, services: Services, policies: Mapping[str, Policy], trim: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._policies = policies
+        self.wakeup = WakeUp()
+        self._services = services
+        self._trim = trim
+        self._tidy_at = self._deep_tidy_at = 0.0
+
+    async def run(self) -> None:
+        store = self._services.store
+        await store.insist(lanes.hurry)
+        # Before anything expires, or a limit that was raised would come too late.
+        await store.insist(retention.apply_to_messages, self._policies)
+        await store.insist_in_slices(self._apply_age_limits, await store.insist(chats.every))
+        async with trio.open_nursery() as nursery:
+            while True:
+                expired, due = await store.insist(lambda tx: (expiry.expire(tx), expiry.wake_alarmed(tx)))
+                if expired or not 0 < self._tidy_at - store.now() <= TIDY_SECONDS:
+                    await self._tidy()
+                purges = await store.insist(lanes.purges_due)
+                if purges and not nursery.child_tasks:
+                    nursery.start_soon(purge, self._services)
+                # Never long, since the wall clock may jump.
+                await self.wakeup.wait(min(max((due or float("inf")) - store.now(), 1), TIDY_SECONDS))
+
+    def _apply_age_limits(self, tx: Tx, known: Sequence[ChatRow]) -> None:
+        for chat in known:
+            if policy := self._policies.get(chat.platform):
+                memories.limit_age(tx, chat, policy.of(chat.external_id).tier1_ttl_seconds)
+
+    async def tidy(self) -> None:
+        await self._trim()
+        await self._services.store.run_between_commits(expiry.empty_log)
+
+    async def _tidy(self) -> None:
+        store = self._services.store
+        await store.insist(expiry.drop_orphaned_media)
+        if not 0 < self._tidy_at - store.now() <= TIDY_SECONDS:
+            self._tidy_at = store.now() + TIDY_SECONDS
+            await self.tidy()
+        if not 0 < self._deep_tidy_at - store.now() <= DEEP_TIDY_SECONDS:
+            self._deep_tidy_at = store.now() + DEEP_TIDY_SECONDS
+            await store.insist(expiry.drop_old_records)
+            in_use = await store.insist(media.files_in_use)
+            await store.offload(lambda: self._remove_stray_files(in_use))
+            await store.insist(self._discard_old_workspaces)
+
+    def _discard_old_workspaces(self, tx: Tx) -> None:
+        """A crash may have cut a clear short, or a tool that was still running may have written since."""
+        for chat, epoch in chats.epochs_of_cleared(tx).items():
+            for earlier in range(1, epoch):
+                tx.discard(self._services.store.folders.workspace(chat, earlier))
+
+    def _remove_stray_files(self, in_use: set[str]) -> None:
+        for path in self._services.store.folders.media.iterdir():
+            with suppress(FileNotFoundError):  # It was discarded meanwhile.
+                if path.name not in in_use and path.lstat().st_mtime < time.time() - _STRAY_FILE_SECONDS:
+                    remove_tree(path)
+
+
+async def purge(services: Services) -> None:
+    """Erase the agent's transcripts of retired sessions."""
+    store, agent = services.store, services.agent
+    async with services.purging:
+        due = await store.insist(lanes.purges_due)
+        if not due:
+            return
+        try:
+            if await agent.delete_sessions(due) or not all(item.scrubbed for item in due):
+                await store.insist(lanes.postpone, due, PURGE_RETRY_SECONDS, scrubbed=False)
+                await agent.scrub()
+                await store.insist(lanes.postpone, due, SECOND_PURGE_SECONDS, scrubbed=True)
+            else:
+                await store.insist(lanes.finish, due)
+        except NotErased as why:
+            log.info("erasing transcripts must wait: %s", why)
+            await store.insist(lanes.postpone, due, PURGE_RETRY_SECONDS, scrubbed=False)
