@@ -8,10 +8,10 @@ from typing import Self
 
 from pydantic import Field
 
-from ..catalogue import CATALOGUE
 from ..port import NeedsOperator, Setup
 from .credentials import read_file
 from .guard import charge_row
+from .manifest import MANIFEST
 from .rows import DAY, MEMORY, Rows
 from .terms import Spend
 from .usage import Usage
@@ -46,7 +46,7 @@ class Settings:
         )
         return cls(
             base_url=first(*urls),
-            credential_path=path("credential_path", "ATALK_CREDENTIAL_PATH", CATALOGUE["atalk"].paired_file),
+            credential_path=path("credential_path", "ATALK_CREDENTIAL_PATH", MANIFEST.paired_file),
             media_directory=path("media_directory", "ATALK_MEDIA_DIR", "~/.hermes/atalk/media"),
             tool_prices=_prices(setup.extra.get("tool_prices")),
             activation_token=first(setup.env.get("ATALK_AGENT_TOKEN"), setup.extra.get("token")),

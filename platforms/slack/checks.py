@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..port import Finding
 from .api import FAILURES, Api, ApiError
-from .manifest import OPTIONAL_SCOPES, REQUIRED_SCOPES
+from .app import OPTIONAL_SCOPES, REQUIRED_SCOPES
 from .workspaces import Workspaces, identify
 
 MAX_CHATS = 40

@@ -1,54 +1,38 @@
-"""The manifest to create a Slack app from. Apps made in their own workspace get Slack's full rate limits."""
+"""What troupe knows of Slack before it connects."""
 
-from typing import Any
+import json
 
-_EVENTS = (
-    "app_mention",
-    *(f"message.{kind}" for kind in ("channels", "groups", "im", "mpim")),
-    "app_uninstalled",
-    "tokens_revoked",
+from ..port import Guarantees, Manifest, Variable
+from . import app
+
+_GUIDE = f"""\
+1. At https://api.slack.com/apps choose Create New App, then From a manifest, and paste this:
+
+{json.dumps(app.manifest())}
+
+2. Install the app to your workspace. That gives the bot token.
+3. Under Basic Information, make an app-level token with the scope connections:write."""
+
+MANIFEST = Manifest(
+    "slack",
+    "Slack",
+    __package__,
+    simulator="..simulators.slack:SlackSimulator",
+    guarantees=Guarantees(
+        stores_before_ack=True,
+        hears_chatter=True,
+        catches_up=True,
+        reports_deletions=True,
+        settles_sends=True,
+    ),
+    variables=(
+        Variable("SLACK_BOT_TOKEN", "Bot token (xoxb-...)", required=True),
+        Variable("SLACK_APP_TOKEN", "App token (xapp-...)", required=True),
+    ),
+    chat_reference=r"#\S+",
+    command_prefix="!",
+    replaces_builtin=True,
+    invitation="Type /invite in a channel, and add the app",
+    guide=_GUIDE,
+    rank=1,
 )
-
-# What stops working without each scope.
-REQUIRED_SCOPES = {
-    "app_mentions:read": "hearing mentions",
-    "channels:history": "hearing public channels",
-    "chat:write": "answering",
-}
-OPTIONAL_SCOPES = {
-    "channels:read": "listing public channels",
-    "commands": "/tag",
-    "files:read": "reading files",
-    "files:write": "sending files",
-    "groups:history": "hearing private channels",
-    "groups:read": "listing private channels",
-    "im:history": "hearing DMs",
-    "im:read": "finding DMs",
-    "im:write": "DMs to admins",
-    "mpim:history": "hearing group DMs",
-    "mpim:read": "finding group DMs",
-    "reactions:write": "the eyes on a question",
-    "users:read": "people's names",
-}
-
-
-def manifest(name: str = "Hermes") -> dict[str, Any]:
-    commands = [
-        {"command": "/tag", "description": "What the bot knows and may do here", "usage_hint": "help"},
-        {"command": "/hermes", "description": "Run one of Hermes's commands", "usage_hint": "help"},
-    ]
-    return {
-        "display_information": {"name": name, "description": "Answers when mentioned, knowing the context."},
-        "features": {
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
-            "bot_user": {"display_name": name, "always_online": True},
-            "slash_commands": [{**command, "should_escape": True} for command in commands],
-        },
-        "oauth_config": {"scopes": {"bot": sorted(REQUIRED_SCOPES | OPTIONAL_SCOPES)}},
-        "settings": {
-            "event_subscriptions": {"bot_events": list(_EVENTS)},
-            "interactivity": {"is_enabled": True},
-            "socket_mode_enabled": True,
-            "token_rotation_enabled": False,
-        },
-    }

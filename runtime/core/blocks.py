@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...platforms.catalogue import CATALOGUE
+from ...platforms.registry import MANIFESTS
 
 
 class Found(NamedTuple):
@@ -53,7 +53,7 @@ def find(config: Mapping[str, Any], name: str) -> Found | None:
 def claims(config: Mapping[str, Any], variable: Callable[[str], str | None], home: Path) -> dict[str, Found]:
     """The platforms that the operator gave us, and no others."""
     claimed = {}
-    for name, entry in CATALOGUE.items():
+    for name, entry in MANIFESTS.items():
         platform = platform_section(config, name)
         found = find(config, name)
         if found is None and entry.owns_membership:

@@ -28,8 +28,8 @@ from ...actors.model.settings import (
 from ...actors.tools import records
 from ...actors.venue import Policy
 from ...crypto.keys import MASTER_KEY_VARIABLE
-from ...platforms.catalogue import CATALOGUE
 from ...platforms.port import Audience, Setup
+from ...platforms.registry import MANIFESTS
 from . import blocks
 from . import tag_settings as legacy
 
@@ -149,14 +149,14 @@ def _inherited(home: Path) -> Mapping[str, str]:
     """A multiplexed profile must not connect as the gateway's own bot, whose variables the process has."""
     if home.parent.name != "profiles" or home.resolve() == default_home().resolve():
         return os.environ
-    credentials = {variable for entry in CATALOGUE.values() for variable in entry.credentials}
+    credentials = {variable for entry in MANIFESTS.values() for variable in entry.credentials}
     return {name: value for name, value in os.environ.items() if name not in credentials}
 
 
 def _platform(
     name: str, found: blocks.Found, raw: Mapping[str, Any], env: Mapping[str, str], home: Path
 ) -> PlatformConfig:
-    entry, plugins = CATALOGUE[name], blocks.enabled_plugins(raw)
+    entry, plugins = MANIFESTS[name], blocks.enabled_plugins(raw)
     if entry.replaces_builtin and legacy.PLUGIN in plugins:
         raise BadConfig(legacy.BOTH_ENABLED)
     if not isinstance(found.block, Mapping | None):
@@ -165,7 +165,7 @@ def _platform(
     notes = legacy.notes(name, block, home) if found.legacy else {}
     block = legacy.translate(name, block) if found.legacy else block
     options = {
-        key: str(value).strip() for key in entry.options if (value := block.pop(key, None)) is not None
+        key: str(value).strip() for key, *_ in entry.options if (value := block.pop(key, None)) is not None
     }
     if not entry.replaces_builtin:
         block["other_chats"] = "ignore"
@@ -230,8 +230,7 @@ def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> 
     chats = settings.layers()
     mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
     granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
-    if CATALOGUE[name].has_tools:
-        granted -= {tool["name"] for tool in CATALOGUE[name].load("schemas").TOOLS}
+    granted -= MANIFESTS[name].tool_names
     remote = {tool for mandate in mandates for tool in mandate.remote_tools}
     opening = sorted(tool for tool in granted if records.opens_the_seal(tool, remote))
     if known := ", ".join(tool for tool in opening if tool in records.TOOLS):

@@ -25,8 +25,8 @@ from ...actors.store.database import Store
 from ...actors.store.transaction import Worker
 from ...actors.store.wakeups import Registry
 from ...actors.venue import Policy, Services, Venue
-from ...platforms.catalogue import CATALOGUE
 from ...platforms.port import Connector, Link, NeedsOperator, Setup
+from ...platforms.registry import MANIFESTS
 from .config import BadConfig, PlatformConfig
 from .housekeeping import Housekeeping
 from .link import VenueLink
@@ -83,16 +83,11 @@ class Tree:
         if isinstance(config, BadConfig):
             branch.health.set("stopped", str(config))
             return
-        entry = CATALOGUE[name]
-        tools = (
-            frozenset(tool["name"] for tool in entry.load("schemas").TOOLS)
-            if entry.has_tools
-            else frozenset[str]()
-        )
-        venue = Venue(name, config.policy, self.services, tools)
+        entry = MANIFESTS[name]
+        venue = Venue(name, config.policy, self.services, entry.tool_names)
         link = VenueLink(venue, branch.health)
         try:
-            venue.connector = (build or entry.load("connector").build)(config.setup, link)
+            venue.connector = (build or entry.build)(config.setup, link)
         except NeedsOperator as problem:
             branch.health.set("stopped", str(problem))
             return

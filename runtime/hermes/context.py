@@ -13,10 +13,9 @@ from ...actors.model.settings import ChatSettings
 from ...actors.store import chats, gauges
 from ...actors.store.transaction import Tx
 from ...actors.venue import Services
-from ...platforms.catalogue import CATALOGUE
-from ...platforms.chips import connector
 from ...platforms.chips import host as chips
 from ...platforms.port import Connector, Link, Setup
+from ...platforms.registry import MANIFESTS
 from ..admin.context import files, profiles, saving
 from ..admin.context.profiles import Unusable
 from ..core.link import VenueLink
@@ -24,21 +23,23 @@ from ..core.tree import Build
 from .profiles import obstacle
 
 T = TypeVar("T")
-PLATFORM = "chips"
 
 
-def builder(runner: Any) -> Build:
+def builder(name: str, runner: Any) -> Build:
     def build(setup: Setup, link: Link) -> Connector:
         assert isinstance(
             link, VenueLink
         )  # Its services are those of the present tree, also after a restart.
-        return connector.build(setup, link, ProfileHost(setup.hermes_home, link.services, runner))
+        host = ProfileHost(name, setup.hermes_home, link.services, runner)
+        connector: Connector = MANIFESTS[name].build(setup, link, host)
+        return connector
 
     return build
 
 
 @dataclass(frozen=True)
 class ProfileHost:
+    platform: str
     home: Path
     services: Services
     runner: Any
@@ -65,7 +66,7 @@ class ProfileHost:
 
         if not self.runner.config.multiplex_profiles:
             raise chips.Declined("each agent is a profile, which needs gateway.multiplex_profiles: true")
-        platforms = {*CATALOGUE, *(platform.value for platform in Platform)}
+        platforms = {*MANIFESTS, *(platform.value for platform in Platform)}
         await _blocking(lambda: cloning.clone(self._profile(like, ""), name, with_memory, platforms))
 
     async def documents(self, profile: str | None, chat: str) -> list[chips.Document]:
@@ -87,7 +88,7 @@ class ProfileHost:
 
     async def window(self, chat: str) -> chips.Window | None:
         def read(tx: Tx) -> gauges.Gauge | None:
-            known = chats.find(tx, PLATFORM, chat)
+            known = chats.find(tx, self.platform, chat)
             return gauges.get(tx, known) if known else None
 
         gauge = await self.services.store.run(read)
@@ -108,7 +109,7 @@ class ProfileHost:
         return person_id in self._settings(chat).admins
 
     def _settings(self, chat: str) -> ChatSettings:
-        return self.services.venues[PLATFORM].policy.of(chat)
+        return self.services.venues[self.platform].policy.of(chat)
 
     def _profile(self, name: str | None, chat: str) -> profiles.Profile:
         return profiles.find(self.home, name or self._settings(chat).profile)

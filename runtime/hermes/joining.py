@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...actors.store.database import StoreRefused
+from ...platforms.registry import MANIFESTS
 from ..core.config import BadConfig, interpret
 from . import proof, seams
 from .host import Host
@@ -64,7 +65,7 @@ async def _add(host: Host, name: str, runner: Any, verdict: "asyncio.Future[str 
     if unfit := await asyncio.shield(verdict):
         log.error("%s cannot start: %s", name, unfit)
         config = BadConfig(unfit)
-    elif name == "chips":  # It alone shows agents' profiles, which only the host knows.
+    elif MANIFESTS[name].shows_profiles:
         context = await asyncio.to_thread(import_module, ".context", __package__)
-        build = context.builder(runner)
+        build = context.builder(name, runner)
     await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, config, build))

@@ -10,22 +10,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...platforms.catalogue import CATALOGUE
+from ...platforms.registry import MANIFESTS
 from ..core import blocks
 from ..tam import stub
 from . import hooks, tam_tools
 from .schemas import OPEN_ATTACHMENT
 
 log = logging.getLogger(__name__)
-# Ways to name a chat after `hermes send --to` that Hermes does not know by itself.
-_CHAT_REFERENCES = {
-    "slack": r"#\S+",
-    "dingtalk": r"cid\S+",
-    "atalk": r"(@|task:|workroom:|dm:)\S+|[0-9a-fA-F-]{36}",
-}
-# Their apps keep a leading slash for themselves.
-_TYPED_PREFIXES = {"slack": "!", "matrix": "!"}
-_HOME_VARIABLES = {"matrix": "MATRIX_HOME_ROOM"}
 
 
 def install(ctx: Any) -> None:
@@ -43,27 +34,27 @@ def install(ctx: Any) -> None:
     for schema in (OPEN_ATTACHMENT, *tam_tools.TOOLS):
         hooks.add_tool(ctx, "troupe", schema)
     # A named profile may run the turns of a platform that another profile connects.
-    for name in CATALOGUE if Path(get_hermes_home()).parent.name == "profiles" else claimed:
-        if CATALOGUE[name].has_tools:
-            for schema in CATALOGUE[name].load("schemas").TOOLS:
-                hooks.add_tool(ctx, name, schema)
+    for name in MANIFESTS if Path(get_hermes_home()).parent.name == "profiles" else claimed:
+        for schema in MANIFESTS[name].tools:
+            hooks.add_tool(ctx, name, dict(schema))
     stub.install(get_hermes_home())
 
 
 def _claim(ctx: Any, name: str) -> None:
     from gateway.platform_registry import PlatformEntry
 
-    takes_parser = name in _CHAT_REFERENCES and hasattr(PlatformEntry, "parse_target_ref_fn")
+    manifest = MANIFESTS[name]
+    takes_parser = manifest.chat_reference and hasattr(PlatformEntry, "parse_target_ref_fn")
     ctx.register_platform(
         name,
-        CATALOGUE[name].label,
+        manifest.label,
         partial(_build_adapter, ctx, name),
         _has_dependencies,
         is_connected=lambda config: True,
         env_enablement_fn=lambda: {"served_by": "troupe"},
         apply_yaml_config_fn=partial(_export_allowlists, name),
         standalone_sender_fn=partial(_send_standalone, name),
-        cron_deliver_env_var=_HOME_VARIABLES.get(name, f"{name.upper()}_HOME_CHANNEL"),
+        cron_deliver_env_var=manifest.home_variable or f"{name.upper()}_HOME_CHANNEL",
         **({"parse_target_ref_fn": partial(_read_reference, name)} if takes_parser else {}),
     )
 
@@ -84,7 +75,7 @@ def _read_reference(name: str, written: str) -> tuple[str, None] | None:
 
     # It also matches by prefix, which would turn `@ada` into `@adam`, or a chat into one of its sessions.
     listed = resolve_channel_name(name, written) or written
-    is_ours = re.fullmatch(_CHAT_REFERENCES[name], written) and listed.startswith(written)
+    is_ours = re.fullmatch(MANIFESTS[name].chat_reference, written) and listed.startswith(written)
     return (written, None) if is_ours else None
 
 
@@ -101,7 +92,7 @@ def _has_dependencies() -> bool:
 
 def _build_adapter(ctx: Any, name: str, config: Any) -> Any:
     adapter = _late(".adapter").TroupeAdapter(ctx, name, config)
-    adapter.typed_command_prefix = _TYPED_PREFIXES.get(name, "/")
+    adapter.typed_command_prefix = MANIFESTS[name].command_prefix
     return adapter
 
 

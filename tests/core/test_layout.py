@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hermes_troupe.actors.chat.commands.tag import COMMANDS
 from hermes_troupe.actors.model.phrases import catalogue
-from hermes_troupe.platforms.catalogue import CATALOGUE
+from hermes_troupe.platforms.registry import MANIFESTS
 
 ROOT = Path(__file__).parents[2]
 LAYERS = ["runtime", "actors", "platforms", "crypto"]
@@ -60,7 +60,7 @@ def test_imports_run_one_way():
 
 
 def test_actors_name_no_platform():
-    names = re.compile("|".join(rf"\b{name}\b" for name in [*CATALOGUE, "lark"]), re.I)
+    names = re.compile("|".join(rf"\b{name}\b" for name in [*MANIFESTS, "lark"]), re.I)
     assert [str(s) for s in SOURCES if s.parts[0] == "actors" and names.search((ROOT / s).read_text())] == []
 
 

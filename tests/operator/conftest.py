@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hermes_troupe.platforms.catalogue import CATALOGUE
+from hermes_troupe.platforms.registry import MANIFESTS
 from hermes_troupe.runtime.cli.main import main
 
 
@@ -23,7 +23,7 @@ class Home:
 
 @pytest.fixture
 def home(tmp_path, monkeypatch, capsys):
-    prefixes = tuple(entry.package.upper() for entry in CATALOGUE.values())
+    prefixes = tuple(name.partition("_")[0].upper() for name in MANIFESTS)
     for name in [name for name in os.environ if name.startswith((*prefixes, "TROUPE_MASTER"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))

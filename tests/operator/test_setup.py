@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 from dotenv import dotenv_values
-from hermes_troupe.platforms.catalogue import CATALOGUE
+from hermes_troupe.platforms.registry import MANIFESTS
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.platforms.slack.manifest import manifest
+from hermes_troupe.platforms.slack.app import manifest
 from hermes_troupe.runtime.cli.commands.demo import simulator_for
 from hermes_troupe.runtime.cli.terminal import dialogue
 from hermes_troupe.runtime.core.config import read
@@ -182,7 +182,7 @@ def test_two_people_with_one_name_are_not_guessed_between():
 
 
 @pytest.mark.parametrize(
-    "platform", [name for name, entry in CATALOGUE.items() if entry.has_simulator and name != "slack"]
+    "platform", [name for name, entry in MANIFESTS.items() if entry.simulator and name != "slack"]
 )
 def test_every_platform_can_be_set_up(home, monkeypatch, platform):
     assert home.troupe("setup", platform, "--guide")[0] == 0
@@ -191,12 +191,12 @@ def test_every_platform_can_be_set_up(home, monkeypatch, platform):
             monkeypatch.setenv(name, value)
         keys = ("base_url", "self_id", "chatmux_db")
         flags = [f"--{key.replace('_', '-')}={sim.settings[key]}" for key in keys if key in sim.settings]
-        if not CATALOGUE[platform].owns_membership:
+        if not MANIFESTS[platform].owns_membership:
             flags += ["--chat", sim.chats[0], "--admin", sim.people["Ada"]]
         status, printed = home.troupe("setup", platform, *flags)
         assert status == 0, printed
         assert read(home.path).platforms[platform].policy.is_enabled(sim.chats[0], None)
-        assert dotenv_values(home.dotenv).keys() >= sim.env.keys() & CATALOGUE[platform].credentials
+        assert dotenv_values(home.dotenv).keys() >= sim.env.keys() & MANIFESTS[platform].credentials
 
 
 class Terminal:

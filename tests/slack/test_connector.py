@@ -8,7 +8,7 @@ import trio
 from hermes_troupe.platforms import port
 from hermes_troupe.platforms.port import Message, NeedsOperator, NotSent, Person, Post, Refused, Sent, Target
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.platforms.slack import manifest, sender
+from hermes_troupe.platforms.slack import app, sender
 from hermes_troupe.platforms.slack.pace import Pace
 from support.conformance import PICTURE, Rig
 from support.link import until
@@ -64,7 +64,7 @@ async def test_a_revoked_bot_token_stops_the_connection_though_its_socket_is_ope
     async def revoke():
         async with rig.connected() as connector:
             rig.sim.fail_next("auth.test", "token_revoked")
-            if found_by in manifest.manifest()["settings"]["event_subscriptions"]["bot_events"]:
+            if found_by in app.manifest()["settings"]["event_subscriptions"]["bot_events"]:
                 payload = {"team_id": "T0TROUPE", "event": {"type": found_by}}
                 rig.sim.push({"envelope_id": "e", "type": "events_api", "payload": payload})
             elif found_by == "a send":
@@ -328,7 +328,7 @@ async def test_a_missing_scope_is_tried_once(rig):
 
 
 async def test_an_app_made_from_the_manifest_passes_the_checks_with_no_socket(rig):
-    rig.sim.scopes = ",".join(manifest.manifest()["oauth_config"]["scopes"]["bot"])
+    rig.sim.scopes = ",".join(app.manifest()["oauth_config"]["scopes"]["bot"])
     assert {finding.level for finding in await rig.build().check()} == {"ok"}
     assert not rig.sim.connections
 

@@ -15,10 +15,10 @@ from dataclasses import replace
 import pytest
 import trio
 from hermes_troupe.platforms import port
-from hermes_troupe.platforms.catalogue import CATALOGUE
 from hermes_troupe.platforms.kit.markdown import PARSER
 from hermes_troupe.platforms.kit.nursery import open_helpers
 from hermes_troupe.platforms.port import Message, NeedsOperator, NotSent, Outage, Post, Sent, Target
+from hermes_troupe.platforms.registry import MANIFESTS
 from hermes_troupe.platforms.simulators.base import Upload
 from support.link import PATIENCE, RecordingLink, until
 
@@ -43,9 +43,7 @@ class Rig:
     def build(self, **changes):
         options = dict(self.sim.settings)
         setup = port.Setup(self.sim.env, options.pop("base_url", None), options, hermes_home=self.home)
-        self.connector = (
-            CATALOGUE[self.sim.platform].load("connector").build(replace(setup, **changes), self.link)
-        )
+        self.connector = MANIFESTS[self.sim.platform].build(replace(setup, **changes), self.link)
         return self.connector
 
     @asynccontextmanager
@@ -244,7 +242,7 @@ class ConnectorSuite:
         assert rig.link.ups == 0
 
     def test_missing_credentials_are_named(self, rig):
-        if not (names := CATALOGUE[rig.sim.platform].credentials):
+        if not (names := MANIFESTS[rig.sim.platform].credentials):
             pytest.skip("it has no credentials")
         with pytest.raises(NeedsOperator, match="|".join(names)):
             rig.build(env={})

@@ -14,7 +14,7 @@ import time
 from dataclasses import dataclass, field
 
 import pytest
-from hermes_troupe.platforms.catalogue import CATALOGUE
+from hermes_troupe.platforms.registry import MANIFESTS
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support.conformance import PINGS
@@ -291,7 +291,7 @@ class GatewaySuite:
     # Chats that are not enabled
 
     def test_other_chats_follow_hermess_own_allowlist(self, stage):
-        if not CATALOGUE[stage.sim.platform].replaces_builtin:
+        if not MANIFESTS[stage.sim.platform].replaces_builtin:
             pytest.skip("Hermes has no adapter of its own for it")
         room = Room(stage, stage.sim.chats[-1])
         room.say(room.chen, "CANARY-ELSEWHERE")
@@ -301,7 +301,7 @@ class GatewaySuite:
         assert not stranger.requests
 
     def test_the_operator_sees_why_a_mention_was_rejected(self, stage):
-        if CATALOGUE[stage.sim.platform].owns_membership:
+        if MANIFESTS[stage.sim.platform].owns_membership:
             pytest.skip("every chat is enabled")
         room = Room(stage, stage.sim.chats[-1])
         rejected = room.ask(room.ben)

@@ -13,8 +13,8 @@ from ....actors.store.media import EncryptedFile
 from ....actors.store.outbox import Draft
 from ....actors.store.transaction import Tx
 from ....actors.venue import Room, Venue
-from ....platforms.catalogue import CATALOGUE
 from ....platforms.port import MAX_FILE_BYTES, Lists, Target, Unavailable
+from ....platforms.registry import MANIFESTS
 from ...core.tree import Tree
 from .site import Refusal, Site, operation
 
@@ -38,7 +38,7 @@ def room_for_posting(tx: Tx, venue: Venue, chat: str) -> Room:
     room = Room(venue, chats.ensure(tx, venue.name, chat))
     if room.settings.mode == "observe":
         raise Refusal(f"{room.conversation} is only observed (setting: mode)")
-    if not room.enabled and (room.conversation.switch == "off" or not CATALOGUE[venue.name].replaces_builtin):
+    if not room.enabled and (room.conversation.switch == "off" or not MANIFESTS[venue.name].replaces_builtin):
         raise Refusal(f"{room.conversation} is not enabled (setting: enabled_chats)")
     return room
 

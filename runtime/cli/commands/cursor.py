@@ -2,7 +2,7 @@
 
 import argparse
 
-from ....platforms.catalogue import CATALOGUE
+from ....platforms.registry import MANIFESTS
 from ...admin.operations import queues
 from ..terminal.shared import add_json_flag, ask, print_json, print_table
 
@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "After a reset the connection starts again from the present. What it had not read is skipped."
     )
     parser.add_argument("action", nargs="?", choices=("show", "reset"), default="show")
-    parser.add_argument("platform", nargs="?", choices=list(CATALOGUE))
+    parser.add_argument("platform", nargs="?", choices=list(MANIFESTS))
     add_json_flag(parser)
 
 

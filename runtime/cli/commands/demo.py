@@ -7,8 +7,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
 
-from ....platforms import simulators
-from ....platforms.catalogue import CATALOGUE
+from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Simulator
 from .. import demo
 from ..demo.relay import Relay
@@ -19,7 +18,7 @@ from ..terminal.failure import Failure
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--platform",
-        choices=[name for name, entry in CATALOGUE.items() if entry.has_simulator],
+        choices=[name for name, entry in MANIFESTS.items() if entry.simulator],
         default="slack",
         help="what to simulate (default: slack)",
     )
@@ -52,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         status: int = import_module(".web", demo.__name__).serve(args)
         return status
     relay = relay_for(args)
-    own_scene = f"{demo.__name__}.{CATALOGUE[args.platform].package}"
+    own_scene = f"{demo.__name__}.{args.platform}"
     scene = import_module(own_scene if find_spec(own_scene) else f"{demo.__name__}.late_mention")
     with ExitStack() as stack:
         show = Show(simulator_for(args.platform), relay, stack)
@@ -71,11 +70,6 @@ def end_as_on_ctrl_c() -> None:
 
 
 def simulator_for(platform: str) -> Simulator:
-    module = import_module(f".{CATALOGUE[platform].package}", simulators.__name__)
-    [kind] = [
-        each
-        for each in vars(module).values()
-        if isinstance(each, type) and vars(each).get("platform") == platform
-    ]
-    simulator: Simulator = kind()
+    manifest = MANIFESTS[platform]
+    simulator: Simulator = manifest.load(manifest.simulator)()
     return simulator

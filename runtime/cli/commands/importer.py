@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ....platforms.catalogue import CATALOGUE
+from ....platforms.registry import MANIFESTS
 from ...admin.operations import importing
 from ..terminal.shared import add_json_flag, ask, print_json, print_table, when
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--platform",
         required=True,
-        choices=[name for name, entry in CATALOGUE.items() if entry.replaces_builtin],
+        choices=[name for name, entry in MANIFESTS.items() if entry.replaces_builtin],
         help="whose chats the files hold",
     )
     parser.add_argument("--dry-run", action="store_true", help="report, and import nothing")

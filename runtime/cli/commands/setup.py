@@ -2,22 +2,22 @@
 
 import argparse
 import sys
+from contextlib import suppress
 
-from ....platforms.catalogue import CATALOGUE
+from ....platforms.registry import MANIFESTS
 from ...core.config import BadConfig, default_home
 from ..setup.draft import Draft
-from ..setup.guides import GUIDES
 from ..setup.interview import Interview
 from ..terminal import dialogue
 from ..terminal.failure import Failure
 
-_SETTINGS = ("base_url", "mode", "self_id", "chatmux_db")
-_ALIASES = {"line": "line_user", "lark": "feishu"}
+_ALIASES = {alias: name for name, manifest in MANIFESTS.items() for alias in manifest.aliases}
+_FLAGS = {o.key: (m.label, o) for m in MANIFESTS.values() for o in m.options if o.help}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Credentials are asked for, or taken from the environment or .env; never from flags."
-    parser.add_argument("platform", nargs="?", choices=[*CATALOGUE, *_ALIASES], type=str.lower)
+    parser.add_argument("platform", nargs="?", choices=[*MANIFESTS, *_ALIASES], type=str.lower)
     parser.add_argument(
         "--chat", action="append", default=[], help="a chat to enable, by name or id; repeatable"
     )
@@ -26,23 +26,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--base-url", metavar="URL", help="a proxy, a private deployment, or chatmux's MCP URL"
     )
-    parser.add_argument("--self-id", metavar="ID", help="LINE: the account's own id")
-    parser.add_argument("--chatmux-db", metavar="PATH", help="LINE: chatmux's database, for mentions")
     parser.add_argument("--guide", action="store_true", help="only print how to make the app")
     parser.add_argument("--offline", action="store_true", help="check nothing with the service; give ids")
     parser.add_argument("--no-input", action="store_true", help="never ask, as when input is not a terminal")
+    for key, (label, option) in _FLAGS.items():
+        with suppress(argparse.ArgumentError):  # Another package's flag may be taken.
+            flag, about = f"--{key.replace('_', '-')}", f"{label}: {option.help}".replace("%", "%%")
+            parser.add_argument(flag, dest=f"option {key}", metavar=option.metavar, help=about)
 
 
 def run(args: argparse.Namespace) -> int:
     interactive = sys.stdin.isatty() and not args.no_input
     platform = _ALIASES.get(args.platform, args.platform) or _ask_platform(interactive)
     if args.guide:
-        print(GUIDES[platform].steps())
+        print(MANIFESTS[platform].guide)
         return 0
     try:
         draft = Draft(default_home(), platform)
-        if args.platform == "lark":
-            draft.credentials["FEISHU_DOMAIN"] = "lark"
+        draft.credentials.update(MANIFESTS[platform].aliases.get(args.platform, {}))
         _fill(Interview(platform, draft, interactive, online=not args.offline), args)
         draft.save()
     except BadConfig as problem:
@@ -53,25 +54,26 @@ def run(args: argparse.Namespace) -> int:
 
 def _ask_platform(interactive: bool) -> str:
     if not interactive:
-        raise Failure(f"name a platform: {', '.join(CATALOGUE)}")
-    labels = {name: entry.label for name, entry in CATALOGUE.items()}
+        raise Failure(f"name a platform: {', '.join(MANIFESTS)}")
+    labels = {name: entry.label for name, entry in MANIFESTS.items()}
     while len(picked := dialogue.choose("Which platform? A number or a name", labels)) != 1:
         pass
     return picked[0]
 
 
 def _fill(interview: Interview, args: argparse.Namespace) -> None:
-    draft, entry = interview.draft, CATALOGUE[interview.platform]
+    draft, entry = interview.draft, MANIFESTS[interview.platform]
     chats, admins = (dialogue.words(",".join(values)) for values in (args.chat, args.admin))
     if entry.owns_membership and chats:
         raise Failure(f"{entry.label} decides which chats the bot is in, so --chat has no use there")
-    for key in _SETTINGS:
-        if value := vars(args)[key]:
+    flagged = {key: vars(args).get(f"option {key}") for key in _FLAGS}
+    for key, value in (flagged | {"base_url": args.base_url, "mode": args.mode}).items():
+        if value:
             draft.set(key, value.strip())
     if not entry.owns_membership:
         draft.add("enabled_chats", ())
-    if "self_id" in entry.options and interview.interactive:
-        interview.settle_own_id()
+    if interview.interactive:
+        interview.settle_options()
     interview.settle_credentials()
     if not entry.owns_membership:
         interview.settle_admins(admins, interview.settle_chats(chats))

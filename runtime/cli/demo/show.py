@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ....platforms.catalogue import CATALOGUE
+from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
 from ....platforms.simulators.model import Answer, Fail, ModelRequest, Script, ScriptedModel
 from ..terminal.failure import Failure
@@ -34,7 +34,7 @@ class Show:
 
     def __init__(self, sim: Simulator, relay: Relay | None, stack: ExitStack, service: str = "") -> None:
         self.sim = sim
-        self.label = CATALOGUE[sim.platform].label
+        self.label = MANIFESTS[sim.platform].label
         self.console = Console(highlight=False, markup=False, emoji=False)
         self.console.width = min(self.console.width, 100)
         self.failed: list[str] = []

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-from ....platforms.catalogue import CATALOGUE
 from ....platforms.port import Finding
+from ....platforms.registry import MANIFESTS, PROBLEMS
 from ...core.config import BadConfig, Config, PlatformConfig, read
 from ...tam import shared_memory
 from . import files, gateway, mistakes, probe
@@ -21,13 +21,14 @@ async def examine(home: Path, online: bool) -> AsyncIterator[Section]:
             [Finding("error", str(problem), "Correct the file, or run `troupe setup` to make one.")],
         )
         return
-    yield "Config", list(mistakes.in_config(config))
+    left_out = [Finding("warning", problem, "Upgrade or uninstall its package.") for problem in PROBLEMS]
+    yield "Config", [*mistakes.in_config(config), *left_out]
     yield "Files", list(files.examine(config))
     said: set[str] = set()
     for name, platform in config.platforms.items():
         findings = await _platform(name, platform, config, online)
         said.update(finding.what for finding in findings)
-        yield CATALOGUE[name].label, findings
+        yield MANIFESTS[name].label, findings
     if online:
         yield "TAM", await shared_memory.check(home, config.env)
     yield "Gateway", await gateway.examine(config, said)

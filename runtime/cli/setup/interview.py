@@ -7,14 +7,13 @@ from functools import partial
 
 import trio
 
-from ....platforms.catalogue import CATALOGUE
-from ....platforms.port import Finding, NeedsOperator, Outage, Unavailable
+from ....platforms.port import Finding, NeedsOperator, Outage, Unavailable, Variable
+from ....platforms.registry import MANIFESTS
 from ..terminal import dialogue
 from ..terminal.failure import Failure
 from ..terminal.shared import printable
 from . import gateway, probe
 from .draft import Draft
-from .guides import GUIDES, Variable
 
 _LISTEN_SECONDS = 180
 _LOOKUP_FAILURES = (Unavailable, Outage, NeedsOperator)
@@ -28,31 +27,32 @@ class Interview:
     online: bool
     _shown: set[Finding] = field(default_factory=set)
 
-    def settle_own_id(self) -> None:
-        known = self.draft.config().setup.options.get("self_id")
-        question = "The account's own id, as chatmux gives it (line:u...; Enter if unknown)"
-        if not known and (own_id := dialogue.ask(question)):
-            self.draft.set("self_id", own_id)
+    def settle_options(self) -> None:
+        for key, _, _, question in MANIFESTS[self.platform].options:
+            is_open = question and not self.draft.config().setup.options.get(key)
+            if is_open and (answer := dialogue.ask(question)):
+                self.draft.set(key, answer)
 
     def settle_credentials(self) -> None:
-        guide = GUIDES[self.platform]
+        manifest = MANIFESTS[self.platform]
+        asked = [each for each in manifest.variables if each.question]
         known = self.draft.credentials
-        for name in (*(variable.name for variable in guide.variables), *guide.rarer):
+        for name, *_ in manifest.variables:
             # The environment first, so that a script can replace what .env holds.
             if value := (os.environ.get(name) or self.draft.before.env.get(name, "")).strip():
                 known.setdefault(name, value)
-        missing = [each for each in guide.variables if each.required and each.name not in known]
+        missing = [each for each in manifest.variables if each.required and each.name not in known]
         if missing and not self.interactive:
             names = " and ".join(variable.name for variable in missing)
             raise Failure(
                 f"set {names} in the environment. To get them: troupe setup {self.platform} --guide"
             )
         # A one-time token cannot be tried, so the saved one may be spent or stale.
-        one_time = CATALOGUE[self.platform].owns_membership
+        one_time = manifest.owns_membership
         is_new = not (known or self.platform in self.draft.before.platforms)
         if self.interactive and (missing or one_time or is_new):
-            print(f"\n{guide.steps()}\n")
-            self._ask_for([each for each in guide.variables if one_time or each.name not in known])
+            print(f"\n{manifest.guide}\n")
+            self._ask_for([each for each in asked if one_time or each.name not in known])
         while self.online and not self._credentials_work():
             if not self.interactive:
                 raise Failure("nothing was written. Fix that, or pass --offline to go on unchecked")
@@ -62,7 +62,7 @@ class Interview:
             if answer == "s":
                 return
             if answer == "n":
-                self._ask_for(guide.variables)
+                self._ask_for(asked)
 
     def _ask_for(self, variables: Sequence[Variable]) -> None:
         for variable in variables:
@@ -73,7 +73,7 @@ class Interview:
                 self.draft.credentials[variable.name] = value
 
     def _credentials_work(self) -> bool:
-        dialogue.heading(f"Checking with {CATALOGUE[self.platform].label}")
+        dialogue.heading(f"Checking with {MANIFESTS[self.platform].label}")
         findings = trio.run(probe.check, self.platform, self.draft.config().setup)
         dialogue.show(findings)
         self._shown.update(findings)
@@ -97,7 +97,7 @@ class Interview:
             if listed is None and self.online:
                 chats = self._overhear(overheard)
             elif listed == {}:
-                print(f"  The bot is in no chat yet. {GUIDES[self.platform].invitation}.")
+                print(f"  The bot is in no chat yet. {MANIFESTS[self.platform].invitation}.")
             question = "Which chats may it serve? Numbers, names or ids, with commas"
             chats = chats or dialogue.choose(question, listed or {}, enabled)
             if enabled:
@@ -121,7 +121,8 @@ class Interview:
             print("  An admin can also send `/tag admin enable` in the chat itself.")
             return []
         print(
-            f"  {GUIDES[self.platform].invitation}. With no gateway running, troupe can learn its id there."
+            f"  {MANIFESTS[self.platform].invitation}. "
+            "With no gateway running, troupe can learn its id there."
         )
         if dialogue.ask("Enter to listen for a mention of the bot, `t` to type ids").lower() == "t":
             return []

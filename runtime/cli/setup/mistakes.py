@@ -8,8 +8,8 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from ....platforms.catalogue import CATALOGUE
 from ....platforms.port import Finding
+from ....platforms.registry import MANIFESTS
 from ...core import blocks
 from ...core.config import Config, PlatformConfig
 
@@ -41,7 +41,7 @@ def in_config(config: Config) -> Iterator[Finding]:
 
 
 def _ignored_blocks(config: Config) -> Iterator[Finding]:
-    in_use = {name: found for name in CATALOGUE if (found := blocks.find(config.raw, name))}
+    in_use = {name: found for name in MANIFESTS if (found := blocks.find(config.raw, name))}
     for name in in_use.keys() - config.platforms.keys():
         yield Finding(
             "warning", f"platforms.{name}.enabled is false", "Remove that line to use its troupe block."
@@ -50,7 +50,7 @@ def _ignored_blocks(config: Config) -> Iterator[Finding]:
         if path[-1].endswith("_tag") or any(block is found.block for found in in_use.values()):
             continue
         name = next(
-            (close[0] for key in path if (close := get_close_matches(key.lower(), CATALOGUE))), "<platform>"
+            (close[0] for key in path if (close := get_close_matches(key.lower(), MANIFESTS))), "<platform>"
         )
         yield Finding(
             "error",
@@ -111,7 +111,7 @@ def in_block(platform: PlatformConfig, enabled: Sequence[str]) -> Iterator[Findi
 
 def second_consumers(name: str, config: Config) -> Iterator[Finding]:
     """Other profiles on this machine that hold the same credentials."""
-    variables = CATALOGUE[name].credentials
+    variables = MANIFESTS[name].credentials
     ours = [config.env.get(variable) for variable in variables]
     for home in _other_homes(config.home):
         try:

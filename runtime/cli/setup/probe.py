@@ -12,7 +12,6 @@ from typing import Any
 import trio
 
 from ....actors.store.folders import Folders
-from ....platforms.catalogue import CATALOGUE
 from ....platforms.kit.nursery import open_helpers
 from ....platforms.port import (
     Checks,
@@ -28,6 +27,7 @@ from ....platforms.port import (
     Setup,
     Unavailable,
 )
+from ....platforms.registry import MANIFESTS
 from ...admin import control
 from ...admin.operations import queues
 from ...admin.operations.site import Refusal
@@ -43,7 +43,7 @@ class _Nothing:
 class _Link:
     def __init__(self, platform: str, home: Path, chats: Sequence[str] = (), checking: bool = False) -> None:
         self._platform = platform
-        self._sees_state = checking or CATALOGUE[platform].owns_membership
+        self._sees_state = checking or MANIFESTS[platform].owns_membership
         self._home = home
         self.mention: Message | None = None
         self.mentioned = trio.Event()
@@ -93,14 +93,14 @@ class _Link:
 
 @asynccontextmanager
 async def _connector(platform: str, setup: Setup, link: _Link) -> AsyncIterator[Connector]:
-    async with aclosing(CATALOGUE[platform].load("connector").build(setup, link)) as connector:
+    async with aclosing(MANIFESTS[platform].build(setup, link)) as connector:
         yield connector
 
 
 async def check(
     platform: str, setup: Setup, chats: Sequence[str] = (), admins: Sequence[str] = ()
 ) -> list[Finding]:
-    label = CATALOGUE[platform].label
+    label = MANIFESTS[platform].label
     try:
         with trio.fail_after(CHECK_SECONDS):
             link = _Link(platform, setup.hermes_home, chats, checking=True)
@@ -161,7 +161,7 @@ async def members(platform: str, setup: Setup, chats: Sequence[str]) -> list[Per
 
 async def overhear(platform: str, setup: Setup, seconds: float) -> Message | None:
     """The next mention in a group. This takes the app's events, so no gateway may be connected."""
-    assert not CATALOGUE[platform].owns_membership, "it would spend the one-time token"
+    assert not MANIFESTS[platform].owns_membership, "it would spend the one-time token"
     link = _Link(platform, setup.hermes_home)
     async with _connector(platform, setup, link) as connector, open_helpers() as helpers:
         helpers.start_soon(connector.run)
