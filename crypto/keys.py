@@ -1,5 +1,6 @@
 """Keys are files outside SQLite, wrapped by a master key, so that destroying one is final."""
 
+import copy
 import hashlib
 import hmac
 import os
@@ -15,7 +16,8 @@ MASTER_KEY_VARIABLE = "TROUPE_MASTER_KEY"
 MIN_MASTER_KEY_CHARS = 32
 STORE_KEY = "store"
 _NONCE_BYTES = 12
-_KINDS = ("key", "draft", "spare")
+# Drafts come first, so that a listing misses none that becomes a key meanwhile.
+_KINDS = ("draft", "key", "spare")
 
 
 class Unreadable(Exception):
@@ -66,6 +68,9 @@ class Keyring:
         self._uncommitted: set[str] = set()
         # By name, what is wrong with the key's file.
         self.lost: dict[str, str] = {}
+        # How many keys have been destroyed since it was opened.
+        self.destroyed = 0
+        self._read_only = False
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         names = self.names()
         secret = master_secret.strip() if master_secret else _read_master_file(master_file, bool(names))
@@ -87,6 +92,12 @@ class Keyring:
             )
         self.ensure(STORE_KEY)
 
+    def for_reading(self) -> "Keyring":
+        """A copy for another thread. It makes no key, and can bring no destroyed one back into this one."""
+        reading = copy.copy(self)
+        reading._keys, reading.lost, reading._read_only = self._keys.copy(), self.lost.copy(), True
+        return reading
+
     def path(self, name: str, kind: str = "key") -> Path:
         return self._folder / f"{name}.{kind}"
 
@@ -103,7 +114,7 @@ class Keyring:
             with suppress(OSError, Unreadable):
                 spare = Key(self._unwrap(self.path(name, "spare")))
             try:
-                self._keys[name] = Key(self._unwrap(self._file_of(name)), spare)
+                self._keys[name] = Key(self._material_of(name), spare)
             except (OSError, Unreadable) as error:
                 if spare or not isinstance(error, FileNotFoundError):
                     self.lost[name] = _in_a_word(error)
@@ -114,7 +125,7 @@ class Keyring:
     def problem_with(self, name: str) -> str | None:
         """What is wrong with the key on the disk, whatever memory holds. None also for one never made."""
         try:
-            self._unwrap(self._file_of(name))
+            self._material_of(name)
         except (OSError, Unreadable) as error:
             if name in self._keys or name in self.lost or not isinstance(error, FileNotFoundError):
                 return _in_a_word(error)
@@ -126,12 +137,12 @@ class Keyring:
         return self._keys[name]
 
     def ensure(self, name: str) -> Key:
-        if not self.load(name):
+        if not (self._read_only or self.load(name)):
             kind = "spare" if name in self.lost else "draft" if name in self._uncommitted else "key"
             path, material = self.path(name, kind), os.urandom(32)
             write_private(path, self._master.encrypt(material, _place_of(path)))
             self._keys[name] = Key(material)
-        return self._keys[name]
+        return self.get(name)
 
     def expect(self, name: str) -> None:
         """Its row may yet be rolled back. Until `confirm`, a key for it is no sign of a newer database."""
@@ -144,6 +155,7 @@ class Keyring:
 
     def destroy(self, name: str) -> None:
         """Raises `OSError` if a file of it stays."""
+        self.destroyed += 1
         self._keys.pop(name, None)
         self.lost.pop(name, None)
         with ExitStack() as each_is_tried:
@@ -157,13 +169,14 @@ class Keyring:
             try:
                 files[path.name] = path.read_bytes()
             except OSError:
-                if path.stem not in self.lost:
+                if path.stem not in self.lost and os.path.lexists(path):
                     raise
         return files
 
-    def _file_of(self, name: str) -> Path:
-        draft = self.path(name, "draft")
-        return draft if draft.exists() else self.path(name)
+    def _material_of(self, name: str) -> bytes:
+        with suppress(FileNotFoundError):
+            return self._unwrap(self.path(name, "draft"))
+        return self._unwrap(self.path(name))
 
     def _unwrap(self, path: Path) -> bytes:
         return self._master.decrypt(path.read_bytes(), _place_of(path))

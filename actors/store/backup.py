@@ -22,7 +22,7 @@ class Snapshot:
 
 
 def snapshot(tx: Tx) -> Snapshot:
-    """Needs `run_between_commits`, so that no clear comes between the rows and their keys."""
+    """For `Store.read`, which starts again if a clear comes between the rows and their keys."""
     return Snapshot(tx.now, tx.db.serialize(), tx.keyring.wrapped(), frozenset(media.files_in_use(tx)))
 
 

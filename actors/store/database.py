@@ -1,4 +1,8 @@
-"""One SQLite connection on a thread of its own. Whatever is waiting commits together, with no timer."""
+"""The store: one writer on a thread of its own, and readers beside it.
+
+Whatever is waiting commits together, with no timer. Every acknowledgement waits for the writer, so its jobs
+must be short: long reads go to `read`, and work on files to `offload`.
+"""
 
 import errno
 import fcntl
@@ -9,7 +13,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -23,6 +27,7 @@ from ..model.faults import report
 from . import chats, keys
 from .folders import Folders
 from .migrations import NewerFormat, migrate
+from .readers import Readers
 from .removal import Remover, remove_tree
 from .transaction import Tx, Worker
 
@@ -31,6 +36,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 _RETRY_SECONDS = 2
 _SLICE = 100
+_READERS = 2
 # What a write or an fsync, which name no file, say when the disk or the system fails them.
 _DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.ESTALE, errno.ENOMEM}
 _PRAGMAS = (
@@ -43,6 +49,8 @@ _PRAGMAS = (
     "cache_size = -16000",
     "wal_autocheckpoint = 4000",
 )
+# The last has it open the log now, while that is sure to be the writer's.
+_READER_PRAGMAS = ("query_only = ON", "temp_store = MEMORY", "user_version")
 
 
 class StoreRefused(Exception):
@@ -80,7 +88,8 @@ class Store:
         # Why the latest commit failed, until one succeeds.
         self.trouble: str | None = None
         self._remover = Remover(inline)
-        self._tx, self._resources = _open(folders, master_secret, self._remover)
+        self._tx, connections, self._resources = _open(folders, master_secret, self._remover)
+        self._readers = Readers(connections, self._tx, inline)
         # Why it takes no more jobs, once it is closed or its writer has died.
         self._ended: str | None = None
         self._died = trio.Event()
@@ -98,6 +107,22 @@ class Store:
         """Run `work(tx, ...)` atomically, and return once it is durable. Raises `NotStored`."""
         result: T = await self._submit(_Job(lambda tx: work(tx, *args, **kwargs)))
         return result
+
+    async def read(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Like `run`, but off the writer: `work` sees what was committed when it began, and cannot write.
+
+        It may be run more than once.
+        """
+        if self._ended:
+            await trio.lowlevel.checkpoint()
+            raise NotStored(self._ended)
+        try:
+            return await self._readers.run(lambda tx: work(tx, *args, **kwargs), self.now())
+        except (sqlite3.DatabaseError, OSError) as error:
+            is_write = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY
+            if is_write or not self._is_disk_trouble(error):
+                raise
+            raise NotStored(f"cannot read {self.folders.data}: {error}") from error
 
     async def insist(self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Like `run`, but waits out a full disk: for results that cannot be had again."""
@@ -136,8 +161,9 @@ class Store:
         raise cause if isinstance(cause, Exception) else RuntimeError().with_traceback(cause.__traceback__)
 
     async def run_between_commits(self, work: Callable[[Tx], T]) -> T:
-        """For what SQLite refuses to do inside a transaction."""
-        result: T = await self._submit(_Job(work, alone=True))
+        """For what SQLite refuses to do inside a transaction, or while anything reads."""
+        async with self._readers.paused():
+            result: T = await self._submit(_Job(work, alone=True))
         return result
 
     def __enter__(self) -> Self:
@@ -281,7 +307,9 @@ class Store:
         return type(error) is sqlite3.DatabaseError
 
 
-def _open(folders: Folders, master_secret: str | None, remover: Remover) -> tuple[Tx, ExitStack]:
+def _open(
+    folders: Folders, master_secret: str | None, remover: Remover
+) -> tuple[Tx, list[sqlite3.Connection], ExitStack]:
     with ExitStack() as resources:
         try:
             for folder in (folders.data, folders.media):
@@ -289,17 +317,23 @@ def _open(folders: Folders, master_secret: str | None, remover: Remover) -> tupl
             _lock(folders.lock, resources)
             keys.require_database(folders)
             folders.database.touch(mode=0o600)
-            connect = partial(sqlite3.connect, isolation_level=None, check_same_thread=False)
-            db = resources.enter_context(closing(connect(folders.database)))
-            db.row_factory = sqlite3.Row
-            for pragma in _PRAGMAS:
-                db.execute(f"PRAGMA {pragma}")
+            db = _connect(folders.database, _PRAGMAS, resources)
             migrate(db)
             tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media, remover)
             keys.reconcile(tx)
+            readers = [_connect(folders.database, _READER_PRAGMAS, resources) for _ in range(_READERS)]
         except (BadMasterKey, keys.Mismatch, NewerFormat, sqlite3.DatabaseError, OSError) as error:
             raise StoreRefused(f"cannot open the store in {folders.data}: {error}") from error
-        return tx, resources.pop_all()
+        return tx, readers, resources.pop_all()
+
+
+def _connect(path: Path, pragmas: Iterable[str], resources: ExitStack) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    resources.callback(db.close)
+    db.row_factory = sqlite3.Row
+    for pragma in pragmas:
+        db.execute(f"PRAGMA {pragma}").fetchall()
+    return db
 
 
 def _lock(path: Path, resources: ExitStack) -> None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .transaction import ChatRow, Tx, codec, encode
+from .records import decode, encode
+from .transaction import ChatRow, Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +43,12 @@ def get(tx: Tx, chat: ChatRow) -> Gauge | None:
 
 def by_lane(tx: Tx, chat: ChatRow) -> dict[str, Gauge]:
     rows = tx.all("SELECT lane, gauge FROM lanes WHERE conversation = ? AND gauge NOT NULL", chat.id)
-    return {row["lane"]: codec(Gauge).validate_json(row["gauge"]) for row in rows}
+    return {row["lane"]: decode(Gauge, row["gauge"]) for row in rows}
 
 
 def of_session(tx: Tx, session: str) -> Gauge | None:
     reading = tx.value("SELECT gauge FROM lanes WHERE session = ?", session)
-    return codec(Gauge).validate_json(reading) if reading else None
+    return decode(Gauge, reading) if reading else None
 
 
 def put(tx: Tx, session: str, gauge: Gauge) -> None:

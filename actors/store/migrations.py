@@ -3,8 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-_SCRIPTS = sorted(Path(__file__).parent.glob("[0-9][0-9][0-9].sql"))
-FORMAT_VERSION = len(_SCRIPTS)
+_FOLDER = Path(__file__).parent
 
 
 class NewerFormat(Exception):
@@ -12,11 +11,14 @@ class NewerFormat(Exception):
 
 
 def migrate(db: sqlite3.Connection) -> None:
+    """Bring a database up to date. Each script commits whole or not at all, so it has no COMMIT itself."""
+    latest = max(int(script.stem) for script in _FOLDER.glob("[0-9][0-9][0-9].sql"))
     (found,) = db.execute("PRAGMA user_version").fetchone()
-    if found > FORMAT_VERSION:
+    if found > latest:
         raise NewerFormat(
             f"it is in format {found}, written by a newer hermes-troupe; "
-            f"this one reads up to format {FORMAT_VERSION}. Upgrade hermes-troupe"
+            f"this one reads up to format {latest}. Upgrade hermes-troupe"
         )
-    for version, script in enumerate(_SCRIPTS[found:], start=found + 1):
-        db.executescript(f"BEGIN; {script.read_text('utf-8')}\nPRAGMA user_version = {version}; COMMIT;")
+    for version in range(found + 1, latest + 1):
+        script = (_FOLDER / f"{version:03}.sql").read_text("utf-8")
+        db.executescript(f"BEGIN; {script}\n; PRAGMA user_version = {version}; COMMIT;")

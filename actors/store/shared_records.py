@@ -30,7 +30,7 @@ class Erasure:
 
 
 @dataclass(frozen=True, slots=True)
-class _Body:
+class SharedText:
     text: str
     is_note: bool
 
@@ -57,7 +57,7 @@ def users(tx: Tx) -> list[int]:
 
 
 def enqueue(tx: Tx, chat: ChatRow, id_: str, at: float, session: str, text: str, is_note: bool) -> None:
-    body = tx.encrypt(chat, "shared_records", id_, _Body(text, is_note))
+    body = tx.encrypt(chat, "shared_records", id_, SharedText(text, is_note))
     query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'queued', ?)"
     tx.run(query, chat.id, id_, at, session, body)
     tx.wake("shared_memory")
@@ -76,7 +76,7 @@ def next_queued(tx: Tx, after: int) -> Queued | None:
                WHERE r.state = 'queued' AND p.state = 'open' AND seq > ? ORDER BY seq LIMIT 1"""
     while row := tx.one(query, after):
         chat = chats.get(tx, row["conversation"])
-        for _, body in tx.decrypt_all(chat, "shared_records", [row], _Body):
+        for _, body in tx.decrypt_all(chat, "shared_records", [row], SharedText):
             return Queued(row["seq"], chat, row["id"], row["name"], body.text, body.is_note)
         doom(tx, chat, [row["id"]])
     return None

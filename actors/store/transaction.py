@@ -1,19 +1,16 @@
 """What a function that runs in the store is given."""
 
-import json
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import TypeAdapter
-from pydantic_core import PydanticSerializationError
-
 from ...crypto.keys import Keyring, Unreadable
+from .records import decode, encode
 from .removal import Remover
 
 log = logging.getLogger(__name__)
@@ -21,6 +18,7 @@ T = TypeVar("T")
 # Who has new work once the transaction commits.
 Worker = Literal["actor", "sender", "housekeeping", "shared_memory"]
 _ROWS_PER_STATEMENT = 128
+_CHAT = "SELECT * FROM conversations WHERE id = ?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +55,6 @@ class Cleared(Exception):
     """The conversation was cleared after this work began, so its result must not be kept."""
 
 
-codec: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
-def encode(value: object) -> bytes:
-    adapter = codec(type(value))
-    try:
-        return adapter.dump_json(value, exclude_defaults=True)
-    except PydanticSerializationError:
-        # Services pass on half an emoji as a lone surrogate, which UTF-8 cannot hold.
-        return json.dumps(adapter.dump_python(value), ensure_ascii=False).encode(errors="replace")
-
-
 class Tx:
     def __init__(
         self, db: sqlite3.Connection, keyring: Keyring, media_folder: Path, remover: Remover
@@ -84,6 +70,12 @@ class Tx:
         self.wakes: dict[tuple[Worker, int], None] = {}
         # These run on the writer, so each must be brief.
         self.after_commit: list[Callable[[], object]] = []
+
+    def for_reading(self, db: sqlite3.Connection, now: float) -> "Tx":
+        """One for another thread, which shares nothing that the writer changes."""
+        reading = Tx(db, self.keyring.for_reading(), self._media_folder, self._remover)
+        reading.now = now
+        return reading
 
     def run(self, sql: str, *params: object) -> int:
         return self.db.execute(sql, params).rowcount
@@ -120,9 +112,9 @@ class Tx:
         self.discard(self._media_folder / file)
 
     def require_current(self, chat: ChatRow) -> None:
-        known = self.by_id.get(chat.id)
-        epoch = known.epoch if known else self.value("SELECT epoch FROM conversations WHERE id = ?", chat.id)
-        if epoch != chat.epoch:
+        if chat.id not in self.by_id and (row := self.one(_CHAT, chat.id)):
+            self.by_id[chat.id] = ChatRow(*row)
+        if chat.id not in self.by_id or self.by_id[chat.id].epoch != chat.epoch:
             raise Cleared
 
     def encrypt(self, chat: ChatRow, table: str, row: str, value: object) -> bytes:
@@ -132,8 +124,7 @@ class Tx:
     def decrypt(self, chat: ChatRow, table: str, row: str, encrypted: bytes, kind: type[T]) -> T:
         self.require_current(chat)
         plain = self.keyring.get(chat.key_name).decrypt(encrypted, f"{table} row {row}")
-        value: T = codec(kind).validate_json(plain)
-        return value
+        return decode(kind, plain)
 
     def decrypt_all(
         self, chat: ChatRow, table: str, rows: Iterable[sqlite3.Row], kind: type[T]

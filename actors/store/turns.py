@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...platforms.port import Message, Target
-from .transaction import ChatRow, Tx, codec
+from .records import decode
+from .transaction import ChatRow, Tx
 
 # Begins the reason of a failed turn whose request the provider objected to.
 REFUSED = "the provider refused it: "
@@ -208,7 +209,7 @@ def last_given(tx: Tx, chat: ChatRow, thread: str | None = None, reader: str = "
         aside_lane(reader),
         thread,
     )
-    return codec(Given).validate_json(given) if given else None
+    return decode(Given, given) if given else None
 
 
 def for_message(tx: Tx, chat: ChatRow, message_id: str) -> list[dict[str, Any]]:

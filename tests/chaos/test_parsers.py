@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from hermes_troupe.actors.model import schedule
-from hermes_troupe.actors.store.transaction import codec, encode
+from hermes_troupe.actors.store.records import decode, encode
 from hermes_troupe.crypto import streams
 from hermes_troupe.crypto.keys import Key, Unreadable
 from hermes_troupe.platforms.atalk import envelopes as atalk
@@ -53,7 +53,7 @@ def fuzz(attempt, refusal, rounds=ROUNDS):
 
 
 def assert_storable(event):
-    codec(type(event)).validate_json(encode(event))
+    decode(type(event), encode(event))
     assert 0 <= getattr(event, "at", 0) < 1e11
 
 

@@ -106,7 +106,7 @@ async def test_the_master_key_is_blamed_only_when_it_opens_nothing(world, folder
     with pytest.raises(StoreRefused, match=r"store.key is damaged"):
         Store(folders, inline=True)
     (folders.keys / "store.key").unlink()
-    with pytest.raises(StoreRefused, match="not the one that sealed"):
+    with pytest.raises(StoreRefused, match="not the one that encrypted"):
         Store(folders, "x" * 32, inline=True)
     master = folders.master_key.rename(world.home / "elsewhere")
     with pytest.raises(StoreRefused, match="the master key is missing"):

@@ -25,7 +25,7 @@ async def create(site: Site, destination: str) -> int:
     if path.exists():
         raise Refusal(f"{path} exists already")
     try:
-        snapshot = await site.store.run_between_commits(backup.snapshot)
+        snapshot = await site.store.read(backup.snapshot)
         await site.store.offload(lambda: archive.write(path, snapshot, folders.media))
     except OSError as error:
         raise Refusal(f"cannot write {path}: {error.strerror}") from None

@@ -21,7 +21,7 @@ _LEDGER_ENTRIES = 15
 @inquiry
 async def overview(site: Site) -> dict[str, Any]:
     report = await status.report(site)
-    return {**report, "home": str(site.config.home), **await site.store.run(_waiting, site)}
+    return {**report, "home": str(site.config.home), **await site.store.read(_waiting, site)}
 
 
 def _waiting(tx: Tx, site: Site) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def _name(site: Site, chat: ChatRow, person: Person) -> str:
 @inquiry
 async def conversation(site: Site, chat: str) -> dict[str, Any]:
     verdicts = (await why.explain(site, chat))["messages"][::-1]
-    return await site.store.run(_conversation, site, chat, verdicts)
+    return await site.store.read(_conversation, site, chat, verdicts)
 
 
 def _enabled(tx: Tx, site: Site, chat: str) -> ChatRow:

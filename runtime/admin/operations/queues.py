@@ -12,7 +12,7 @@ CURSOR_PREFIX = "cursor"
 
 @inquiry
 async def events(site: Site) -> list[dict[str, Any]]:
-    return await site.store.run(inbox.open_items)
+    return await site.store.read(inbox.open_items)
 
 
 @operation
@@ -23,7 +23,7 @@ async def settle_event(site: Site, seq: int, retry: bool) -> None:
 
 @inquiry
 async def posts(site: Site) -> list[dict[str, Any]]:
-    return await site.store.run(outbox.undelivered)
+    return await site.store.read(outbox.undelivered)
 
 
 @operation
@@ -59,18 +59,18 @@ async def audit(site: Site, chat: str | None, limit: int) -> list[dict[str, Any]
             raise Refusal(f"nothing is known of a chat {chat}")
         return ledger.entries(tx, known, limit)
 
-    return await site.store.run(read)
+    return await site.store.read(read)
 
 
 @operation
 async def saved(site: Site, platform: str, prefix: str) -> dict[str, Any]:
     """A connector's own state, for when doctor builds one outside the gateway."""
-    return await site.store.run(state.load, platform, prefix)
+    return await site.store.read(state.load, platform, prefix)
 
 
 @inquiry
 async def cursors(site: Site) -> dict[str, dict[str, Any]]:
-    return await site.store.run(
+    return await site.store.read(
         lambda tx: {name: state.load(tx, name, CURSOR_PREFIX, "damaged") for name in site.config.platforms}
     )
 

@@ -63,7 +63,7 @@ class Site:
     async def chat_called(self, written: str) -> str:
         """`platform/id` for a chat's name. An id, or a name that nothing has, comes back as it is."""
         written = written.strip()
-        if await self.store.run(find_chat, written):
+        if await self.store.read(find_chat, written):
             return written
         wanted, names = written.lstrip("#").casefold(), await self.chat_names()
         found = [key for key, name in names.items() if name.lstrip("#").casefold() == wanted]

@@ -15,8 +15,8 @@ from .site import Site, inquiry
 
 @inquiry
 async def report(site: Site) -> dict[str, Any]:
-    stored = await site.store.run(_stored, site, await site.chat_names())
-    lost = await site.store.run(_lost_keys)
+    stored = await site.store.read(_stored, site, await site.chat_names())
+    lost = await site.store.read(_lost_keys)
     tree, refused = site.tree, refusals.standing(site.config.home)
     return {
         "gateway": "running" if tree or refused else "stopped",
@@ -31,13 +31,13 @@ async def report(site: Site) -> dict[str, Any]:
 
 @inquiry
 async def enabled_by_chat(site: Site, platform: str) -> dict[str, bool]:
-    every = await site.store.run(chats.every)
+    every = await site.store.read(chats.every)
     return {known.external_id: site.is_enabled(known) for known in every if known.platform == platform}
 
 
 @inquiry
 async def key_faults(site: Site) -> dict[str, list[dict[str, str]]]:
-    return await site.store.run(keys.faults)
+    return await site.store.read(keys.faults)
 
 
 def _lost_keys(tx: Tx) -> dict[str, dict[str, str]]:

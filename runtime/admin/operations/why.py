@@ -15,7 +15,7 @@ _LATEST = 10
 
 @inquiry
 async def explain(site: Site, chat: str, message: str | None = None) -> dict[str, Any]:
-    report = await site.store.run(_explain, site, await site.chat_called(chat), message and message.strip())
+    report = await site.store.read(_explain, site, await site.chat_called(chat), message and message.strip())
     return {**report, "name": (await site.chat_names()).get(report["chat"])}
 
 

@@ -121,6 +121,10 @@ class _ThreadedStore(MortalStore):
         with self._machine.thread_at_work():
             return await super()._submit(job)
 
+    async def read(self, *args, **kwargs):
+        with self._machine.thread_at_work():
+            return await super().read(*args, **kwargs)
+
     async def offload(self, work):
         with self._machine.thread_at_work():
             return await super().offload(work)
