@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types pins
+.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types package-link pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -52,14 +52,17 @@ bench-atalk: .venv/ready
 release-data: .venv/ready
 	PYTHONPATH=tests $(BIN)/python -m releases.write
 
-lint: .venv/ready
+lint: .venv/ready package-link
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd .venv/typed && ../bin/lint-imports $(CURDIR)/pyproject.toml --no-cache
 
-# mypy needs the package under its import name, which the checkout's folder does not have.
-types: .venv/ready
-	mkdir -p .venv/typed && ln -sfn $(CURDIR) .venv/typed/hermes_troupe
+types: .venv/ready package-link
 	cd .venv/typed && ../bin/mypy --strict --config-file $(CURDIR)/pyproject.toml -p hermes_troupe
+
+# Both checkers need the package under its import name, which the checkout's folder does not have.
+package-link: .venv/ready
+	mkdir -p .venv/typed && ln -sfn $(CURDIR) .venv/typed/hermes_troupe
 
 # Installs. Nothing above uses the network once these exist.
 

@@ -35,7 +35,7 @@ from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
 from hermes_troupe.platforms.simulators.atalk_people import seal_file
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.model import ScriptedModel
-from hermes_troupe.runtime.cli.demo.gateway import Gateway
+from hermes_troupe.runtime.admin.throwaway import Gateway
 
 RUNS = 3
 TASKS = 100

@@ -15,7 +15,7 @@ from pathlib import Path
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.crypto.keys import MASTER_KEY_VARIABLE
 from hermes_troupe.platforms.simulators.model import ScriptedModel
-from hermes_troupe.runtime.cli.demo.gateway import Gateway
+from hermes_troupe.runtime.admin.throwaway import Gateway
 
 from . import buffers
 from .firehose import PATIENCE, wait_for

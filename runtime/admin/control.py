@@ -17,7 +17,9 @@ from ...actors.store import keys
 from ...actors.store.database import Store, StoreInUse, StoreRefused
 from ...actors.store.folders import Folders
 from ...platforms.port import NotStored
-from ..core.config import BadConfig, Config, read
+from ..core.config import BadConfig, read
+from ..core.root import open_store
+from .hermes_access import HermesAccess
 from .operations.site import INQUIRIES, Refusal, Site, name_of, named
 
 P = ParamSpec("P")
@@ -103,7 +105,11 @@ async def ask_gateway(
 
 
 async def call(
-    home: Path, function: Callable[Concatenate[Site, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    home: Path,
+    hermes: HermesAccess,
+    function: Callable[Concatenate[Site, P], Awaitable[T]],
+    *args: P.args,
+    **kwargs: P.kwargs,
 ) -> T:
     """Run an operation in the gateway or, where none runs, here under the store's lock. Raises `Refusal`."""
     deadline = trio.current_time() + _LOCK_WAIT_SECONDS
@@ -116,7 +122,7 @@ async def call(
             config = read(home)
             is_new = function in INQUIRIES and not keys.has_data(Folders(home))
             with _empty_store() if is_new else open_store(config) as store:
-                return await function(Site(store, config), *args, **kwargs)
+                return await function(Site(store, config, hermes=hermes), *args, **kwargs)
         except (BadConfig, StoreRefused, NotStored) as problem:
             # A gateway that is starting holds the lock a moment before it listens.
             if not isinstance(problem, StoreInUse) or trio.current_time() > deadline:
@@ -128,7 +134,3 @@ async def call(
 def _empty_store() -> Iterator[Store]:
     with tempfile.TemporaryDirectory(prefix="troupe-") as home, Store(Folders(Path(home))) as store:
         yield store
-
-
-def open_store(config: Config) -> Store:
-    return Store(Folders(config.home), config.master_secret)

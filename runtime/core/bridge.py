@@ -7,12 +7,9 @@ from typing import Any, TypeVar
 
 import trio
 
-from ...actors.model.agent import Agent
 from ...actors.model.faults import report
 from ...actors.store.database import StoreRefused
-from ..admin import control
-from .config import Config
-from .root import OpenStore, Root
+from .root import Root
 from .supervisor import leaves
 from .tree import Tree
 
@@ -27,18 +24,12 @@ class Stopped(Exception):
 class Bridge:
     """Every future that it hands out is settled, however the thread ends."""
 
-    def __init__(
-        self,
-        config: Config,
-        agent: Agent,
-        open_store: OpenStore = control.open_store,
-        clock: trio.abc.Clock | None = None,
-    ) -> None:
-        self.config = config
+    def __init__(self, root: Root, clock: trio.abc.Clock | None = None) -> None:
+        self.config = root.config
         # Holds `StoreRefused` if the tree cannot start.
         self.started: Future[None] = _running_future()
         self.finished: Future[None] = _running_future()
-        self._root = Root(config, agent, open_store)
+        self._root = root
         self._token: Future[trio.lowlevel.TrioToken] = Future()
         threading.Thread(target=self._run_thread, args=(clock,), name="troupe", daemon=True).start()
 

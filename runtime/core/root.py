@@ -1,16 +1,13 @@
 """The one way to start a profile: open the store, run the tree on it, and begin again if either falls."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 import trio
 
 from ...actors.model.agent import Agent
 from ...actors.model.faults import backoff, report
 from ...actors.store.database import Store, StoreInUse, StoreRefused
-from ..admin import control
-from ..admin.operations.site import Site
-from ..tam import shared_memory
+from ...actors.store.folders import Folders
 from .config import Config, PlatformConfig
 from .supervisor import STABLE_SECONDS, Health, leaves
 from .tree import Tree
@@ -20,13 +17,21 @@ OpenStore = Callable[[Config], Store]
 _LOCK_WAIT_SECONDS = 5
 
 
+def open_store(config: Config) -> Store:
+    return Store(Folders(config.home), config.master_secret)
+
+
 class Root:
-    def __init__(self, config: Config, agent: Agent, open_store: OpenStore = control.open_store) -> None:
+    def __init__(
+        self, config: Config, agent: Agent, open_store: OpenStore, attach: Callable[[Store, Tree], None]
+    ) -> None:
+        """`attach` adds the higher layers' services to each new tree."""
         # Replaced at each restart. Until then, the fallen one refuses all work.
         self.tree: Tree
-        self._config = config
+        self.config = config
         self._agent = agent
         self._open_store = open_store
+        self._attach = attach
         self._stopping = trio.Event()
         self._calls: trio.Nursery | None = None
         self._on_started: Callable[[], None]
@@ -61,7 +66,7 @@ class Root:
         return self._calls is not None
 
     async def _live(self, store: Store) -> None:
-        config = self._config
+        config = self.config
         policies = {
             name: each.policy for name, each in config.platforms.items() if isinstance(each, PlatformConfig)
         }
@@ -71,8 +76,7 @@ class Root:
             async with tree.running(), trio.open_nursery() as calls:
                 self._calls = calls
                 try:
-                    tree.keep_running("control socket", partial(control.serve, Site(store, config, tree)))
-                    shared_memory.attach(tree, config)
+                    self._attach(store, tree)
                     await self._put_in_place(tree)
                     await self._stopping.wait()
                 finally:
@@ -99,10 +103,10 @@ class Root:
         with trio.move_on_after(_LOCK_WAIT_SECONDS):
             while True:
                 try:
-                    return self._open_store(self._config)
+                    return self._open_store(self.config)
                 except StoreInUse:
                     await trio.sleep(0.1)
-        return self._open_store(self._config)
+        return self._open_store(self.config)
 
     async def _reopen(self, failures: int) -> Store | None:
         """Tries for ever. None once told to stop."""
@@ -113,7 +117,7 @@ class Root:
             if self._stopping.is_set():
                 return None
             try:
-                return self._open_store(self._config)
+                return self._open_store(self.config)
             except StoreRefused as refusal:
                 health.set("down", str(refusal))
             except Exception as error:  # noqa: BLE001

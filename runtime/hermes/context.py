@@ -20,6 +20,7 @@ from ..admin.context import files, profiles, saving
 from ..admin.context.profiles import Unusable
 from ..core.link import VenueLink
 from ..core.tree import Build
+from .installed import HERMES
 from .profiles import obstacle
 
 T = TypeVar("T")
@@ -115,7 +116,7 @@ class ProfileHost:
         return profiles.find(self.home, name or self._settings(chat).profile)
 
     def _files(self, profile: str | None, chat: str) -> list[files.ContextFile]:
-        return files.of(self._profile(profile, chat), with_memory=self._settings(chat).profile_memory)
+        return files.of(self._profile(profile, chat), HERMES, with_memory=self._settings(chat).profile_memory)
 
 
 def _document(file: files.ContextFile) -> chips.Document:

@@ -17,11 +17,13 @@ from ...actors.model.wording import storable
 from ...actors.store.lanes import Purge
 from ...actors.turns.runner import Turn
 from ...platforms.port import Event
+from ..admin.startup import assemble
 from ..core.bridge import Bridge
 from ..core.config import Config
 from ..core.tree import Tree
 from . import events, profiles, replies, seams, transcripts, unanswered
 from .guard import Guard
+from .installed import HERMES
 from .tickets import Ticket
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ class Host:
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
         self._guards: dict[str, Guard] = {}
-        self.bridge = Bridge(config, self)
+        self.bridge = Bridge(assemble(config, self, HERMES))
 
     @property
     def tree(self) -> Tree:

@@ -14,11 +14,11 @@ from ...actors.model.sessions import is_sealed
 from ...actors.tools.own_tools import failure
 from ...platforms.port import Unavailable
 from ..tam import settings as tam_json
-from ..tam import text, wire
+from ..tam import setup, text, wire
 from ..tam.service import Service, service_for
 from ..tam.settings import TOKEN_VARIABLE
 from ..tam.stub import NAME
-from . import tam_setup, tam_tools
+from . import tam_tools
 from .live import LIVE
 
 log = logging.getLogger(__name__)
@@ -58,10 +58,16 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
         tam_json.write(Path(hermes_home), tam_json.read(Path(hermes_home)) | values)
 
     def post_setup(self, hermes_home: str, config: dict[str, Any]) -> None:
-        tam_setup.run(Path(hermes_home), config)
+        from hermes_cli.config import save_config, save_env_value
+
+        def choose_provider() -> None:
+            config["memory"]["provider"] = NAME
+            save_config(config)
+
+        setup.run(Path(hermes_home), save_env_value, choose_provider)
 
     def get_status_config(self, provider_config: Any) -> dict[str, Any]:
-        return tam_setup.status(get_hermes_home())
+        return setup.status(get_hermes_home())
 
     # A session
 

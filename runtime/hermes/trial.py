@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ...platforms.simulators.model import Answer, Call, ModelRequest, ScriptedModel
 from ...platforms.simulators.slack import SlackSimulator
-from ..cli.demo.gateway import Gateway, GatewayError
+from ..admin.throwaway import Gateway, GatewayError
 from . import proof
 
 _PATIENCE = 60

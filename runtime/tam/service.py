@@ -17,10 +17,9 @@ import trio
 from ...actors.store.wakeups import WakeUp
 from ...platforms.port import Unavailable
 from ..core.supervisor import Health, supervise
-from ..hermes.tam_setup import environment
 from .keeper import Keeper, passing_over_refusal
 from .server import PAGE, Server
-from .settings import Settings
+from .settings import Settings, environment
 from .spool import Spool
 from .wire import Hit, Record
 

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from ...crypto.keys import write_private
 from ...platforms.kit.http import is_loopback
 from ...platforms.port import NeedsOperator
+from ..core import config
 from .wire import is_chat_project
 
 FILE = "tam.json"
@@ -187,3 +188,8 @@ def child_env(settings: Settings, env: Mapping[str, str]) -> dict[str, str]:
     folder = {"TAM_MEMORY_DIR": str(Path(settings.memory_dir).expanduser())} if settings.memory_dir else {}
     own = {name: value for name, value in settings.env.items() if name != TOKEN_VARIABLE}
     return inherited | folder | own
+
+
+def environment(home: Path) -> dict[str, str]:
+    """One process may serve several profiles, so the token is read from this home's own file."""
+    return dict(config.interpret(home, {}).env)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hermes_troupe.runtime.admin.context import cloning, files, profiles, project, saving
 from hermes_troupe.runtime.cli.main import main
+from hermes_troupe.runtime.hermes.installed import HERMES
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def editor(tmp_path, monkeypatch):
 
 
 def memory_file(home):
-    return files.named(files.of(profiles.find(home, None)), "MEMORY.md")
+    return files.named(files.of(profiles.find(home, None), HERMES), "MEMORY.md")
 
 
 def test_it_lists_the_files_with_their_limits(troupe, home):
@@ -173,7 +174,9 @@ def test_the_project_files_are_those_that_hermes_reads(home, layout):
     (home / "config.yaml").write_text(f"terminal: {{cwd: {root / 'app'}}}")
     prompt = build_context_files_prompt(str(root / "app"), skip_soul=True)
     listed = [
-        files.read(file).text for file in files.of(profiles.find(home, None)) if file.role == "instructions"
+        files.read(file).text
+        for file in files.of(profiles.find(home, None), HERMES)
+        if file.role == "instructions"
     ]
     assert listed == [mark for mark in ("MARK-1", "MARK-2", "MARK-3") if mark in prompt]
 

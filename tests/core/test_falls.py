@@ -13,8 +13,10 @@ from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NotStored
 from hermes_troupe.runtime.admin import control
 from hermes_troupe.runtime.admin.operations import status
+from hermes_troupe.runtime.admin.startup import assemble
 from hermes_troupe.runtime.core.bridge import Bridge, Stopped
 from hermes_troupe.runtime.core.config import interpret
+from hermes_troupe.runtime.hermes.installed import HERMES
 from support.world import ADA, BEN, Agent
 
 HOUR = 3600
@@ -164,7 +166,7 @@ async def test_a_store_that_will_not_reopen_is_tried_until_it_does(world, caplog
 
 @pytest.mark.crashes
 def test_the_bridge_settles_calls_when_the_tree_falls_and_after_it_stops(tmp_path):
-    bridge = Bridge(interpret(tmp_path, {}), Agent())
+    bridge = Bridge(assemble(interpret(tmp_path, {}), Agent(), HERMES))
     store = bridge.tree.services.store
     waiting = bridge.submit(trio.sleep_forever)
     kill_writer(store)
@@ -180,7 +182,7 @@ def test_a_bug_at_the_start_is_a_refusal(tmp_path, bug):
     def open_store(config):
         raise bug
 
-    bridge = Bridge(interpret(tmp_path, {}), Agent(), open_store)
+    bridge = Bridge(assemble(interpret(tmp_path, {}), Agent(), HERMES, open_store))
     with pytest.raises(StoreRefused, match=bug.__name__):
         bridge.started.result(60)
     bridge.stop().result(60)

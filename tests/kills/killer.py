@@ -9,7 +9,7 @@ import json
 import time
 from collections import Counter, defaultdict
 
-from hermes_troupe.runtime.cli.demo.gateway import Gateway
+from hermes_troupe.runtime.admin.throwaway import Gateway
 from kills import snapshot
 from support.stage import HERMES
 

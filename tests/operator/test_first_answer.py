@@ -7,7 +7,7 @@ import pytest
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.model import ScriptedModel
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
-from hermes_troupe.runtime.cli.demo.gateway import Gateway
+from hermes_troupe.runtime.admin.throwaway import Gateway
 from support.stage import HERMES, eventually
 
 pytestmark = pytest.mark.gateway

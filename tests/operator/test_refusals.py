@@ -8,8 +8,9 @@ import pytest
 from hermes_troupe.runtime.admin import control
 from hermes_troupe.runtime.admin.operations import status
 from hermes_troupe.runtime.cli.setup import gateway
-from hermes_troupe.runtime.core import refusals
+from hermes_troupe.runtime.core import refusals, root
 from hermes_troupe.runtime.core.config import read
+from hermes_troupe.runtime.hermes.installed import HERMES
 
 REASON = "the master key in TROUPE_MASTER_KEY is not the one that sealed this data"
 
@@ -23,22 +24,22 @@ def config(tmp_path):
 @pytest.mark.parametrize("has_data", [False, True])
 async def test_status_and_doctor_give_it_until_the_platform_starts(config, has_data):
     if has_data:
-        with control.open_store(config):
+        with root.open_store(config):
             pass
     refusals.note(config.home, "slack", REASON)
-    report = await control.call(config.home, status.report)
+    report = await control.call(config.home, HERMES, status.report)
     assert (report["gateway"], report["connections"][0]["state"]) == ("running", "stopped")
     assert report["connections"][0]["reason"] == REASON
     assert [(each.level, REASON in each.what) for each in await gateway.examine(config, ())] == [
         ("error", True)
     ]
     refusals.note(config.home, "slack", None)
-    assert REASON not in json.dumps(await control.call(config.home, status.report))
+    assert REASON not in json.dumps(await control.call(config.home, HERMES, status.report))
 
 
 def test_it_ends_with_the_gateway_that_gave_it(config):
     note = """import pathlib, sys
-from hermes_troupe.runtime import refusals
+from hermes_troupe.runtime.core import refusals
 refusals.note(home := pathlib.Path(sys.argv[1]), "slack", "why")
 assert refusals.standing(home) == {"slack": "why"}"""
     subprocess.run([sys.executable, "-c", note, config.home], check=True)

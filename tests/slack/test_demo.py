@@ -6,7 +6,7 @@ import psutil
 import pytest
 import yaml
 from hermes_troupe.platforms.simulators.model import Fail, ScriptedModel
-from hermes_troupe.runtime.cli.demo.gateway import Gateway
+from hermes_troupe.runtime.admin.throwaway import Gateway
 from support.stage import HERMES, eventually
 
 pytestmark = pytest.mark.gateway

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from hermes_troupe.platforms.simulators.model import Call, ScriptedModel
-from hermes_troupe.runtime.cli.demo.gateway import Gateway, merged
+from hermes_troupe.runtime.admin.throwaway import Gateway, merged
 
 HERMES = Path(os.environ["TROUPE_TEST_HERMES"]) if os.environ.get("TROUPE_TEST_HERMES") else None
 PATIENCE = 60

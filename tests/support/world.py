@@ -26,8 +26,9 @@ from hermes_troupe.platforms.port import (
     Unknown,
 )
 from hermes_troupe.runtime.admin.operations.site import Site
+from hermes_troupe.runtime.admin.startup import assemble
 from hermes_troupe.runtime.core.config import interpret
-from hermes_troupe.runtime.core.root import Root
+from hermes_troupe.runtime.hermes.installed import HERMES
 
 MONDAY_NOON = 1_772_452_800.0  # 2026-03-02 12:00 UTC
 ADA, BEN, CHEN = (Person(f"U{name.upper()}", name) for name in ("Ada", "Ben", "Chen"))
@@ -182,7 +183,7 @@ class World:
     async def start(self, **settings):
         self.block |= settings
         self.config = interpret(self.home, {"platforms": {"slack": {"extra": {"troupe": self.block}}}})
-        self.root = Root(self.config, self.agent, self._open_store)
+        self.root = assemble(self.config, self.agent, HERMES, self._open_store)
         await self._nursery.start(self._run)
         # As under Hermes, the tree has been running for a while when its first platform comes.
         await trio.testing.wait_all_tasks_blocked()
@@ -263,7 +264,7 @@ class World:
 
     @property
     def site(self):
-        return Site(self.store, self.config, self.tree)
+        return Site(self.store, self.config, self.tree, HERMES)
 
     async def read(self, function, *args, chat="C1"):
         """Run a store function on a chat."""

@@ -19,6 +19,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ..control import call
+from ..hermes_access import HermesAccess
 from ..operations import console, context, queues
 from ..operations.site import Refusal
 from .guard import API, MAX_BODY_BYTES, Guard
@@ -49,32 +50,32 @@ def endpoint(name: str, action: Action) -> Route:
     return Route(API + name, answer, methods=["POST"])
 
 
-def routes(home: Path) -> list[BaseRoute]:
+def routes(home: Path, hermes: HermesAccess) -> list[BaseRoute]:
     """All that the page can do."""
 
     async def overview() -> Any:
-        return await call(home, console.overview)
+        return await call(home, hermes, console.overview)
 
     async def conversation(chat: str) -> Any:
-        return await call(home, console.conversation, chat)
+        return await call(home, hermes, console.conversation, chat)
 
     async def decide(chat: str, approval: str, approved: bool) -> Any:
-        return await call(home, console.decide, chat, approval, approved)
+        return await call(home, hermes, console.decide, chat, approval, approved)
 
     async def settle_post(post: str, how: Literal["sent", "retry", "drop"]) -> Any:
-        return await call(home, queues.settle_post, post, how)
+        return await call(home, hermes, queues.settle_post, post, how)
 
     async def settle_event(seq: int, retry: bool) -> Any:
-        return await call(home, queues.settle_event, seq, retry)
+        return await call(home, hermes, queues.settle_event, seq, retry)
 
     async def list_files(profile: str | None = None) -> Any:
-        return await call(home, context.listing, profile)
+        return await call(home, hermes, context.listing, profile)
 
     async def show_file(name: str, profile: str) -> Any:
-        return await call(home, context.show, name, profile)
+        return await call(home, hermes, context.show, name, profile)
 
     async def save_file(name: str, text: str, opened_hash: str, profile: str) -> Any:
-        return await call(home, context.save, name, text, opened_hash, profile)
+        return await call(home, hermes, context.save, name, text, opened_hash, profile)
 
     actions: list[Action] = [overview, conversation, decide, settle_post, settle_event]
     actions += [list_files, show_file, save_file]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...core.blocks import section
-from ...hermes.context_rules import has_newer_rules
+from ..hermes_access import HermesAccess
 from . import profiles, project
 from .profiles import Profile, Unusable
 
@@ -37,7 +37,7 @@ class Contents:
     hash: str
 
 
-def of(profile: Profile, with_memory: bool = True) -> list[ContextFile]:
+def of(profile: Profile, hermes: HermesAccess, with_memory: bool = True) -> list[ContextFile]:
     raw, _ = profiles.settings(profile.home)
     memory, folder, limit = section(raw, "memory"), profile.home / "memories", _instructions_limit(raw)
     files = [ContextFile("SOUL.md", "Identity", "identity", profile.home / "SOUL.md", limit)]
@@ -47,7 +47,7 @@ def of(profile: Profile, with_memory: bool = True) -> list[ContextFile]:
     if with_memory and memory.get("memory_enabled", True):
         most = _count(memory, "memory_char_limit") or 2200
         files.append(ContextFile("MEMORY.md", "Its own notes", "memory", folder / "MEMORY.md", most))
-    return files + _project_files(profile, limit)
+    return files + _project_files(profile, limit, hermes.has_newer_rules())
 
 
 def named(files: list[ContextFile], name: str) -> ContextFile:
@@ -69,8 +69,7 @@ def read(file: ContextFile) -> Contents:
         raise Unusable(f"{file.name} cannot be read: {error.strerror}") from None
 
 
-def _project_files(profile: Profile, limit: int) -> list[ContextFile]:
-    newer = has_newer_rules()
+def _project_files(profile: Profile, limit: int, newer: bool) -> list[ContextFile]:
     folder = project.working_folder(*profiles.settings(profile.home if newer else profile.host))
     return [
         ContextFile(os.path.relpath(path, folder), "Project instructions", "instructions", path, limit)

@@ -80,9 +80,11 @@ async def save(
 async def _view(site: Site, name: str | None, written: str | None) -> _View:
     if name and written:
         raise Refusal("name a profile or a chat, not both: a chat has its own profile")
-    chat = await site.store.run(_chat, site, await site.chat_called(written)) if written else None
+    chat = await site.store.read(_chat, site, await site.chat_called(written)) if written else None
     profile = await _blocking(lambda: profiles.find(site.config.home, chat.profile if chat else name))
-    found = await _blocking(lambda: files.of(profile, with_memory=not chat or chat.settings.profile_memory))
+    found = await _blocking(
+        lambda: files.of(profile, site.hermes, with_memory=not chat or chat.settings.profile_memory)
+    )
     return _View(profile.name, found, chat)
 
 

@@ -13,7 +13,7 @@ from ....actors.store.media import EncryptedFile
 from ....actors.store.transaction import Tx
 from ....platforms.port import Unavailable
 from ...core.config import BadConfig
-from ...hermes import cron
+from ..hermes_access import NotPaused
 from ..legacy import database, plan
 from ..legacy import jobs as legacy_jobs
 from ..legacy.plan import Plan, Skipped, Source
@@ -65,8 +65,10 @@ async def _carry_out(site: Site, source: Source, chat: str, planned: Plan) -> Pl
     running = [entry for _, entry in planned.jobs.values() if entry in entries and entries[entry].enabled]
     if running:
         try:
-            await site.store.offload(partial(cron.pause, site.config.home, running, legacy_jobs.TAKEN_OVER))
-        except cron.NotPaused as problem:
+            await site.store.offload(
+                partial(site.hermes.pause_jobs, site.config.home, running, legacy_jobs.TAKEN_OVER)
+            )
+        except NotPaused as problem:
             raise Refusal(f"the cron entries of {chat} cannot be taken over: {problem}") from None
     return await site.store.run(_write, source, chat, sealed)
 

@@ -1,7 +1,7 @@
 """What an operation works on, and how one is declared."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -13,6 +13,7 @@ from ....actors.venue import Policy, Room, Services, Venue
 from ...core.config import Config, PlatformConfig
 from ...core.tree import Tree
 from ...tam import shared_memory
+from ..hermes_access import HermesAccess
 
 Operation = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=Operation)
@@ -30,6 +31,7 @@ class Site:
     config: Config
     # None while no gateway is running.
     tree: Tree | None = None
+    hermes: HermesAccess = field(default_factory=HermesAccess)
 
     def policy(self, platform: str) -> Policy | None:
         config = self.config.platforms.get(platform)

@@ -7,6 +7,7 @@ import trio
 
 from ...admin.console import server
 from ...core.config import BadConfig, default_home, read
+from ...hermes.installed import HERMES
 from ..terminal.failure import Failure
 
 
@@ -18,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     if not 0 <= args.port <= 65535:
         raise Failure("--port must be between 1 and 65535")
     try:
-        trio.run(server.serve, server.routes(read(default_home()).home), args.port, _announce)
+        trio.run(server.serve, server.routes(read(default_home()).home, HERMES), args.port, _announce)
     except BadConfig as problem:
         raise Failure(str(problem)) from None
     except OSError as error:

@@ -15,8 +15,8 @@ from rich.text import Text
 from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
 from ....platforms.simulators.model import Answer, Fail, ModelRequest, Script, ScriptedModel
+from ...admin.throwaway import Gateway, GatewayError
 from ..terminal.failure import Failure
-from .gateway import Gateway, GatewayError
 from .relay import MODEL_DEADLINE, Relay
 
 PATIENCE = 60.0

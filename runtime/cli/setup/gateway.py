@@ -13,6 +13,7 @@ from ...admin.operations import status
 from ...admin.operations.site import Refusal
 from ...core import refusals
 from ...core.config import Config
+from ...hermes.installed import HERMES
 
 _NOT_RUNNING = Finding(
     "warning",
@@ -30,8 +31,8 @@ async def examine(config: Config, said: Collection[str]) -> list[Finding]:
     if not keys.has_data(folders):
         return [_NOT_RUNNING]
     try:
-        report = await control.call(config.home, status.report)
-        key_faults = await control.call(config.home, status.key_faults)
+        report = await control.call(config.home, HERMES, status.report)
+        key_faults = await control.call(config.home, HERMES, status.key_faults)
     except Refusal as refusal:
         return [Finding("error", str(refusal), "The gateway cannot serve any chat until that is put right.")]
     running = [*_connections(report, said), *_freshness(folders)] if report["gateway"] == "running" else []
@@ -43,7 +44,7 @@ async def enabled_chats(config: Config, platform: str, listed: Collection[str]) 
     chats = dict.fromkeys(listed, True)
     if Folders(config.home).database.exists():
         with suppress(Refusal):
-            chats |= await control.call(config.home, status.enabled_by_chat, platform)
+            chats |= await control.call(config.home, HERMES, status.enabled_by_chat, platform)
     return [chat for chat, enabled in chats.items() if enabled]
 
 

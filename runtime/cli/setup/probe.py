@@ -31,6 +31,7 @@ from ....platforms.registry import MANIFESTS
 from ...admin import control
 from ...admin.operations import queues
 from ...admin.operations.site import Refusal
+from ...hermes.installed import HERMES
 
 CHECK_SECONDS = 90
 
@@ -60,7 +61,7 @@ class _Link:
         """Chips's token is kept here, and Matrix's keys. Doctor reports a bad store by itself."""
         if self._sees_state and Folders(self._home).database.exists():
             with suppress(Refusal):
-                return await control.call(self._home, queues.saved, self._platform, prefix)
+                return await control.call(self._home, HERMES, queues.saved, self._platform, prefix)
         return {}
 
     async def save(self, state: Mapping[str, Any], keep_for: float | None = None) -> None:

@@ -14,6 +14,7 @@ from rich.table import Table
 from ...admin import control
 from ...admin.operations.site import Refusal, Site
 from ...core.config import default_home
+from ...hermes.installed import HERMES
 from .failure import Failure
 
 P = ParamSpec("P")
@@ -23,7 +24,7 @@ T = TypeVar("T")
 def ask(function: Callable[Concatenate[Site, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run an operation, with the gateway running or stopped."""
     try:
-        result: T = trio.run(partial(control.call, default_home(), function, *args, **kwargs))
+        result: T = trio.run(partial(control.call, default_home(), HERMES, function, *args, **kwargs))
     except Refusal as refusal:
         raise Failure(str(refusal)) from None
     return result

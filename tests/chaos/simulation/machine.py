@@ -13,7 +13,8 @@ import trio.testing
 from hermes_troupe.actors.store.database import Store, _Job
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.runtime.admin.operations.site import Site
-from hermes_troupe.runtime.core.root import Root
+from hermes_troupe.runtime.admin.startup import assemble
+from hermes_troupe.runtime.hermes.installed import HERMES
 from support.world import MONDAY_NOON
 
 DAY = 86400
@@ -121,7 +122,9 @@ class Machine:
 
     async def _keep_running(self, agent, services):
         while True:
-            self._root = Root(self.config, agent, lambda config: self._note_start(_DicedStore(self)))
+            self._root = assemble(
+                self.config, agent, HERMES, lambda config: self._note_start(_DicedStore(self))
+            )
             async with trio.open_nursery() as life:
                 self._life = life.cancel_scope
                 await life.start(self._root.run)

@@ -12,7 +12,9 @@ from math import inf
 import trio
 from hermes_troupe.actors.store.database import _Job
 from hermes_troupe.platforms.port import NotStored
+from hermes_troupe.runtime.admin.startup import assemble
 from hermes_troupe.runtime.core.bridge import Bridge
+from hermes_troupe.runtime.hermes.installed import HERMES
 
 from .machine import Machine, MortalStore
 
@@ -52,7 +54,7 @@ class ThreadedMachine(Machine):
         def open_store(config):
             return self._note_start(_ThreadedStore(self))
 
-        self._bridge = bridge = Bridge(self.config, agent, open_store, self.clock)
+        self._bridge = bridge = Bridge(assemble(self.config, agent, HERMES, open_store), self.clock)
         for name, service in services.items():
             bridge.submit(bridge.tree.add, name, self.config.platforms[name], service.build).result(_PATIENCE)
         bridge.soon(lambda: trio.lowlevel.spawn_system_task(main))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from getpass import getpass
 from pathlib import Path
@@ -11,11 +11,9 @@ from typing import Any
 import trio
 
 from ...platforms.port import NeedsOperator, Outage
-from ..core.config import interpret
-from ..tam import settings as tam_json
-from ..tam.server import connect
-from ..tam.settings import TOKEN_VARIABLE, Settings
-from ..tam.stub import NAME
+from . import settings as tam_json
+from .server import connect
+from .settings import TOKEN_VARIABLE, Settings, environment
 
 _QUESTIONS = {
     "local": {"command": "Command that starts TAM", "memory_dir": "Data folder (empty for TAM's own)"},
@@ -23,15 +21,8 @@ _QUESTIONS = {
 }
 
 
-def environment(home: Path) -> dict[str, str]:
-    """One process may serve several profiles, so the token is read from this home's own file."""
-    return dict(interpret(home, {}).env)
-
-
-def run(home: Path, config: dict[str, Any]) -> None:
+def run(home: Path, save_secret: Callable[[str, str], object], choose_provider: Callable[[], object]) -> None:
     """Nothing is saved unless TAM answers."""
-    from hermes_cli.config import save_config, save_env_value
-
     env = environment(home)
     try:
         written = _ask_settings(tam_json.read(home))
@@ -43,9 +34,8 @@ def run(home: Path, config: dict[str, Any]) -> None:
         raise SystemExit(f"  TAM is not available: {why}\n  Nothing was changed.") from None
     tam_json.write(home, written)
     if token:
-        save_env_value(TOKEN_VARIABLE, token)
-    config["memory"]["provider"] = NAME
-    save_config(config)
+        save_secret(TOKEN_VARIABLE, token)
+    choose_provider()
     for line in (*warnings, f"Connected to {version}.", "New sessions will use it."):
         print(f"  {line}")
 

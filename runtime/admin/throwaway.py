@@ -13,7 +13,7 @@ from typing import Any, Self
 from dotenv import set_key
 from ruamel.yaml import YAML
 
-from ....actors.store.removal import remove_tree
+from ...actors.store.removal import remove_tree
 
 START_DEADLINE = 120.0
 
