@@ -30,12 +30,11 @@ class _Outgoing:
 
 async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, reply: Reply) -> None:
     mentioned = [path for path in map(gate.current_copy, reply.mentioned) if _may_leave(gate, path)]
-    outgoing = [
-        await _seal(room, gate, path)
-        if index < MAX_REPLY_FILES
-        else _Outgoing(path.name, objection="too_many")
-        for index, path in enumerate(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
-    ]
+    paths = list(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
+    outgoing = [await _seal(room, gate, path) for path in paths[:MAX_REPLY_FILES]]
+    # One remark for all the rest, since the model decides how many there are.
+    if surplus := paths[MAX_REPLY_FILES:]:
+        outgoing.append(_Outgoing(", ".join(path.name for path in surplus), objection="too_many"))
     # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
     text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
     parts = await room.store.offload(lambda: room.venue.connector.split(text)) if text else []

@@ -74,3 +74,19 @@ async def test_a_file_whose_name_is_not_utf8_is_sent(world):
     await world.start()
     await world.ask(BEN, "send")
     assert (world.texts[0], world.service.uploads) == ("half \ufffd", {"a\ufffd.txt": b"public"})
+
+
+async def test_a_reply_that_names_thousands_of_files_gets_one_remark_for_the_surplus(world):
+    async def script(asked):
+        files = tuple(asked.turn.room.workspace / f"{number}.txt" for number in range(3000))
+        for file in files[:10]:
+            file.write_text("public")
+        return Reply("here", files)
+
+    world.agent.script = script
+    await world.start()
+    await world.ask(BEN, "send")
+    await world.settle(60)
+    assert len(world.service.uploads) == 10
+    assert "".join(world.texts).count("too many files") == 1
+    assert "`10.txt, 11.txt" in world.texts[0]
