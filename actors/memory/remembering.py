@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 
-from ..model.wording import moment
+from ..model.wording import moment, storable
 from ..store import derivations, ledger, memories
 from ..store.derivations import memory_source
 from ..store.memories import Memory
@@ -73,7 +73,7 @@ async def consolidate(room: Room) -> bool:
     warning = f"memory:{room.conversation.external_id}"
     if summary:
         room.venue.warnings.pop(warning, None)
-        await room.store.insist(_merge, room, oldest, summary.strip()[:MAX_ANSWER_CHARS])
+        await room.store.insist(_merge, room, oldest, storable(summary).strip()[:MAX_ANSWER_CHARS])
         return True
     room.venue.warnings[warning] = (
         f"{room.conversation.external_id} has {len(everything)} memories and no model could merge them. "

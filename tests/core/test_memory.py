@@ -108,6 +108,14 @@ async def test_past_the_limit_the_oldest_are_merged_and_keep_their_sources(world
     assert [text for text, _ in await remembered(world)] == ["gamma", "delta"]
 
 
+async def test_half_an_emoji_in_a_summary_does_not_stop_the_merging(world):
+    world.agent.summary = lambda text: "merged \ud83d"
+    await world.start(tier1_max_count=3)
+    for word in ("alpha", "beta", "gamma", "delta"):
+        await world.ask(ADA, word, thread=word)
+    assert [text for text, _ in await remembered(world)] == ["merged \ufffd", "gamma", "delta"]
+
+
 async def test_without_a_model_nothing_is_lost_silently(world):
     await world.start(tier1_max_count=2)
     for number in range(6):

@@ -35,6 +35,19 @@ async def test_a_long_slow_stream_keeps_to_the_edits_allowed_and_loses_no_word(w
     assert [edited.count(f"post-{post}") for post in draft.posts] == [10, 10, 10]
 
 
+async def test_half_an_emoji_or_a_nul_from_hermes_loses_nothing(world, tmp_path):
+    draft = await begin(world, "half \ud83d\0")
+    await world.settle()
+    await show(world, draft, "half \ud83d more", final=True)
+    (file := tmp_path / "a\udcff.txt").write_text("report")
+    await deliveries.queue(world.tree, "slack", Target("C9"), "", [file])
+    await world.settle()
+    assert world.texts[:2] == ["half \ufffd", "half \ufffd more"]
+    assert world.service.uploads == {"a\ufffd.txt": b"report"}
+    with pytest.raises(Refusal, match="cannot be read"):
+        await deliveries.queue(world.tree, "slack", Target("C9"), "", [tmp_path / "a\0.txt"])
+
+
 async def test_only_the_latest_edit_waits_for_a_slow_service(world):
     world.service.outcomes = [NotSent("rate limited", 30)]
     draft = await begin(world, "step 0")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import trio
 
+from ....actors.model.wording import storable
 from ....actors.outbox.revisions import Revisable
 from ....actors.store import chats, files, ledger, outbox
 from ....actors.store.media import EncryptedFile
@@ -50,11 +51,11 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
     sealed: list[EncryptedFile] = []
     for path in paths:
         try:
-            attachment = files.describe(path)
+            attachment = replace(files.describe(path), name=storable(path.name))
             if (attachment.size or 0) > min(venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES):
                 raise Refusal(f"{path.name} is too large for {platform}, or it takes no files")
             sealed.append(await files.encrypt_local(store, path.resolve(), attachment))
-        except (OSError, Unavailable) as error:
+        except (OSError, ValueError, Unavailable) as error:
             raise Refusal(f"{path.name} cannot be read: {error}") from None
 
     pieces = await split(venue, text)
@@ -74,7 +75,7 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
 
 
 async def split(venue: Venue, text: str) -> list[str]:
-    return await venue.services.store.offload(lambda: venue.connector.split(text))
+    return await venue.services.store.offload(lambda: venue.connector.split(storable(text)))
 
 
 async def _chat_named(venue: Venue, name: str) -> str:
