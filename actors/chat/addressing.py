@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...platforms.port import Message, Person
-from ..model.settings import ChatSettings, lists
+from ..model.settings import ChatSettings
 from ..model.slash import is_tag_command
 
 MAX_MESSAGE_CHARS = 40_000
@@ -69,15 +69,10 @@ def trigger_of(message: Message, settings: ChatSettings) -> str | None:
 
 def objection_to(person: Person, text: str, settings: ChatSettings) -> str | None:
     """The rule by which this person can start nothing, if any."""
-    triggers = settings.triggers
     if settings.mode == "observe":
         # What is only observed is stored all the same, so it must be able to go.
         return None if settings.is_admin(person) and is_tag_command(text, "admin clear") else "observe"
-    if person.kind == "bot":
-        return None if lists(triggers.bots, person.ids) else "bot"
-    if person.kind == "guest" and not triggers.guests:
-        return "guest"
-    return None if lists(triggers.senders, person.ids) or settings.is_admin(person) else "sender"
+    return settings.bars(person)
 
 
 def rule_for(message: Message, settings: ChatSettings, now: float) -> str:

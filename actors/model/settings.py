@@ -137,6 +137,14 @@ class ChatSettings(Block):
     def is_admin(self, person: Person) -> bool:
         return person.owner or person.admin or not set(self.admins).isdisjoint(person.ids)
 
+    def bars(self, person: Person) -> str | None:
+        """The rule of `triggers` by which this person can start nothing, if any."""
+        if person.kind == "bot":
+            return None if lists(self.triggers.bots, person.ids) else "bot"
+        if person.kind == "guest" and not self.triggers.guests:
+            return "guest"
+        return None if lists(self.triggers.senders, person.ids) or self.is_admin(person) else "sender"
+
 
 class PlatformSettings(ChatSettings):
     enabled_chats: Names = ()

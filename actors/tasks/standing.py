@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from ...platforms.port import Message, Target
 from ..model import schedule
+from ..permissions.rights import current_rights
 from ..store import jobs, ledger, turns
 from ..store.transaction import Tx
 from ..venue import Room
@@ -26,18 +27,26 @@ def queue_due(tx: Tx, room: Room) -> None:
             continue
         # What the service vouched for when the job was made may no longer hold.
         creator = replace(task.creator, owner=False, admin=False)
+        target = Target(
+            conversation.external_id,
+            route=task.route,
+            person=creator if conversation.direct else None,
+            direct=conversation.direct,
+        )
+        if room.settings.bars(replace(creator, owner=current_rights(room, creator).owner)):
+            if following is not None:
+                jobs.update(tx, job.id, "paused", following)
+            room.notify(tx, target, room.phrase("job_barred", id=job.id))
+            ledger.record(
+                tx, conversation, "job_due", requester=creator.id, action=job.id, outcome="denied:not_allowed"
+            )
+            continue
         message = Message(
             conversation.external_id,
             f"{job.id}@{job.next_run:.0f}",
             creator,
             task.description,
             room.venue.service_time(tx.now),
-            direct=conversation.direct,
-        )
-        target = Target(
-            conversation.external_id,
-            route=task.route,
-            person=creator if conversation.direct else None,
             direct=conversation.direct,
         )
         turns.add(tx, conversation, job.id, turns.Question(message, target, job=job.id))

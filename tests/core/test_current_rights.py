@@ -55,6 +55,16 @@ async def test_a_job_follows_the_config(world):
     assert "not allowed" in world.texts[-1]
 
 
+async def test_a_job_is_paused_once_its_creator_may_ask_nothing(world):
+    await world.start()
+    await make_job(world, ADA)
+    await world.restart(admins=[BEN.id], triggers={"senders": [BEN.id]})
+    await world.settle(3 * 3600)
+    assert not world.agent.asked
+    assert sum("its creator may no longer" in text for text in world.texts) == 1
+    assert "paused" in await world.reply_to(BEN, "/tag standing list")
+
+
 async def test_running_and_queued_turns_lose_the_owners_tools(world):
     async def slowly(asked):
         await trio.sleep(60)
