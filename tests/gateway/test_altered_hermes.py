@@ -6,7 +6,7 @@ from support.acts import ask_and_wait, calls
 from support.altered import Alterations
 from support.stage import Stage
 
-pytestmark = pytest.mark.gateway
+pytestmark = [pytest.mark.gateway, pytest.mark.lengthy]
 
 
 @pytest.fixture(scope="module")
