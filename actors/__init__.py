@@ -1,1 +1,1 @@
-"""One conversation's life. Names no platform and knows nothing of Hermes."""
+"""One chat's life. Names no platform and knows nothing of Hermes."""

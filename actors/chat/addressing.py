@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...platforms.port import Message, Person
+from ..model.chat import MAX_MESSAGE_CHARS
 from ..model.settings import ChatSettings
 from ..model.slash import is_tag_command
 
-MAX_MESSAGE_CHARS = 40_000
 MAX_WAITING_QUESTIONS = 20
 MAX_BOT_TURNS = 10
 # An exchange among bots that has paused this long is over, and the count starts again.

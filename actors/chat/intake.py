@@ -1,11 +1,11 @@
-"""The way in: events are sorted, sealed and committed in batches, before anything is acknowledged.
+"""The way in: events are sorted, encrypted and committed in batches, before anything is acknowledged.
 
-Chatter goes straight to Tier-0 and wakes nobody. Only what needs an actor enters the inbox.
+Chatter goes straight to history and wakes nobody. Only what needs an actor enters the inbox.
 """
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,17 +24,21 @@ from ...platforms.port import (
     Message,
     NotStored,
 )
+from ..model.chat import MAX_MESSAGE_CHARS, ChatRow
 from ..model.faults import report
 from ..model.slash import is_tag_command, tag_words
+from ..outbox import posting
 from ..store import chats, inbox, media, messages, outbox, state, turns
-from ..store.transaction import ChatRow, Tx
+from ..store.database import Store
+from ..store.transaction import Tx
 from ..store.wakeups import WakeUp
-from ..venue import Room, Venue
+from ..turns.lifecycle import State
 from . import addressing
-from .addressing import MAX_MESSAGE_CHARS, RULES, TRIGGERS
+from .addressing import RULES, TRIGGERS
+from .maker import ChatMaker
 
 log = logging.getLogger(__name__)
-# How far a flooded chat's Tier-0 may overshoot before it is cut back. Reads never see the excess.
+# How far a flooded chat's history may overshoot before it is cut back. Reads never see the excess.
 _TRIM_EVERY = 64
 
 
@@ -55,11 +59,14 @@ class Batch:
 
 
 class Intake:
-    def __init__(self, venue: Venue) -> None:
-        self._venue = venue
+    def __init__(self, store: Store, maker: ChatMaker, pass_on: Callable[[Event], None]) -> None:
+        """`pass_on` takes the events of chats that are not enabled."""
+        self._store = store
+        self._pass_on = pass_on
+        self._maker = maker
         self._open = Batch()
         self._wakeup = WakeUp()
-        # Messages added per conversation since its last trim. Touched only on the store's thread.
+        # Messages added per chat since its last trim. Touched only on the store's thread.
         self._untrimmed: Counter[int] = Counter()
         # The latest message's date less the time of its arrival: the least that the clocks differ by.
         self._lead = 0.0
@@ -77,7 +84,7 @@ class Intake:
             await self._wakeup.wait()
             batch, self._open = self._open, Batch()
             if batch.events:
-                self.last_event_at = self._venue.services.store.now()
+                self.last_event_at = self._store.now()
             try:
                 for_hermes = await self._commit(batch)
             except NotStored as failure:
@@ -88,7 +95,7 @@ class Intake:
                 raise
             batch.settled.set()
             for event in for_hermes:
-                self._venue.services.agent.pass_on(self._venue.name, event)
+                self._pass_on(event)
 
     def _fail(self, batch: Batch, failure: str) -> None:
         # What is waiting fails too: its cursor would otherwise skip the events that were lost.
@@ -98,14 +105,14 @@ class Intake:
             each.settled.set()
 
     async def _commit(self, batch: Batch) -> list[Event]:
-        store = self._venue.services.store
+        store = self._store
         try:
             return await store.run(self._admit, batch.events, batch.state)
         except NotStored:
             raise
         except Exception as error:  # noqa: BLE001
             if len(batch.events) <= 1:
-                report(f"{self._venue.name}: skipped an event that cannot be stored", error)
+                report(f"{self._maker.platform}: skipped an event that cannot be stored", error)
                 return await store.run(self._admit, [], batch.state)
         # One bad event must not cost the others.
         for_hermes = []
@@ -119,55 +126,55 @@ class Intake:
         dates = [event.at for event in events if isinstance(event, Message) and event.author.kind != "self"]
         if dates:
             self._lead = max(dates) - tx.now
-        skew = self._venue.skew
-        sorter = _Sorter(tx, self._venue, arrival=tx.now + (self._lead if skew is None else skew))
+        skew = self._maker.clock.skew
+        sorter = _Sorter(tx, self._maker, arrival=tx.now + (self._lead if skew is None else skew))
         for event in events:
             sorter.sort(event)
         messages.add(tx, sorter.rows)
-        state.save(tx, self._venue.name, new_state)
+        state.save(tx, self._maker.platform, new_state)
         added = Counter(row[0] for row in sorter.rows)
         flooded = [id_ for id_ in added if self._untrimmed[id_] + added[id_] >= _TRIM_EVERY]
         self._trim(tx, flooded)
         for chat in flooded:
             del added[chat]
-        # Not sooner, since a failed commit takes a new conversation with it.
+        # Not sooner, since a failed commit takes a new chat with it.
         tx.after_commit.append(partial(self._untrimmed.update, added))
         return sorter.for_hermes
 
     async def trim_all(self) -> None:
-        store = self._venue.services.store
+        store = self._store
         await store.insist_in_slices(self._trim, await store.insist(lambda tx: sorted(self._untrimmed)))
 
     def _trim(self, tx: Tx, overfull: Sequence[int]) -> None:
         for chat in overfull:
             del self._untrimmed[chat]
-            settings = self._venue.policy.of(chats.get(tx, chat).external_id)
+            settings = self._maker.policy.of(chats.get(tx, chat).external_id)
             messages.trim(tx, chat, settings.tier0_max_count)
 
 
 class _Sorter:
     """Decides where each event of one batch goes."""
 
-    def __init__(self, tx: Tx, venue: Venue, arrival: float) -> None:
+    def __init__(self, tx: Tx, maker: ChatMaker, arrival: float) -> None:
         """`arrival` is the present by the service's clock, as near as we know it."""
         self._arrival = arrival
         self._tx = tx
-        self._venue = venue
+        self._maker = maker
         self.rows: list[messages.Row] = []
         self.for_hermes: list[Event] = []
 
     def sort(self, event: Event) -> None:
-        tx, policy = self._tx, self._venue.policy
-        known = chats.find(tx, self._venue.name, event.chat)
+        tx, policy = self._tx, self._maker.policy
+        known = chats.find(tx, self._maker.platform, event.chat)
         if not (known and known.peer) and (peer := _peer_of(event)):
-            known = chats.update(tx, self._conversation(event), peer=peer)
+            known = chats.update(tx, self._row_of(event), peer=peer)
         if isinstance(event, Command) and not event.at:
             event = replace(event, at=self._date_of_command(known))
         if isinstance(event, Echo):
             if known and outbox.in_doubt(tx, known):
                 inbox.add(tx, known, event, "")
         elif policy.is_enabled(event.chat, known):
-            self._sort_enabled(known or self._conversation(event), event)
+            self._sort_enabled(known or self._row_of(event), event)
         elif isinstance(event, Message | Command | Decision | Choice):
             self._sort_other(known, event)
         elif known and isinstance(event, Deleted) and messages.get(tx, known, event.message_id):
@@ -180,11 +187,11 @@ class _Sorter:
         unwritten = (at for chat, _, at, *_ in self.rows if chat == known.id)
         return max(self._arrival, known.cleared_at, messages.last_heard_at(self._tx, known), *unwritten)
 
-    def _conversation(self, event: Event) -> ChatRow:
-        return chats.ensure(self._tx, self._venue.name, event.chat)
+    def _row_of(self, event: Event) -> ChatRow:
+        return chats.ensure(self._tx, self._maker.platform, event.chat)
 
     def _sort_enabled(self, chat: ChatRow, event: Event) -> None:
-        settings = self._venue.policy.of(event.chat)
+        settings = self._maker.policy.of(event.chat)
         match event:
             case Message():
                 self._sort_message(chat, event)
@@ -201,7 +208,7 @@ class _Sorter:
 
     def _sort_message(self, chat: ChatRow, message: Message) -> None:
         tx = self._tx
-        settings = self._venue.policy.of(message.chat)
+        settings = self._maker.policy.of(message.chat)
         if message.at <= chat.cleared_at:
             if message.author.kind != "self" and addressing.trigger_of(message, settings):
                 self._decline(chat, message, "before_clear")
@@ -212,7 +219,7 @@ class _Sorter:
             chat = chats.update(tx, chat, bot_turns=0)
         if settings.triggers.reply and self._follows_us(chat, message):
             message = replace(message, replies_to_us=True)
-        rule = addressing.rule_for(message, settings, self._venue.service_time(tx.now))
+        rule = addressing.rule_for(message, settings, self._maker.clock.service_time(tx.now))
         if rule != "not_addressed":
             message = addressing.without_prefix(message, settings)
             if rule in TRIGGERS and len(message.text) > MAX_MESSAGE_CHARS:
@@ -221,13 +228,13 @@ class _Sorter:
             self._keep(chat, message.quoted, tx.now)
         message = _bounded(message)
         if rule == "not_addressed" or tag_words(message.text) is None:
-            said_at = min(self._venue.our_time(message.at), tx.now)
+            said_at = min(self._maker.clock.our_time(message.at), tx.now)
             self._keep(chat, message, said_at, asks=rule in TRIGGERS)
         if rule in TRIGGERS or rule == "too_long":
             inbox.add(tx, chat, message, rule)
         elif rule != "not_addressed":
             self._decline(chat, message, rule)
-        elif message.thread and turns.count(tx, chat, "asking"):
+        elif message.thread and turns.count(tx, chat, State.ASKING):
             inbox.add(tx, chat, message, rule)
 
     def _follows_us(self, chat: ChatRow, message: Message) -> bool:
@@ -239,7 +246,7 @@ class _Sorter:
 
     def _keep(self, chat: ChatRow, message: Message, since: float, asks: bool = False) -> None:
         """Our own posts are kept as they are delivered, with what they were made from, and never here."""
-        ttl = self._venue.policy.of(chat.external_id).tier0_ttl_seconds
+        ttl = self._maker.policy.of(chat.external_id).tier0_ttl_seconds
         expires_at = (self._tx.now if asks else since) + ttl
         if (
             message.author.kind != "self"
@@ -257,37 +264,37 @@ class _Sorter:
         addressed = isinstance(event, Message) and (event.direct or event.mentions_us)
         if event.author.kind == "self" or not (for_hermes or addressed):
             return
-        tx, policy = self._tx, self._venue.policy
-        room = Room(self._venue, known or self._conversation(event))
+        tx, policy = self._tx, self._maker.policy
+        chat = self._maker(known or self._row_of(event))
         if (
             isinstance(event, Message | Command)
             and is_tag_command(event.text, "admin enable")
-            and room.settings.is_admin(event.author)
+            and chat.settings.is_admin(event.author)
         ):
-            if room.settings.mode == "active":
-                inbox.add(tx, room.conversation, event, "command")
+            if chat.settings.mode == "active":
+                inbox.add(tx, chat, event, "command")
             return
-        too_old = room.settings.max_answer_age_seconds or float("inf")
-        if room.conversation.switch == "off":
+        too_old = chat.settings.max_answer_age_seconds or float("inf")
+        if chat.switch == "off":
             rule = "disabled"
         elif policy.settings.other_chats == "ignore" or not for_hermes:
             rule = "not_enabled"
-        elif room.settings.mode == "observe":
+        elif chat.settings.mode == "observe":
             rule = "observe"
-        elif isinstance(event, Message) and tx.now - self._venue.our_time(event.at) > too_old:
+        elif isinstance(event, Message) and tx.now - self._maker.clock.our_time(event.at) > too_old:
             rule = "too_old"
         else:
             rule = "to_hermes"
         is_tag = isinstance(event, Message | Command) and tag_words(event.text) is not None
-        if not self._decline(room.conversation, event, rule):
+        if not self._decline(chat, event, rule):
             return
         if isinstance(event, Command) and is_tag:
-            room.notify(tx, room.target_of(event), room.phrase("not_enabled"))
+            posting.notify(tx, chat, chat.target_of(event), chat.phrase("not_enabled"))
         elif rule == "to_hermes":
             self.for_hermes.append(event)
 
     def _is_for_hermes(self, message: Message) -> bool:
-        rules = self._venue.builtin_rules
+        rules = self._maker.builtin_rules
         return rules.is_for_hermes(message) if rules else message.direct or message.mentions_us
 
     def _decline(self, chat: ChatRow, event: Message | Command | Decision | Choice, rule: str) -> bool:

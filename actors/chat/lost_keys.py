@@ -3,9 +3,11 @@
 import logging
 
 from ...platforms.port import Target
+from ..model.chat import Chat
+from ..outbox import posting
 from ..store import chats, ledger
 from ..store.transaction import Tx
-from ..venue import Room, Venue
+from .maker import ChatMaker
 
 log = logging.getLogger(__name__)
 
@@ -18,26 +20,26 @@ def advice(chat: str, file: str, problem: str) -> tuple[str, str]:
     )
 
 
-def tell_asker(tx: Tx, room: Room, target: Target) -> None:
-    """Once a day for each person."""
+def tell_asker(tx: Tx, chat: Chat, target: Target) -> None:
+    """Say that the key is lost, once a day for each person."""
     person = target.person.id if target.person else ""
-    is_lost = room.conversation.key_name in tx.keyring.lost
-    if is_lost and ledger.first_today(tx, room.conversation, person, "key_lost"):
-        room.notify(tx, target, room.phrase("key_lost"))
+    is_lost = chat.key_name in tx.keyring.lost
+    if is_lost and ledger.first_today(tx, chat, person, "key_lost"):
+        posting.notify(tx, chat, target, chat.phrase("key_lost"))
 
 
-def announce(tx: Tx, venue: Venue) -> None:
-    """At the start. Who was waiting for an answer cannot be read any more, so their whole chat is told."""
+def announce(tx: Tx, maker: ChatMaker) -> None:
+    """At the start, tell each chat that had work under a lost key. Who was waiting cannot be read."""
     if tx.keyring.lost:
-        waiting = {*chats.with_work(tx, venue.name), *chats.with_jobs(tx)}
+        waiting = {*chats.with_work(tx, maker.platform), *chats.with_jobs(tx)}
         for known in chats.every(tx):
-            if known.platform == venue.name and known.key_name in tx.keyring.lost:
-                _announce(tx, Room(venue, known), known.id in waiting)
+            if known.platform == maker.platform and known.key_name in tx.keyring.lost:
+                _announce(tx, maker(known), known.id in waiting)
 
 
-def _announce(tx: Tx, room: Room, had_work: bool) -> None:
-    conversation, name = room.conversation, room.conversation.key_name
-    log.error("%s. %s", *advice(str(conversation), str(tx.keyring.path(name)), tx.keyring.lost[name]))
-    if had_work and room.enabled and ledger.first_today(tx, conversation, "", "key_lost"):
-        text = f"{room.phrase('key_lost')} {room.phrase('key_lost_work')}"
-        room.notify(tx, Target(conversation.external_id, direct=conversation.direct), text)
+def _announce(tx: Tx, chat: Chat, had_work: bool) -> None:
+    name = chat.key_name
+    log.error("%s. %s", *advice(str(chat), str(tx.keyring.path(name)), tx.keyring.lost[name]))
+    if had_work and chat.enabled and ledger.first_today(tx, chat, "", "key_lost"):
+        text = f"{chat.phrase('key_lost')} {chat.phrase('key_lost_work')}"
+        posting.notify(tx, chat, Target(chat.external_id, direct=chat.direct), text)

@@ -1,19 +1,20 @@
-"""Opening a conversation's files for one turn."""
+"""Opening a chat's files for one turn."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import trio
 
 from ...crypto.keys import Unreadable
 from ...platforms.port import MAX_FILE_BYTES, File, Unavailable
 from ..model import layout
+from ..model.agent import Agent
+from ..model.chat import Chat
 from ..model.wording import shorten
-from ..permissions.gate import Gate
 from ..store import files, media
-from ..turns.slots import Slot
-from ..venue import Room
+from ..store.database import Store
 from . import documents
 from .downloads import Downloads
 from .evidence.model import Pick
@@ -48,11 +49,25 @@ def label(record: media.Record) -> str:
 
 
 class Attachments:
-    def __init__(self, room: Room, gate: Gate, downloads: Downloads, slot: Slot) -> None:
-        self._room = room
-        self._gate = gate
+    """Makes plaintext copies in `folder`, and enters each in `opened` under its handle."""
+
+    def __init__(
+        self,
+        chat: Chat,
+        store: Store,
+        agent: Agent,
+        downloads: Downloads,
+        folder: Path,
+        opened: dict[str, Path],
+        before_waiting: Callable[[], None],
+    ) -> None:
+        self._chat = chat
+        self._store = store
+        self._agent = agent
         self._downloads = downloads
-        self._slot = slot
+        self._folder = folder
+        self._opened = opened
+        self._before_waiting = before_waiting
         self._patient_until = trio.current_time() + _PROMPT_WAIT_SECONDS
 
     async def attach(
@@ -63,7 +78,7 @@ class Attachments:
         also: Collection[str],
     ) -> Attached:
         """The question's own files are limited in number only; those picked as evidence, in bytes too."""
-        settings, attached = self._room.settings, Attached()
+        settings, attached = self._chat.settings, Attached()
         by_handle = {record.handle: record for record in records}
         own = [record for record in records if record.message in asked_in or record.handle in also]
         picked = [by_handle[pick.id] for pick in picks if by_handle[pick.id] not in own]
@@ -82,7 +97,7 @@ class Attachments:
             if (record.size or record.encrypted.attachment.size or 0) > most_bytes:
                 raise Unavailable(_TOO_LARGE)
             if record.state != "stored":
-                self._slot.give_back()
+                self._before_waiting()
             file = await self.open(record, self._patient_until - trio.current_time())
             if file.size > most_bytes:
                 raise Unavailable(_TOO_LARGE)
@@ -98,25 +113,25 @@ class Attachments:
 
     async def open(self, record: media.Record, seconds: float = _TOOL_WAIT_SECONDS) -> File:
         """A plaintext copy that lasts for this turn. Raises `Unavailable`."""
-        room = self._room
+        chat = self._chat
         if record.state != "stored":
-            ended = self._downloads.start(room, record)
+            ended = self._downloads.start(chat, record)
             with trio.move_on_after(max(seconds, 0)):
                 await ended.wait()
-            state, reason = await room.store.insist(media.outcome_of, record.encrypted.file)
+            state, reason = await self._store.insist(media.outcome_of, record.encrypted.file)
             if state != "stored":
                 raise Unavailable(reason or "it is still downloading")
         try:
-            file = await files.copy_out(room.store, record.encrypted, self._gate.folder)
+            file = await files.copy_out(self._store, record.encrypted, self._folder)
         except (Unreadable, OSError) as damage:
-            log.error("%s: cannot open a file of message %s: %s", room.conversation, record.message, damage)
+            log.error("%s: cannot open a file of message %s: %s", chat, record.message, damage)
             raise Unavailable("its stored copy cannot be opened") from None
-        self._gate.attachments[record.handle] = file.path.resolve()
+        self._opened[record.handle] = file.path.resolve()
         return file
 
     async def excerpt(self, file: File, offset: int = 0) -> str:
         end = offset + MAX_DOCUMENT_CHARS
-        text = await documents.text_of(self._room.services, file, end + 1)
+        text = await documents.text_of(self._store, self._agent, file, end + 1)
         if text is None:
             return "(no text could be read from it)"
         return text[offset:end] + (

@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 
 from ...platforms.port import File
-from ..venue import Services
+from ..model.agent import Agent
+from ..store.database import Store
 
 # Larger ones are not parsed, since parsing holds them in memory.
 MAX_PARSED_BYTES = 25 * 2**20
@@ -13,15 +14,15 @@ _TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml
 _TEXT_SUFFIXES = (".md", ".log", ".csv", ".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".sql", ".txt")
 
 
-async def text_of(services: Services, file: File, chars: int) -> str | None:
+async def text_of(store: Store, agent: Agent, file: File, chars: int) -> str | None:
     """The first `chars` characters, or None if it has no text that we can read."""
     if file.mime.startswith(_TEXT_TYPES) or file.path.suffix.lower() in _TEXT_SUFFIXES:
-        return await services.store.offload(lambda: _plain(file.path, chars))
+        return await store.offload(lambda: _plain(file.path, chars))
     if file.size > MAX_PARSED_BYTES:
         return None
     if file.mime == "application/pdf" or file.path.suffix.lower() == ".pdf":
-        return await services.store.offload(lambda: _pdf(file.path, chars))
-    text = await services.agent.document_text(file.path)
+        return await store.offload(lambda: _pdf(file.path, chars))
+    text = await agent.document_text(file.path)
     return text and text[:chars]
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from ..model.chat import Policy
 from ..store import chats, messages, state
 from ..store.transaction import Tx
-from ..venue import Policy
 
 # The limits that the rows were stored under lie with the connectors' state, under no platform's name.
 _OURS = ""

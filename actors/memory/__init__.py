@@ -1,1 +1,1 @@
-"""What a conversation remembers, and how it is recalled."""
+"""What a chat remembers, and how it is recalled."""

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterable, Sequence
 
+from ..model.agent import Agent
+from ..model.chat import Chat
 from ..model.wording import moment, storable
-from ..store import derivations, ledger, memories
+from ..store import derivations, ledger, memories, shared_records
+from ..store.database import Store
 from ..store.derivations import memory_source
 from ..store.memories import Memory
 from ..store.transaction import Tx
-from ..venue import Room
 
 log = logging.getLogger(__name__)
 MAX_QUESTION_CHARS = 1000
@@ -23,27 +25,25 @@ _INSTRUCTIONS = (
 )
 
 
-def remember(tx: Tx, room: Room, memory: Memory, sources: Iterable[str]) -> None:
-    conversation = room.conversation
-    memories.add(tx, conversation, memory, room.settings.tier1_ttl_seconds)
-    derivations.add(tx, conversation, "memory", memory.id, sources)
+def remember(tx: Tx, chat: Chat, memory: Memory, sources: Iterable[str]) -> None:
+    memories.add(tx, chat, memory, chat.settings.tier1_ttl_seconds)
+    derivations.add(tx, chat, "memory", memory.id, sources)
     if memory.session:
-        derivations.add(tx, conversation, "session", memory.session, [memory_source(memory.id)])
-    if room.shared_memory and memory.kind != "summary":
-        room.shared_memory.save(tx, conversation, memory)
-    if is_overfull(tx, room):
-        tx.wake("actor", conversation.id)
+        derivations.add(tx, chat, "session", memory.session, [memory_source(memory.id)])
+    if chat.shares_memory and memory.kind != "summary":
+        shared_records.offer(tx, chat, memory)
+    if is_overfull(tx, chat):
+        tx.wake("actor", chat.id)
 
 
-def discard(tx: Tx, room: Room, memory_ids: Sequence[str]) -> None:
-    memories.delete(tx, room.conversation, memory_ids)
+def discard(tx: Tx, chat: Chat, memory_ids: Sequence[str]) -> None:
+    memories.delete(tx, chat, memory_ids)
     # Also where the chat has since gone back to local memory.
-    if room.services.shared_memory and memory_ids:
-        room.services.shared_memory.forget(tx, room.conversation, memory_ids)
+    shared_records.doom(tx, chat, memory_ids)
 
 
-def is_overfull(tx: Tx, room: Room) -> bool:
-    return memories.count(tx, room.conversation) > room.settings.tier1_max_count
+def is_overfull(tx: Tx, chat: Chat) -> bool:
+    return memories.count(tx, chat) > chat.settings.tier1_max_count
 
 
 def render(memory: Memory) -> str:
@@ -55,10 +55,10 @@ def render(memory: Memory) -> str:
     return f"Up to {when}, in short: {memory.text}"
 
 
-async def consolidate(room: Room) -> bool:
+async def consolidate(store: Store, agent: Agent, warnings: dict[str, str], chat: Chat) -> bool:
     """Merge the oldest exchanges into one summary. False if that could not be done."""
-    limit = room.settings.tier1_max_count
-    everything = await room.store.insist(memories.every, room.conversation)
+    limit = chat.settings.tier1_max_count
+    everything = await store.read(memories.every, chat)
     # Summaries are merged again only when exchanges are too few, since each merger loses detail.
     candidates = sorted((m for m in everything if m.kind != "note"), key=lambda m: m.kind == "summary")
     if sum(memory.kind == "summary" for memory in candidates) > limit // 2:
@@ -69,52 +69,49 @@ async def consolidate(room: Room) -> bool:
     if len(everything) <= limit or len(oldest) < 2:
         return False
     records = "\n\n".join(map(render, oldest))
-    summary = await room.services.agent.summarise(_INSTRUCTIONS, records, room.profile)
-    warning = f"memory:{room.conversation.external_id}"
+    summary = await agent.summarise(_INSTRUCTIONS, records, chat.agent_profile)
+    warning = f"memory:{chat.external_id}"
     if summary:
-        room.venue.warnings.pop(warning, None)
-        await room.store.insist(_merge, room, oldest, storable(summary).strip()[:MAX_ANSWER_CHARS])
+        warnings.pop(warning, None)
+        await store.insist(_merge, chat, oldest, storable(summary).strip()[:MAX_ANSWER_CHARS])
         return True
-    room.venue.warnings[warning] = (
-        f"{room.conversation.external_id} has {len(everything)} memories and no model could merge them. "
+    warnings[warning] = (
+        f"{chat.external_id} has {len(everything)} memories and no model could merge them. "
         f"Past {limit * _OVERFLOW} the oldest are dropped; raise tier1_max_count or fix the model"
     )
-    log.warning("%s: %s", room.venue.name, room.venue.warnings[warning])
+    log.warning("%s: %s", chat.platform, warnings[warning])
     if (excess := len(everything) - limit * _OVERFLOW) > 0:
-        await room.store.insist(_drop, room, candidates[:excess])
+        await store.insist(_drop, chat, candidates[:excess])
     return False
 
 
-def _merge(tx: Tx, room: Room, parts: Sequence[Memory], text: str) -> None:
-    conversation = room.conversation
-    if not set(parts) <= set(memories.every(tx, conversation)):
+def _merge(tx: Tx, chat: Chat, parts: Sequence[Memory], text: str) -> None:
+    if not set(parts) <= set(memories.every(tx, chat)):
         return  # One of them was forgotten while the model wrote.
-    sources = [
-        source for part in parts for source in derivations.sources_of(tx, conversation, "memory", part.id)
-    ]
+    sources = [source for part in parts for source in derivations.sources_of(tx, chat, "memory", part.id)]
     sources += [derivations.QUESTION_PREFIX + part.origin for part in parts if part.origin]
     authors = ",".join(sorted({author for part in parts for author in part.author.split(",")}))
-    holders = _let_go(tx, room, parts)
+    holders = _let_go(tx, chat, parts)
     summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at)
-    remember(tx, room, summary, [*sources, *(memory_source(part.id) for part in parts)])
+    remember(tx, chat, summary, [*sources, *(memory_source(part.id) for part in parts)])
     for session in holders:
-        derivations.add(tx, conversation, "session", session, [memory_source(summary.id)])
-    ledger.record(tx, conversation, "memory_merged", counts={"memories": len(parts)})
+        derivations.add(tx, chat, "session", session, [memory_source(summary.id)])
+    ledger.record(tx, chat, "memory_merged", counts={"memories": len(parts)})
 
 
-def _drop(tx: Tx, room: Room, doomed: Sequence[Memory]) -> None:
-    _let_go(tx, room, doomed)
+def _drop(tx: Tx, chat: Chat, doomed: Sequence[Memory]) -> None:
+    _let_go(tx, chat, doomed)
     counts = {"memories": len(doomed)}
-    ledger.record(tx, room.conversation, "memory_dropped", outcome="no_model", counts=counts)
+    ledger.record(tx, chat, "memory_dropped", outcome="no_model", counts=counts)
 
 
-def _let_go(tx: Tx, room: Room, old: Sequence[Memory]) -> set[str]:
+def _let_go(tx: Tx, chat: Chat, old: Sequence[Memory]) -> set[str]:
     """Returns the sessions that still hold these. They take over the sources, so a deletion finds them."""
-    conversation, holders = room.conversation, set()
+    holders = set()
     for memory in old:
-        sources = derivations.sources_of(tx, conversation, "memory", memory.id)
-        for session in derivations.made_from(tx, conversation, "session", [memory_source(memory.id)]):
-            derivations.add(tx, conversation, "session", session, sources)
+        sources = derivations.sources_of(tx, chat, "memory", memory.id)
+        for session in derivations.made_from(tx, chat, "session", [memory_source(memory.id)]):
+            derivations.add(tx, chat, "session", session, sources)
             holders.add(session)
-    memories.delete(tx, conversation, [memory.id for memory in old])
+    memories.delete(tx, chat, [memory.id for memory in old])
     return holders

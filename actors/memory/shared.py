@@ -1,13 +1,10 @@
 """A memory service outside this process, for chats that say `memory: tam`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ..store.memories import Memory
-from ..store.transaction import ChatRow, Tx
-
-SHARED_MEMORY_TOOLS = frozenset({"tam_recall", "tam_save"})
+from ..model.chat import ChatRow
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +15,7 @@ class Recalled:
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    conversation: ChatRow
+    chat: ChatRow
     session: str
     turn: str
     # A project that the operator lets this chat read as well.
@@ -28,14 +25,7 @@ class Caller:
 
 
 class SharedMemory(Protocol):
-    """The methods that take a `Tx` only queue work, and wake "shared_memory". None raises for an outage."""
-
-    def save(self, tx: Tx, chat: ChatRow, memory: Memory) -> None: ...
-
-    def forget(self, tx: Tx, chat: ChatRow, memory_ids: Collection[str]) -> None: ...
-
-    def clear(self, tx: Tx, chat: ChatRow) -> None:
-        """Called with the conversation as it was before its epoch rose."""
+    """Works off the queue in `store/shared_records.py`, and recalls. No method raises for an outage."""
 
     async def left_after_clear(self, chat: ChatRow, language: str) -> list[str]:
         """Wait a little for the erasure, and name in the chat's language what remains."""

@@ -1,15 +1,13 @@
-"""What conversations need from the agent. The runtime supplies it."""
+"""What chats need from the agent, which the runtime supplies, and all that the agent sees of a turn."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from ...platforms.port import Event, File
-from ..store.lanes import Purge
-
-if TYPE_CHECKING:
-    from ..turns.runner import Turn
+from ...platforms.port import Event, File, Operation, Person, Spent
+from .chat import ChatRow
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +47,88 @@ class Failed:
     spoils_session: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class TurnFacts:
+    """What holds for the whole of a turn."""
+
+    id: str
+    platform: str
+    # The service's own id for the chat.
+    chat: str
+    direct: bool
+    asker: Person
+    profile: str | None
+    profile_memory: bool
+    workspace: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Permit:
+    """Leave to run exactly `operation`. It goes back through `TurnPort.finish`."""
+
+    operation: Operation
+    # The approval that it rests on, if any.
+    approval: str | None
+
+
+class Over(Exception):
+    """The turn has ended, and nothing more may happen in its name."""
+
+
+def failure(reason: str) -> str:
+    """A tool's result when it fails."""
+    return json.dumps({"success": False, "error": reason})
+
+
+class TurnPort(Protocol):
+    """All that an agent may call. Once the turn has ended, each call denies or raises `Over` or `Cleared`."""
+
+    @property
+    def facts(self) -> TurnFacts: ...
+
+    @property
+    def asker_is_owner(self) -> bool:
+        """As it stands now. Any thread may ask."""
+
+    def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The arguments as a parked call would hold them; None if they would be refused."""
+
+    async def before_model_call(self) -> frozenset[str] | None:
+        """Check that the turn may go on, and name the tools to offer; None for all."""
+
+    async def spend(self, spent: Spent, by_subagent: bool = False) -> None:
+        """Count the tokens of a model call."""
+
+    async def request(self, tool: str, arguments: Mapping[str, Any]) -> Permit | str:
+        """Either a permit for the agent to run the tool, or the tool's result as JSON."""
+
+    async def resume_approved(self) -> tuple[str, Mapping[str, Any], Permit | str] | None:
+        """In a continuation, once: the stored call, and what `request` would give for it."""
+
+    async def finish(self, permit: Permit, succeeded: bool, made: Iterable[Path] = ()) -> None:
+        """Report how a permitted call went, and which files it made."""
+
+    async def ask_after_all(self, permit: Permit) -> str:
+        """Park a permitted call that the agent's own safety check stopped. Returns its result."""
+
+
+@dataclass(frozen=True, slots=True)
+class Purge:
+    """A retired session, whose transcript is to be erased."""
+
+    chat: ChatRow
+    session: str
+    scrubbed: bool
+
+
 class Agent(Protocol):
     async def ready(self) -> None:
         """Wait until it can take a turn."""
 
-    async def run(self, turn: "Turn", prompt: Prompt) -> Reply | Failed:
+    async def run(self, turn: TurnPort, prompt: Prompt) -> Reply | Failed:
         """Calls back into `turn` before each model call and each tool call. Cancelling stops it."""
 
-    def steer(self, turn: "Turn", text: str) -> bool:
+    def steer(self, turn: TurnPort, text: str) -> bool:
         """False if the turn is not at a point where it can be steered."""
 
     def is_command(self, name: str) -> bool: ...

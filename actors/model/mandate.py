@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...platforms.port import Person
+from . import tools
 from .settings import Limits, Mandate, PlatformSettings, combine_mandates, for_chat
 
 Scope = Literal["chat", "person_in_chat", "person"]
@@ -114,3 +115,7 @@ def may_approve(
 
 def approvers_left(rights: Rights, requester: Person) -> tuple[str, ...]:
     return tuple(id_ for id_ in rights.approvers if rights.mandate.self_approval or id_ not in requester.ids)
+
+
+def has_a_shell(mandate: Mandate) -> bool:
+    return any(tools.named(name).reach == "shell" and name not in mandate.ask_first for name in mandate.tools)

@@ -3,6 +3,8 @@
 import secrets
 
 _PREFIX = "troupe-"
+# In a purge, stands for the sessions that Hermes had in a chat before it was enabled.
+EARLIER_SESSIONS = ""
 
 
 def fresh_name() -> str:

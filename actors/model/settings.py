@@ -18,9 +18,8 @@ from pydantic import (
 )
 
 from ...platforms.port import Person
+from .tools import ALWAYS_ON
 
-# Tools that reach only this conversation.
-ALWAYS_ON = frozenset({"clarify", "memory", "session_search", "open_attachment"})
 EVERYONE = "everyone"
 
 
@@ -185,7 +184,7 @@ def combine_mandates(layers: Iterable[Mandate]) -> Mandate:
 
 
 def for_chat(platform: PlatformSettings, chat: str) -> ChatSettings:
-    """`people` is left as the platform's: see `authority.mandate.rights_of`."""
+    """`people` is left as the platform's: see `mandate.rights_of`."""
     specific = platform.chats.get(chat)
     if specific is None:
         return platform

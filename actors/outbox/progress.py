@@ -2,10 +2,11 @@
 
 import trio
 
-from ...platforms.port import NETWORK_DEADLINE, Ended, Progress, ShowsProgress, Target
+from ...platforms.port import NETWORK_DEADLINE, Connector, Ended, Progress, ShowsProgress, Target
+from ..model.chat import Chat
 from ..model.faults import report
 from ..store import outbox
-from ..venue import Room
+from ..store.database import Store
 
 _MAX_WAITING = 200
 _DELIVERY_WAIT_SECONDS = 60
@@ -14,13 +15,16 @@ _HEAD_START_SECONDS = 0.05
 
 
 class Reporter:
-    def __init__(self, nursery: trio.Nursery, room: Room, turn: str, target: Target) -> None:
-        self._room = room
+    def __init__(
+        self, nursery: trio.Nursery, store: Store, connector: Connector, chat: Chat, turn: str, target: Target
+    ) -> None:
+        self._store = store
+        self._chat = chat
         self._turn = turn
         self._target = target
         self._send, self._receive = trio.open_memory_channel[Progress](float("inf"))
-        if isinstance(room.venue.connector, ShowsProgress):
-            nursery.start_soon(self._run, room.venue.connector)
+        if isinstance(connector, ShowsProgress):
+            nursery.start_soon(self._run, connector)
 
     def tell(self, progress: Progress) -> None:
         if self._send.statistics().current_buffer_used < _MAX_WAITING or isinstance(progress, Ended):
@@ -35,11 +39,11 @@ class Reporter:
                 with trio.move_on_after(NETWORK_DEADLINE):
                     await connector.show(self._turn, self._target, progress)
             except Exception as error:  # noqa: BLE001
-                report(f"{self._room.conversation}: showing progress failed", error)
+                report(f"{self._chat}: showing progress failed", error)
             if isinstance(progress, Ended):
                 return
 
     async def _wait_for_delivery(self) -> None:
         with trio.move_on_after(_DELIVERY_WAIT_SECONDS):
-            while await self._room.store.run(outbox.is_on_its_way, self._room.conversation, self._turn):
+            while await self._store.run(outbox.is_on_its_way, self._chat, self._turn):
                 await trio.sleep(0.2)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...platforms.port import Target
+from ..model.chat import Chat
 from ..store import outbox
 from ..store.transaction import Tx
-from ..venue import Room, continuing
+from .posting import continuing
 
 # For a post that a shorter text has no use for. Not every service can delete one.
 _EMPTIED = "…"
@@ -34,25 +35,24 @@ class Revisable:
     def posts(self) -> list[str]:
         return [part.post for part in self._parts]
 
-    def show(self, tx: Tx, room: Room, text: str, pieces: Sequence[str], final: bool = True) -> None:
+    def show(self, tx: Tx, chat: Chat, text: str, pieces: Sequence[str], final: bool = True) -> None:
         """`pieces` is `text` as `split` cuts it, which is too slow to do in a transaction."""
-        connector, conversation = room.venue.connector, room.conversation
         pieces = [*pieces, *[_EMPTIED] * (len(self._parts) - len(pieces))]
         self.withheld = None
         for index, piece in enumerate(pieces):
             target = continuing(self.target) if index else self.target
             if index == len(self._parts):
-                post = outbox.add(tx, conversation, outbox.Draft(target, piece))
+                post = outbox.add(tx, chat, outbox.Draft(target, piece))
                 self._parts.append(_Part(post, hash(piece)))
             if (part := self._parts[index]).digest == hash(piece):
                 continue
-            earlier = outbox.get(tx, conversation, part.latest_edit) if part.latest_edit else None
+            earlier = outbox.get(tx, chat, part.latest_edit) if part.latest_edit else None
             if earlier and earlier.state == "pending":
                 outbox.end(tx, earlier.id, "dropped", "a later edit took its place")
-            elif not final and index == len(pieces) - 1 and part.edits >= connector.capabilities.edits - 1:
+            elif not final and index == len(pieces) - 1 and part.edits >= chat.capabilities.edits - 1:
                 self.withheld = text
                 continue
             else:
                 part.edits += 1
             part.digest = hash(piece)
-            part.latest_edit = outbox.add(tx, conversation, outbox.Draft(target, piece, replaces=part.post))
+            part.latest_edit = outbox.add(tx, chat, outbox.Draft(target, piece, replaces=part.post))

@@ -1,8 +1,8 @@
-"""The way out: a conversation's posts leave one at a time, in order, and never twice on a guess."""
+"""The way out: a chat's posts leave one at a time, in order, and never twice on a guess."""
 
 import logging
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -11,27 +11,27 @@ import trio
 from ...crypto.keys import Unreadable
 from ...platforms.port import (
     Capabilities,
+    Connector,
     Echo,
-    Message,
     NotSent,
     Outcome,
-    Person,
     Post,
     Reconciles,
     Refused,
     Sent,
     Unknown,
 )
-from ..memory import remembering
+from ..model.chat import Chat
 from ..model.faults import backoff, report
-from ..store import chats, derivations, files, messages, outbox, turns
+from ..store import chats, files, outbox
+from ..store.database import Store
 from ..store.outbox import Entry
 from ..store.transaction import Tx
 from ..store.wakeups import WakeUp
-from ..venue import Room, Services
 
 log = logging.getLogger(__name__)
-US = Person("assistant", "assistant", "self")
+# Called in the transaction that marks a post as sent, with the id that the service gave it.
+OnDelivered = Callable[[Tx, Chat, Entry, str], None]
 # An accepted post needs a moment to show in the service's history.
 SETTLING_SECONDS = 3.0
 MAX_RECONCILES = 6
@@ -62,69 +62,84 @@ class AccountPace:
 
 
 class Sender:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._paces: dict[str, AccountPace] = {}
+    """Sends for all the chats of one platform."""
 
-    async def serve(self, conversation: int, wakeup: WakeUp) -> None:
+    def __init__(
+        self,
+        store: Store,
+        connector: Connector,
+        chat_of: Callable[[Tx, int], Chat],
+        on_delivered: OnDelivered,
+    ) -> None:
+        self._store = store
+        self._connector = connector
+        self._chat_of = chat_of
+        self._on_delivered = on_delivered
+        self._pace = AccountPace()
+
+    async def serve(self, chat_id: int, wakeup: WakeUp) -> None:
         """Returns once nothing is left to send."""
-        store = self._services.store
+        store = self._store
         while True:
             await wakeup.wait(0)
-            room, entry = await store.run(self._next, conversation)
-            if room is None or entry is None:
+            chat, entry = await store.run(self._next, chat_id)
+            if entry is None:
                 return
             if entry.not_before > store.now():
                 await wakeup.wait(min(entry.not_before - store.now(), 60))
             elif entry.state in ("pending", "parked"):
-                await self._send(room, entry)
+                await self._send(chat, entry)
             else:
-                await self._reconcile(room, entry)
+                await self._reconcile(chat, entry)
 
-    def _next(self, tx: Tx, conversation: int) -> tuple[Room | None, Entry | None]:
-        room = self._services.room(tx, conversation)
-        return room, outbox.head(tx, room.conversation) if room else None
+    def _next(self, tx: Tx, chat_id: int) -> tuple[Chat, Entry | None]:
+        chat = self._chat_of(tx, chat_id)
+        return chat, outbox.head(tx, chat)
 
-    async def _send(self, room: Room, entry: Entry) -> None:
-        capabilities = room.venue.connector.capabilities
-        if room.settings.mode == "observe":
-            await room.store.run(outbox.end, entry.id, "refused", "the chat is only observed")
+    async def _settle(self, chat: Chat, entry: Entry, outcome: Outcome) -> None:
+        can_look_up = isinstance(self._connector, Reconciles)
+        await self._store.insist(settle, chat, entry, outcome, can_look_up, self._on_delivered)
+
+    async def _send(self, chat: Chat, entry: Entry) -> None:
+        capabilities = chat.capabilities
+        if chat.settings.mode == "observe":
+            await self._store.run(outbox.end, entry.id, "refused", "the chat is only observed")
             return
-        async with self._paces.setdefault(room.venue.name, AccountPace()).slot(capabilities):
-            if not await room.store.run(outbox.begin_attempt, entry.id):
+        async with self._pace.slot(capabilities):
+            if not await self._store.run(outbox.begin_attempt, entry.id):
                 return
-            outcome = await _attempt(room, entry)
+            outcome = await _attempt(self._store, self._connector, chat, entry)
         try:
-            await room.store.insist(settle, room, entry, outcome)
+            await self._settle(chat, entry, outcome)
         except trio.Cancelled:
             # Recorded even during shutdown, or the next start would have to doubt it.
             with trio.move_on_after(1, shield=True):
-                await room.store.insist(settle, room, entry, outcome)
+                await self._settle(chat, entry, outcome)
             raise
         await trio.sleep(capabilities.send_interval)
 
-    async def _reconcile(self, room: Room, entry: Entry) -> None:
+    async def _reconcile(self, chat: Chat, entry: Entry) -> None:
         if entry.state == "sending":
             outcome: Outcome = Unknown("it was being sent when the gateway stopped")
         else:
-            outcome = await _attempt(room, entry)
-        await room.store.insist(settle, room, entry, outcome)
+            outcome = await _attempt(self._store, self._connector, chat, entry)
+        await self._settle(chat, entry, outcome)
 
 
-async def _attempt(room: Room, entry: Entry) -> Outcome:
+async def _attempt(store: Store, connector: Connector, chat: Chat, entry: Entry) -> Outcome:
     draft = entry.draft
     approval = draft.approval and replace(
-        draft.approval, expires_at=room.venue.service_time(draft.approval.expires_at)
+        draft.approval, expires_at=chat.clock.service_time(draft.approval.expires_at)
     )
     card = approval or draft.question
     post = Post(entry.id, draft.target, draft.text, card=card, turn=entry.turn, settled=draft.settled)
     if draft.replaces:
-        post = replace(post, replaces=await room.store.insist(outbox.message_id, draft.replaces))
+        post = replace(post, replaces=await store.insist(outbox.message_id, draft.replaces))
         if not post.replaces:
             return Refused("the post that it replaces was never delivered")
     try:
-        async with files.copy_for_send(room.store, draft.file) as file:
-            return await _hand_over(room, entry, replace(post, file=file))
+        async with files.copy_for_send(store, draft.file) as file:
+            return await _hand_over(connector, chat, entry, replace(post, file=file))
     except Unreadable:
         return Refused("its stored file is damaged")
     except OSError as error:
@@ -132,82 +147,69 @@ async def _attempt(room: Room, entry: Entry) -> Outcome:
         return Unknown(reason) if entry.state == "unsure" else NotSent(reason)
 
 
-async def _hand_over(room: Room, entry: Entry, post: Post) -> Outcome:
-    connector = room.venue.connector
+async def _hand_over(connector: Connector, chat: Chat, entry: Entry, post: Post) -> Outcome:
     try:
         with trio.move_on_after(FILE_DEADLINE if post.file else connector.capabilities.send_deadline + 5):
             if entry.state != "unsure":
                 return await connector.send(post)
             if isinstance(connector, Reconciles):
                 return await connector.reconcile(
-                    post, room.venue.service_time(entry.first_tried_at or entry.at)
+                    post, chat.clock.service_time(entry.first_tried_at or entry.at)
                 )
     except Exception as error:  # noqa: BLE001
-        report(f"{room.conversation}: sending {entry.id} crashed", error)
+        report(f"{chat}: sending {entry.id} crashed", error)
         return Unknown("the connector crashed while sending")
     return Unknown("the service did not answer in time")
 
 
-def settle(tx: Tx, room: Room, entry: Entry, outcome: Outcome) -> None:
+def settle(
+    tx: Tx, chat: Chat, entry: Entry, outcome: Outcome, can_look_up: bool, on_delivered: OnDelivered
+) -> None:
+    """Record what came of an attempt."""
     match outcome:
         case Sent(message_id):
-            confirm(tx, room, entry.id, message_id)
+            confirm(tx, chat, entry.id, message_id, on_delivered)
         case Refused(reason):
-            _refuse(tx, room, entry, reason)
+            _refuse(tx, chat, entry, reason)
         case NotSent(reason, retry_after, parked):
             state = "parked" if parked else "pending"
             if tx.now - entry.at > GIVE_UP_SECONDS[state]:
-                _refuse(tx, room, entry, f"gave up retrying: {reason}")
+                _refuse(tx, chat, entry, f"gave up retrying: {reason}")
             else:
                 outbox.defer(
                     tx, entry.id, state, reason, retry_after or backoff(entry.tries), entry.tries + 1
                 )
         case Unknown(reason):
             tries = entry.tries + 1 if entry.state == "unsure" else 0
-            if isinstance(room.venue.connector, Reconciles) and tries < MAX_RECONCILES:
+            if can_look_up and tries < MAX_RECONCILES:
                 outbox.defer(tx, entry.id, "unsure", reason, SETTLING_SECONDS * 2**tries, tries)
             else:
                 outbox.defer(tx, entry.id, "held", reason, 0, tries)
-                log.warning(
-                    "%s: holding post %s (%s); see `troupe outbox`", room.conversation, entry.id, reason
-                )
+                log.warning("%s: holding post %s (%s); see `troupe outbox`", chat, entry.id, reason)
 
 
-def _refuse(tx: Tx, room: Room, entry: Entry, reason: str) -> None:
+def _refuse(tx: Tx, chat: Chat, entry: Entry, reason: str) -> None:
     outbox.end(tx, entry.id, "refused", reason)
-    log.warning("%s: post %s was not delivered: %s", room.conversation, entry.id, reason)
+    log.warning("%s: post %s was not delivered: %s", chat, entry.id, reason)
 
 
-def confirm(tx: Tx, room: Room, post: str, message_id: str) -> None:
-    """Only now does an answer become something that the conversation has heard, and remembers."""
-    conversation = chats.get(tx, room.conversation.id)
-    # Read again: a clear or a deletion may have changed it while it was on its way.
-    entry = outbox.get(tx, conversation, post)
-    message_id = message_id or post
-    outbox.end(tx, post, "sent", message_id=message_id)
-    tx.wake("sender", conversation.id)
-    if entry is None or not entry.turn or not entry.draft.line:
+def confirm(tx: Tx, chat: Chat, post: str, message_id: str, on_delivered: OnDelivered) -> None:
+    """Mark a post as sent."""
+    # Read again: a clear or a deletion may have changed both while it was on its way.
+    chat = chat.with_row(chats.get(tx, chat.id))
+    entry = outbox.get(tx, chat, post)
+    outbox.end(tx, post, "sent", message_id=message_id or post)
+    tx.wake("sender", chat.id)
+    if entry:
+        on_delivered(tx, chat, entry, message_id or post)
+
+
+def confirm_echo(tx: Tx, chat: Chat, echo: Echo, on_delivered: OnDelivered) -> None:
+    """Settle a post in doubt that the service has shown us again."""
+    if outbox.is_known(tx, chat, echo.message_id):
         return
-    draft = entry.draft
-    target, at = draft.target, chats.time_in(tx, conversation, room.venue.skew)
-    line = Message(conversation.external_id, message_id, US, entry.draft.line, at, thread=target.thread)
-    if target.reply_to != target.thread:
-        line = replace(line, quotes=target.reply_to)
-    messages.add(
-        tx, [messages.row(tx, conversation, line, tx.now + room.settings.tier0_ttl_seconds, entry.turn)]
-    )
-    if session := turns.session_of(tx, entry.turn):
-        derivations.add(tx, conversation, "session", session, [message_id])
-    if draft.memory:
-        sources = derivations.sources_of(tx, conversation, "turn", entry.turn)
-        remembering.remember(tx, room, draft.memory, [message_id, *sources])
-
-
-def confirm_echo(tx: Tx, room: Room, echo: Echo) -> None:
-    if outbox.is_known(tx, room.conversation, echo.message_id):
-        return
-    for entry in outbox.in_doubt(tx, room.conversation):
+    for entry in outbox.in_doubt(tx, chat):
         same_text = bool(echo.text) and entry.draft.text.strip() == echo.text.strip()
         if entry.id == echo.post if echo.post else same_text:
-            confirm(tx, room, entry.id, echo.message_id)
+            confirm(tx, chat, entry.id, echo.message_id, on_delivered)
             return

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from ...platforms.port import ApprovalCard, Person, Settled
+from ..model.chat import Chat
 from ..model.mandate import Rights, approvers_left, may_approve
 from ..model.wording import fenced, inline, moment
-from ..store import approvals, ledger, outbox, turns
+from ..outbox import posting
+from ..store import approvals, ledger, outbox
 from ..store.approvals import Approval, Parked
 from ..store.transaction import Tx
-from ..venue import Room
 from .rights import current_rights
 
 MAX_PENDING = 20
@@ -38,60 +39,56 @@ def show(arguments: Mapping[str, Any]) -> str:
     )
 
 
-def obstacle(tx: Tx, room: Room, rights: Rights, call: Parked) -> str | None:
+def obstacle(tx: Tx, chat: Chat, rights: Rights, call: Parked) -> str | None:
     """Why this call cannot be put to anyone."""
     if len(show(call.arguments)) > MAX_SHOWN_CHARS:
         return "too_large_to_show"
-    if len(approvals.unsettled(tx, room.conversation)) >= MAX_PENDING:
+    if len(approvals.unsettled(tx, chat)) >= MAX_PENDING:
         return "too_many_pending"
-    if room.venue.policy.owns_membership:
+    if chat.policy.owns_membership:
         return None
     requester = call.question.message.author
     if not (approvers := approvers_left(rights, requester)):
         return "no_approver"
     # A request is shown only in its own chat.
-    return (
-        "no_approver_here" if room.conversation.direct and set(approvers).isdisjoint(requester.ids) else None
-    )
+    return "no_approver_here" if chat.direct and set(approvers).isdisjoint(requester.ids) else None
 
 
-def ask(tx: Tx, room: Room, rights: Rights, turn: str, call: Parked, digest: str) -> str:
+def ask(tx: Tx, chat: Chat, rights: Rights, turn: str, call: Parked, digest: str) -> str:
     requester = call.question.message.author
     approval_id, expires_at = secrets.token_hex(4), tx.now + rights.mandate.approval_ttl_seconds
     shown, approvers = show(call.arguments), approvers_left(rights, requester)
-    text = room.phrase(
+    text = chat.phrase(
         "approval_request",
-        who=f"{inline(room.name_of(requester))} ({requester.id})",
+        who=f"{inline(chat.name_of(requester))} ({requester.id})",
         tool=inline(call.tool),
         arguments=fenced(shown or "-"),
-        approvers=", ".join(inline(room.name_of(Person(id_))) for id_ in approvers)
-        or room.phrase("the_owner"),
+        approvers=", ".join(inline(chat.name_of(Person(id_))) for id_ in approvers)
+        or chat.phrase("the_owner"),
         expires=moment(expires_at),
         id=approval_id,
     )
     card = ApprovalCard(
-        approval_id, call.tool, shown, approvers, expires_at, room.phrase("approve"), room.phrase("deny")
+        approval_id, call.tool, shown, approvers, expires_at, chat.phrase("approve"), chat.phrase("deny")
     )
-    post = room.post(tx, replace(call.question.target, notice=True), text, turn=turn, approval=card)
-    approvals.add(
-        tx, room.conversation, Approval(approval_id, turn, "pending", expires_at, digest, "", post, call)
-    )
+    post = posting.post(tx, chat, replace(call.question.target, notice=True), text, turn=turn, approval=card)
+    approvals.add(tx, chat, Approval(approval_id, turn, "pending", expires_at, digest, "", post, call))
     return approval_id
 
 
 def judge(
-    tx: Tx, room: Room, approval_id: str, person: Person, approved: bool, verified: bool = False
-) -> str | None:
-    """Apply a verdict. Returns what to tell this person, if the chat is not told anyway."""
-    expire(tx, room)
-    approval = approvals.unsettled(tx, room.conversation).get(approval_id)
+    tx: Tx, chat: Chat, approval_id: str, person: Person, approved: bool, verified: bool = False
+) -> Approval | str | None:
+    """Apply a verdict. Returns the approval if its call may now run, or what to tell this person alone."""
+    expire(tx, chat)
+    approval = approvals.unsettled(tx, chat).get(approval_id)
     if approval is None or approval.state != "pending":
-        state = approvals.state_of(tx, room.conversation, approval_id)
-        return room.phrase(
+        state = approvals.state_of(tx, chat, approval_id)
+        return chat.phrase(
             f"approval_is_{state}" if state else "approval_unknown", id=inline(approval_id, 40)
         )
     requester = approval.call.question.message.author
-    rights = current_rights(room, requester)
+    rights = current_rights(chat, requester)
     if approval.call.by_service or verified:
         standing = "yes" if approval.call.by_service and verified else "not_approver"
     elif not approved and person.id == requester.id:
@@ -99,49 +96,46 @@ def judge(
     else:
         standing = may_approve(rights, requester, person)
     if standing != "yes":
-        _record(tx, room, approval, "verdict_refused", person.id, standing)
-        return room.phrase(standing, id=approval_id)
-    settle(tx, room, approval, person, approved)
-    return None
+        _record(tx, chat, approval, "verdict_refused", person.id, standing)
+        return chat.phrase(standing, id=approval_id)
+    settle(tx, chat, approval, person, approved)
+    return approval if approved else None
 
 
-def settle(tx: Tx, room: Room, approval: Approval, person: Person, approved: bool) -> None:
+def settle(tx: Tx, chat: Chat, approval: Approval, person: Person, approved: bool) -> None:
     if not approved:
-        close(tx, room, approval, "denied", person)
+        close(tx, chat, approval, "denied", person)
         return
-    approvals.approve(tx, approval.id, person.id, tx.now + room.settings.mandate.approval_ttl_seconds)
-    _record(tx, room, approval, "approval", person.id, "approved")
-    _announce(tx, room, approval, "approved", person)
-    turns.add(
-        tx, room.conversation, approval.call.lane, replace(approval.call.question, approval=approval.id)
-    )
+    approvals.approve(tx, approval.id, person.id, tx.now + chat.settings.mandate.approval_ttl_seconds)
+    _record(tx, chat, approval, "approval", person.id, "approved")
+    _announce(tx, chat, approval, "approved", person)
 
 
-def close(tx: Tx, room: Room, approval: Approval, state: str, person: Person | None = None) -> None:
+def close(tx: Tx, chat: Chat, approval: Approval, state: str, person: Person | None = None) -> None:
     approvals.end(tx, approval.id, state)
-    _record(tx, room, approval, "approval", person.id if person else "", state)
-    _announce(tx, room, approval, state, person)
+    _record(tx, chat, approval, "approval", person.id if person else "", state)
+    _announce(tx, chat, approval, state, person)
 
 
-def cancel(tx: Tx, room: Room, which: Callable[[Approval], bool], person: Person | None = None) -> int:
-    doomed = list(filter(which, approvals.unsettled(tx, room.conversation).values()))
+def cancel(tx: Tx, chat: Chat, which: Callable[[Approval], bool], person: Person | None = None) -> int:
+    doomed = list(filter(which, approvals.unsettled(tx, chat).values()))
     for approval in doomed:
-        close(tx, room, approval, "cancelled", person)
+        close(tx, chat, approval, "cancelled", person)
     return len(doomed)
 
 
-def expire(tx: Tx, room: Room) -> None:
-    for approval in approvals.unsettled(tx, room.conversation).values():
+def expire(tx: Tx, chat: Chat) -> None:
+    for approval in approvals.unsettled(tx, chat).values():
         if approval.expires_at <= tx.now:
-            close(tx, room, approval, "expired")
+            close(tx, chat, approval, "expired")
 
 
-def _record(tx: Tx, room: Room, approval: Approval, event: str, approver: str, outcome: str) -> None:
+def _record(tx: Tx, chat: Chat, approval: Approval, event: str, approver: str, outcome: str) -> None:
     call = approval.call
     requester = call.question.message.author.id
     ledger.record(
         tx,
-        room.conversation,
+        chat,
         event,
         requester=requester,
         approver=approver,
@@ -151,19 +145,19 @@ def _record(tx: Tx, room: Room, approval: Approval, event: str, approver: str, o
     )
 
 
-def _announce(tx: Tx, room: Room, approval: Approval, state: str, person: Person | None) -> None:
+def _announce(tx: Tx, chat: Chat, approval: Approval, state: str, person: Person | None) -> None:
     """In place of the request where the service can edit, so that its buttons go for everyone."""
     call = approval.call
     if call.by_service and state == "approved":
         return
-    who = inline(room.name_of(person)) if person else ""
-    text = room.phrase(f"approval_was_{state}", id=approval.id, tool=inline(call.tool), who=who)
+    who = inline(chat.name_of(person)) if person else ""
+    text = chat.phrase(f"approval_was_{state}", id=approval.id, tool=inline(call.tool), who=who)
     target = replace(call.question.target, notice=True)
-    if approval.card and room.venue.connector.capabilities.edits:
+    if approval.card and chat.capabilities.edits:
         # A cancelled request's arguments may quote the message that was withdrawn.
         with_call = text if state == "cancelled" else f"{text}\n{fenced(show(call.arguments) or '-')}"
-        parts = room.venue.connector.split(with_call)
+        parts = chat.split(with_call)
         draft = outbox.Draft(target, with_call if len(parts) == 1 else text, replaces=approval.card)
-        outbox.add(tx, room.conversation, draft)
+        outbox.add(tx, chat, draft)
     else:
-        outbox.add(tx, room.conversation, outbox.Draft(target, text, settled=Settled(approval.id, state)))
+        outbox.add(tx, chat, outbox.Draft(target, text, settled=Settled(approval.id, state)))

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 
 from ...platforms.port import Person, Target
+from ..model.chat import Chat
 from ..model.mandate import Rights, Usage, exceeded
 from ..model.wording import moment
+from ..outbox import posting
 from ..store import ledger
 from ..store.ledger import DAY
 from ..store.transaction import Tx
-from ..venue import Room
 
 
-def usage(tx: Tx, room: Room, person: Person) -> Usage:
+def usage(tx: Tx, chat: Chat, person: Person) -> Usage:
     return {
-        "chat": ledger.spent_in_chat(tx, room.conversation),
-        "person_in_chat": ledger.spent_in_chat(tx, room.conversation, person.id),
-        "person": ledger.spent_on_platform(tx, room.venue.name, person.id),
+        "chat": ledger.spent_in_chat(tx, chat),
+        "person_in_chat": ledger.spent_in_chat(tx, chat, person.id),
+        "person": ledger.spent_on_platform(tx, chat.platform, person.id),
     }
 
 
@@ -24,19 +25,19 @@ def resets_at(now: float) -> str:
 
 
 def has_room(
-    tx: Tx, room: Room, rights: Rights, person: Person, target: Target, wanted: Mapping[str, int]
+    tx: Tx, chat: Chat, rights: Rights, person: Person, target: Target, wanted: Mapping[str, int]
 ) -> bool:
     """If not, the chat is told, once a day for each budget."""
-    budget = exceeded(rights, usage(tx, room, person), wanted) if rights.budgets else None
+    budget = exceeded(rights, usage(tx, chat, person), wanted) if rights.budgets else None
     if budget is None:
         return True
     whose = "" if budget.scope == "chat" else person.id
-    if ledger.first_today(tx, room.conversation, whose, budget.metric):
-        text = room.phrase(
+    if ledger.first_today(tx, chat, whose, budget.metric):
+        text = chat.phrase(
             "person_budget_spent" if whose else "chat_budget_spent",
             limit=budget.per_day,
-            metric=room.phrase(f"metric_{budget.metric}"),
+            metric=chat.phrase(f"metric_{budget.metric}"),
             resets=resets_at(tx.now),
         )
-        room.notify(tx, target, text)
+        posting.notify(tx, chat, target, text)
     return False

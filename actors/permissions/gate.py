@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ...platforms.port import Authorises, NeedsConsent, Operation, Origin, Person, Refused
-from ..memory.shared import SHARED_MEMORY_TOOLS
-from ..model.mandate import Allow, AskFirst, Deny, Rights, decide
-from ..model.settings import ALWAYS_ON
+from ...platforms.port import Authorises, Connector, NeedsConsent, Operation, Origin, Person, Refused
+from ..history.names import Directory
+from ..model import tools
+from ..model.agent import Over, Permit
+from ..model.chat import Chat, Cleared
+from ..model.mandate import Allow, AskFirst, Deny, Rights, decide, has_a_shell
+from ..model.tools import ALWAYS_ON
+from ..outbox import posting
 from ..store import approvals, ledger, turns
 from ..store.approvals import Approval, Parked
-from ..store.transaction import Cleared, Tx
+from ..store.database import Store
+from ..store.transaction import Tx
 from ..store.turns import Record
-from ..tools import records
-from ..venue import Room
 from . import approvals as approving
 from . import budgets, paths
 from .rights import current_rights
@@ -27,20 +30,14 @@ T = TypeVar("T")
 _TOOL_NAME = re.compile(r"[\w.:-]{1,64}", re.A)
 
 
-class Over(Exception):
-    """The turn has ended, and nothing more may happen in its name."""
-
-
 @dataclass(frozen=True, slots=True)
-class Permit:
-    """Run exactly `operation`, then call `Gate.finish`."""
+class Reservation(Permit):
+    """A permit, with what the gate needs to complete it or take it back."""
 
-    operation: Operation
     call: Parked
     entry: int
     cost: Mapping[str, int]
     loan: ledger.Grant | None = None
-    approval: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +46,30 @@ class Waiting:
 
 
 class Gate:
-    def __init__(self, room: Room, turn: Record, folder: Path) -> None:
-        self._room = room
+    def __init__(
+        self,
+        chat: Chat,
+        turn: Record,
+        folder: Path,
+        store: Store,
+        connector: Connector,
+        directory: Directory,
+        service_of: Callable[[str], Connector | None],
+        note_effect: Callable[[Tx], None],
+    ) -> None:
+        """`service_of` finds the service that offers a tool. `note_effect` bars the turn from a rerun."""
+        self._store = store
+        self._connector = connector
+        self._directory = directory
+        self._service_of = service_of
+        self._note_effect = note_effect
+        self._chat = chat
         self._turn = turn
         self._asker = turn.question.message.author
         self._always_on = (
-            ALWAYS_ON | room.venue.tools | (SHARED_MEMORY_TOOLS if room.shared_memory else frozenset())
+            ALWAYS_ON
+            | chat.service_tools
+            | (tools.SHARED_MEMORY_TOOLS if chat.shares_memory else frozenset())
         )
         self.folder = folder
         # The attachments that were copied into `folder`, and the files that this turn's tools made.
@@ -64,7 +79,7 @@ class Gate:
     @property
     def rights(self) -> Rights:
         """The asker's, as they stand now."""
-        return current_rights(self._room, self._asker)
+        return current_rights(self._chat, self._asker)
 
     def require_live(self, tx: Tx) -> None:
         if not turns.is_running(tx, self._turn.id, self._turn.starts):
@@ -83,7 +98,7 @@ class Gate:
             if not isinstance(decide(rights, tool, self._always_on, lent, tx.now), Deny)
         )
 
-    async def check(self, tool: str, arguments: Mapping[str, Any]) -> Permit | Waiting | Deny:
+    async def check(self, tool: str, arguments: Mapping[str, Any]) -> Reservation | Waiting | Deny:
         call = Parked(
             self._turn.question,
             self._turn.lane,
@@ -101,31 +116,31 @@ class Gate:
             # The advice may quote the call, so it is for the model and not for the ledger.
             return Deny(outside.advice) if outside.advice and refusal.reason == "path_outside" else refusal
         if tool in self.rights.mandate.ask_first:
-            call = replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
+            call = replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
             await self._learn_approvers_names()
         only_attachments = bool(found) and set(found) <= set(self.attachments.values())
-        reads_attachment = only_attachments and records.named(tool).reads_attachments
+        reads_attachment = only_attachments and tools.named(tool).reads_attachments
         verdict = await self._run(self._decide, call, await self._cost(tool, found), reads_attachment)
-        return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
+        return await self._ask_service(verdict) if isinstance(verdict, Reservation) else verdict
 
-    async def resume(self, approval: Approval) -> Permit | Waiting | Deny:
+    async def resume(self, approval: Approval) -> Reservation | Waiting | Deny:
         """Use up an approval, if all that it was bound to still holds."""
         try:
             call, found = self._confined(approval.call)
         except paths.Outside:
             call, found = replace(approval.call, arguments={}), []
-        call = replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
+        call = replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
         verdict = await self._run(self._redeem, approval, call, await self._cost(call.tool, found))
-        return await self._ask_service(verdict) if isinstance(verdict, Permit) else verdict
+        return await self._ask_service(verdict) if isinstance(verdict, Reservation) else verdict
 
-    async def ask_after_all(self, permit: Permit) -> Waiting | Deny:
+    async def ask_after_all(self, permit: Reservation) -> Waiting | Deny:
         """The agent's own safety check stopped a permitted call, so it goes to the same approvers."""
         await self._learn_approvers_names()
         return await self._run(self._take_back_and_park, permit, await self._bound(permit.call))
 
-    async def finish(self, permit: Permit, succeeded: bool) -> None:
-        await self._room.store.insist(ledger.complete, permit.entry, "done" if succeeded else "failed")
-        if isinstance(connector := self._room.venue.connector, Authorises):
+    async def finish(self, permit: Reservation, succeeded: bool) -> None:
+        await self._store.insist(ledger.complete, permit.entry, "done" if succeeded else "failed")
+        if isinstance(connector := self._connector, Authorises):
             await connector.ran(self._turn.question.target, permit.operation, succeeded)
 
     def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -138,7 +153,7 @@ class Gate:
     def owns(self, path: Path) -> bool:
         """`path` must be resolved."""
         return (
-            path.is_relative_to(self._room.workspace.resolve())
+            path.is_relative_to(self._chat.workspace.resolve())
             or path in self.made
             or path in self.attachments.values()
         )
@@ -157,11 +172,11 @@ class Gate:
         if objection is None and not self.has_room(tx, wanted):
             objection = "over_budget"
         if objection is None:
-            ledger.spend(tx, self._room.conversation, self._asker.id, wanted)
+            ledger.spend(tx, self._chat, self._asker.id, wanted)
         outcome = f"denied:{objection}" if objection else "queued"
         ledger.record(
             tx,
-            self._room.conversation,
+            self._chat,
             "file",
             requester=self._asker.id,
             action="send_file",
@@ -171,10 +186,10 @@ class Gate:
         return objection
 
     def has_room(self, tx: Tx, wanted: Mapping[str, int]) -> bool:
-        return budgets.has_room(tx, self._room, self.rights, self._asker, self._turn.question.target, wanted)
+        return budgets.has_room(tx, self._chat, self.rights, self._asker, self._turn.question.target, wanted)
 
     async def _learn_approvers_names(self) -> None:
-        await self._room.venue.directory.learn(map(Person, self.rights.approvers))
+        await self._directory.learn(map(Person, self.rights.approvers))
 
     def _confined(self, call: Parked) -> tuple[Parked, list[Path]]:
         arguments, found = self._confine(call.tool, call.arguments)
@@ -184,13 +199,11 @@ class Gate:
         rights = self.rights
         if rights.owner or tool in rights.mandate.remote_tools:
             return dict(arguments), []
-        return paths.confine(
-            tool, arguments, self._room.workspace, self.owns, records.has_a_shell(rights.mandate)
-        )
+        return paths.confine(tool, arguments, self._chat.workspace, self.owns, has_a_shell(rights.mandate))
 
     async def _bound(self, call: Parked) -> Parked:
         _, found = self._confined(call)
-        return replace(call, file_digests=await self._room.store.offload(lambda: paths.digests(found)))
+        return replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
 
     async def _run(
         self, work: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -200,11 +213,11 @@ class Gate:
             return work(tx, *args, **kwargs)
 
         try:
-            return await self._room.store.run(if_live)
+            return await self._store.run(if_live)
         except (Over, Cleared):
-            await self._room.store.run(
+            await self._store.run(
                 ledger.record,
-                self._room.conversation,
+                self._chat,
                 "tool",
                 requester=self._asker.id,
                 outcome="denied:stopped",
@@ -212,11 +225,11 @@ class Gate:
             return Deny("stopped")
 
     def _loans(self, tx: Tx) -> dict[str, ledger.Grant]:
-        return {loan.tool: loan for loan in ledger.grants(tx, self._room.conversation, self._asker.ids)}
+        return {loan.tool: loan for loan in ledger.grants(tx, self._chat, self._asker.ids)}
 
     def _decide(
         self, tx: Tx, call: Parked, cost: Mapping[str, int], reads_attachment: bool
-    ) -> Permit | Waiting | Deny:
+    ) -> Reservation | Waiting | Deny:
         if call.revision != self.rights.revision:
             return self._refuse(tx, call, "mandate_changed")  # Its paths were checked under other rights.
         loans = self._loans(tx)
@@ -228,8 +241,10 @@ class Gate:
             case Allow(lent):
                 return self._reserve(tx, call, cost, loans[call.tool] if lent else None)
 
-    def _redeem(self, tx: Tx, approval: Approval, call: Parked, cost: Mapping[str, int]) -> Permit | Deny:
-        current = approvals.unsettled(tx, self._room.conversation).get(approval.id)
+    def _redeem(
+        self, tx: Tx, approval: Approval, call: Parked, cost: Mapping[str, int]
+    ) -> Reservation | Deny:
+        current = approvals.unsettled(tx, self._chat).get(approval.id)
         if current is None or current.state != "approved" or current.expires_at <= tx.now:
             return self._refuse(tx, call, "approval_gone", approval)
         approvals.end(tx, approval.id, "used")
@@ -252,65 +267,67 @@ class Gate:
         cost: Mapping[str, int],
         loan: ledger.Grant | None,
         approval: Approval | None = None,
-    ) -> Permit | Deny:
+    ) -> Reservation | Deny:
         if not self.has_room(tx, cost):
             return self._refuse(tx, call, "over_budget", approval)
         self._charge(tx, cost, loan)
-        if not records.named(call.tool).harmless:
-            turns.count_effect(tx, self._turn.id)
+        if not tools.named(call.tool).harmless:
+            self._note_effect(tx)
         operation_id = approval.id if approval and call.by_service else secrets.token_hex(16)
         entry = self._record(tx, call, "started", approval)
-        here = self._room.conversation
-        return Permit(
+        here = self._chat
+        return Reservation(
             Operation(
                 operation_id, call.tool, call.arguments, Origin(here.external_id, here.platform, here.epoch)
             ),
+            approval.id if approval else None,
             call,
             entry,
             cost,
             loan,
-            approval.id if approval else None,
         )
 
     async def _cost(self, tool: str, found: list[Path]) -> dict[str, int]:
         """A file given to a service's own tool is a file sent."""
-        is_services = any(tool in venue.tools for venue in self._room.services.venues.values())
-        sizes = await self._room.store.offload(lambda: paths.sizes(found)) if is_services and found else []
+        is_services = self._service_of(tool) is not None
+        sizes = await self._store.offload(lambda: paths.sizes(found)) if is_services and found else []
         return {"tool_calls": 1} | ({"files": len(sizes), "file_bytes": sum(sizes)} if sizes else {})
 
     def _charge(self, tx: Tx, cost: Mapping[str, int], loan: ledger.Grant | None) -> None:
-        ledger.spend(tx, self._room.conversation, self._asker.id, cost)
+        ledger.spend(tx, self._chat, self._asker.id, cost)
         if loan:
-            ledger.use_grant(tx, self._room.conversation, loan, cost["tool_calls"])
+            ledger.use_grant(tx, self._chat, loan, cost["tool_calls"])
 
     def _park(self, tx: Tx, call: Parked) -> Waiting | Deny:
-        room, digest = self._room, self._digest(tx, call)
-        for waiting in approvals.unsettled(tx, room.conversation).values():
+        chat, digest = self._chat, self._digest(tx, call)
+        for waiting in approvals.unsettled(tx, chat).values():
             if waiting.digest == digest:
                 return Waiting(waiting.id)
-        if obstacle := approving.obstacle(tx, room, self.rights, call):
+        if obstacle := approving.obstacle(tx, chat, self.rights, call):
             if obstacle in ("no_approver", "no_approver_here"):
-                room.notify(tx, call.question.target, room.phrase(obstacle, tool=call.tool), self._turn.id)
+                posting.notify(
+                    tx, chat, call.question.target, chat.phrase(obstacle, tool=call.tool), self._turn.id
+                )
             return self._refuse(tx, call, obstacle)
-        turns.count_effect(tx, self._turn.id)
+        self._note_effect(tx)
         self._record(tx, call, "parked")
-        return Waiting(approving.ask(tx, room, self.rights, self._turn.id, call, digest))
+        return Waiting(approving.ask(tx, chat, self.rights, self._turn.id, call, digest))
 
-    def _take_back(self, tx: Tx, permit: Permit, outcome: str) -> None:
+    def _take_back(self, tx: Tx, permit: Reservation, outcome: str) -> None:
         self._charge(tx, {metric: -amount for metric, amount in permit.cost.items()}, permit.loan)
         ledger.complete(tx, permit.entry, outcome)
 
-    def _take_back_and_park(self, tx: Tx, permit: Permit, call: Parked) -> Waiting | Deny:
+    def _take_back_and_park(self, tx: Tx, permit: Reservation, call: Parked) -> Waiting | Deny:
         self._take_back(tx, permit, "flagged")
         return self._park(tx, call)
 
-    async def _ask_service(self, permit: Permit) -> Permit | Waiting | Deny:
-        connector = self._room.venue.connector
+    async def _ask_service(self, permit: Reservation) -> Reservation | Waiting | Deny:
+        connector = self._connector
         if not isinstance(connector, Authorises) or permit.call.tool in ALWAYS_ON:
             return permit
         match await connector.may_run(self._turn.question.target, permit.operation):
             case Refused(reason):
-                await self._room.store.run(self._take_back, permit, f"denied:{reason}")
+                await self._store.run(self._take_back, permit, f"denied:{reason}")
                 return Deny(reason)
             case NeedsConsent():
                 call = replace(await self._bound(permit.call), by_service=True)
@@ -319,13 +336,13 @@ class Gate:
                 # The service took a while, and the turn may have been stopped meanwhile.
                 return await self._run(lambda tx: permit)
 
-    def _await_consent(self, tx: Tx, permit: Permit, call: Parked) -> Waiting:
+    def _await_consent(self, tx: Tx, permit: Reservation, call: Parked) -> Waiting:
         self._take_back(tx, permit, "parked")
         expires_at = tx.now + approving.SERVICE_TTL_SECONDS
         approval = Approval(
             permit.operation.id, self._turn.id, "pending", expires_at, self._digest(tx, call), "", None, call
         )
-        approvals.add(tx, self._room.conversation, approval)
+        approvals.add(tx, self._chat, approval)
         return Waiting(approval.id)
 
     def _refuse(self, tx: Tx, call: Parked, reason: str, approval: Approval | None = None) -> Deny:
@@ -335,7 +352,7 @@ class Gate:
     def _record(self, tx: Tx, call: Parked, outcome: str, approval: Approval | None = None) -> int:
         return ledger.record(
             tx,
-            self._room.conversation,
+            self._chat,
             "tool",
             requester=self._asker.id,
             approver=approval.approver if approval else "",
@@ -347,4 +364,4 @@ class Gate:
 
     def _digest(self, tx: Tx, call: Parked) -> str:
         bound = [self._asker.id, call.revision, call.tool, call.arguments, call.file_digests]
-        return tx.digest(self._room.conversation, json.dumps(bound, sort_keys=True).encode())
+        return tx.digest(self._chat, json.dumps(bound, sort_keys=True).encode())

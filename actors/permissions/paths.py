@@ -1,4 +1,4 @@
-"""Keeping a tool's arguments inside the conversation. Shell commands are not parsed."""
+"""Keeping a tool's arguments inside the chat. Shell commands are not parsed."""
 
 import hashlib
 import json
@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ..tools import records
-from ..tools.records import Argument
+from ..model import tools
+from ..model.tools import Argument
 
 MAX_PATH_CHARS = 4096
 MAX_PATHS = 200
@@ -31,7 +31,7 @@ _COMPILED = (".ts", ".go", ".rs")
 
 
 class Outside(Exception):
-    """The call could reach past the conversation. `advice` tells the model what would work."""
+    """The call could reach past the chat. `advice` tells the model what would work."""
 
     def __init__(self, advice: str = "") -> None:
         self.advice = advice
@@ -45,7 +45,7 @@ def confine(
     has_a_shell: bool = False,
 ) -> tuple[dict[str, Any], list[Path]]:
     """The arguments with each path made absolute and free of links, and those paths. Raises `Outside`."""
-    confiner = _Confiner(records.named(tool), workspace, is_ours, has_a_shell)
+    confiner = _Confiner(tools.named(tool), workspace, is_ours, has_a_shell)
     try:
         return confiner.arguments(arguments), confiner.found
     except (OSError, RuntimeError, ValueError):
@@ -54,7 +54,7 @@ def confine(
 
 class _Confiner:
     def __init__(
-        self, tool: records.Tool, workspace: Path, is_ours: Callable[[Path], bool], has_a_shell: bool
+        self, tool: tools.Tool, workspace: Path, is_ours: Callable[[Path], bool], has_a_shell: bool
     ) -> None:
         self.found: list[Path] = []
         self._tool = tool

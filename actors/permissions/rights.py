@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ...platforms.port import HasOwner, Person
+from ...platforms.port import Person
+from ..model.chat import Chat
 from ..model.mandate import Rights, rights_of
-from ..venue import Room
 
 
-def current_rights(room: Room, person: Person) -> Rights:
+def current_rights(chat: Chat, person: Person) -> Rights:
     """By today's config, and by whom the service calls the owner today."""
-    if isinstance(connector := room.venue.connector, HasOwner):
-        person = replace(person, owner=connector.is_owner(person.id))
-    return rights_of(room.venue.policy.settings, room.conversation.external_id, person)
+    if chat.is_owner:
+        person = replace(person, owner=chat.is_owner(person.id))
+    return rights_of(chat.policy.settings, chat.external_id, person)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 from .turns import Question
 
 

@@ -1,12 +1,13 @@
 """A copy of the store at one moment, and making an old copy safe to run again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...platforms.port import Deleted, Edited, Message
-from . import chats, inbox, lanes, media, memories, messages, shared_records, turns
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from . import chats, inbox, lanes, media, memories, messages, shared_records
+from .transaction import Tx
 
 _WHY = "it was under way when the backup was made"
 
@@ -58,7 +59,7 @@ def _erasures_in(tx: Tx, known: ChatRow) -> Erasures:
     )
 
 
-def erase_again(tx: Tx, since: Erasures) -> ChatRow:
+def erase_again(tx: Tx, since: Erasures, clear_turns: Callable[[Tx, ChatRow], None]) -> ChatRow:
     """Deletions and edits go through the inbox, so that the actor follows them before any turn starts."""
     later = since.conversation
     known = chats.ensure(tx, later.platform, later.external_id)
@@ -66,6 +67,7 @@ def erase_again(tx: Tx, since: Erasures) -> ChatRow:
         for file in media.files_of(tx, known):
             tx.remove_media_file(file)
         shared_records.doom_project(tx, known)
+        clear_turns(tx, known)
         known = chats.start_epoch(tx, known, later.cleared_at)
     known = chats.update(tx, known, switch=later.switch)
     lanes.retire(tx, known.id, since.sessions)
@@ -79,7 +81,7 @@ def erase_again(tx: Tx, since: Erasures) -> ChatRow:
     return known
 
 
-def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
+def stand_down(tx: Tx, cursor_prefix: str, end_turns: Callable[[Tx, ChatRow, str], int]) -> dict[str, int]:
     """Whatever was under way may have finished since, so none of it goes on by itself. Returns counts."""
     for known in chats.every(tx):
         # The agent's transcripts went on after the copy, with nothing here to say what they hold.
@@ -87,14 +89,13 @@ def stand_down(tx: Tx, cursor_prefix: str) -> dict[str, int]:
         # A service will offer again what was said since, and that was answered then.
         chats.update(tx, known, cleared_at=tx.now)
     tx.run("DELETE FROM state WHERE instr(key, ?) = 1 OR conversation IS NOT NULL", cursor_prefix)
-    unfinished = tx.column("SELECT id FROM turns WHERE body IS NOT NULL")
     return {
         "posts held": tx.run("UPDATE outbox SET state = 'held', reason = ? WHERE body IS NOT NULL", _WHY),
         "events quarantined": tx.run(
             """UPDATE inbox SET state = 'quarantined'
                WHERE state = 'waiting' AND kind NOT IN ('deleted', 'edited')"""
         ),
-        "turns ended": sum(turns.end(tx, turn, "interrupted", _WHY) for turn in unfinished),
+        "turns ended": sum(end_turns(tx, known, _WHY) for known in chats.every(tx)),
         "approvals cancelled": tx.run(
             "UPDATE approvals SET state = 'cancelled', body = NULL WHERE body IS NOT NULL"
         ),

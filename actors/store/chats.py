@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 # What a clear takes along with the messages. The ledger and the day's usage stay.
 _CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state")
 # These keep their rows, without bodies and in a final state.
-_EMPTIED_TABLES = {"inbox": "done", "turns": "stopped", "outbox": "dropped", "approvals": "cancelled"}
+_EMPTIED_TABLES = {"inbox": "done", "outbox": "dropped", "approvals": "cancelled"}
 _MAX_SKEW_SECONDS = 3600
 
 
@@ -52,7 +53,7 @@ def update(tx: Tx, chat: ChatRow, **columns: object) -> ChatRow:
 
 
 def start_epoch(tx: Tx, chat: ChatRow, cleared_at: float) -> ChatRow:
-    """Drop all that was sealed, and destroy the key so that stray copies are unreadable too."""
+    """Drop all that was encrypted, and destroy the key. The turns must have been cleared first."""
     tx.require_current(chat)
     # What marks a message as deleted stays, since a late copy may have been said after the clear.
     tx.run("DELETE FROM messages WHERE conversation = ? AND body IS NOT NULL", chat.id)
@@ -64,7 +65,6 @@ def start_epoch(tx: Tx, chat: ChatRow, cleared_at: float) -> ChatRow:
             ended,
             chat.id,
         )
-    tx.run("UPDATE turns SET given = NULL WHERE conversation = ?", chat.id)
     tx.after_commit.append(partial(tx.keyring.destroy, chat.key_name))
     return _expecting_key(tx, update(tx, chat, epoch=chat.epoch + 1, cleared_at=cleared_at))
 
@@ -81,7 +81,7 @@ def time_in(tx: Tx, chat: ChatRow, skew: float | None = None) -> float:
 
 
 def with_work(tx: Tx, platform: str) -> list[int]:
-    """Those whose actor or courier had something left to do when we last stopped."""
+    """Those whose actor or sender had something left to do when we last stopped."""
     return tx.column(
         """SELECT id FROM conversations WHERE platform = ? AND id IN (
                SELECT conversation FROM inbox WHERE state = 'waiting'

@@ -4,7 +4,8 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 Kind = Literal["session", "turn", "memory"]
 MEMORY_PREFIX = "memory:"

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from ..model.chat import ChatRow
 from .records import decode, encode
-from .transaction import ChatRow, Tx
+from .transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)

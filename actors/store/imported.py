@@ -4,8 +4,9 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..model.chat import ChatRow
 from . import state
-from .transaction import ChatRow, Tx
+from .transaction import Tx
 
 _OWNER = "imported"
 

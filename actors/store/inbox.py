@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from ...platforms.port import Deleted, Echo, Edited, Event, Message
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 MAX_CRASHES = 3
 _KINDS: dict[str, type[Event]] = {kind.__name__.lower(): kind for kind in get_args(Event)}

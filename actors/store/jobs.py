@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ...platforms.port import Person
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)

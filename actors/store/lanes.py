@@ -1,20 +1,12 @@
 """Each lane's session with the agent, and the sessions that wait to be erased."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from ..model.agent import Purge
+from ..model.chat import ChatRow
 from ..model.sessions import fresh_name
 from . import chats
-from .transaction import ChatRow, Tx
-
-EARLIER_SESSIONS = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Purge:
-    conversation: ChatRow
-    session: str
-    scrubbed: bool
+from .transaction import Tx
 
 
 def use(tx: Tx, chat: ChatRow, lane: str) -> tuple[str, bool]:
@@ -63,13 +55,13 @@ def purges_due(tx: Tx) -> list[Purge]:
 def postpone(tx: Tx, purges: Iterable[Purge], seconds: float, scrubbed: bool) -> None:
     for purge in purges:
         query = "UPDATE purges SET due_at = ?, scrubbed = ? WHERE conversation = ? AND session = ?"
-        tx.run(query, tx.now + seconds, scrubbed, purge.conversation.id, purge.session)
+        tx.run(query, tx.now + seconds, scrubbed, purge.chat.id, purge.session)
 
 
 def finish(tx: Tx, purges: Iterable[Purge]) -> None:
     for purge in purges:
         query = "DELETE FROM purges WHERE conversation = ? AND session = ? AND scrubbed"
-        tx.run(query, purge.conversation.id, purge.session)
+        tx.run(query, purge.chat.id, purge.session)
 
 
 def hurry(tx: Tx) -> None:

@@ -5,7 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 
 from ...platforms.port import Attachment, Message
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)

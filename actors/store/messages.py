@@ -1,7 +1,8 @@
 """Tier-0: what was said lately in a conversation."""
 
 from ...platforms.port import Message
-from .transaction import ChatRow, Tx
+from ..model.chat import ChatRow
+from .transaction import Tx
 
 # Longer than any service redelivers or back-fills.
 _TOMBSTONE_SECONDS = 7 * 86400

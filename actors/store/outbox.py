@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...platforms.port import ApprovalCard, QuestionCard, Settled, Target
+from ..model.chat import ChatRow
 from .media import EncryptedFile
 from .memories import Memory
-from .transaction import ChatRow, Tx
+from .transaction import Tx
 
 
 @dataclass(frozen=True, slots=True)

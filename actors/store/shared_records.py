@@ -1,11 +1,13 @@
 """What shared memory has of each conversation, and the queue of what it is still to get or to lose."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from ..model.chat import ChatRow
 from . import chats
-from .transaction import ChatRow, Tx
+from .memories import Memory
+from .transaction import Tx
 
 # "hidden" is as far as a service without true deletion can go.
 ProjectState = Literal["open", "doomed", "erased", "hidden"]
@@ -56,6 +58,24 @@ def users(tx: Tx) -> list[int]:
     return tx.column("SELECT conversation FROM shared_projects WHERE state = 'open'")
 
 
+def offer(tx: Tx, chat: ChatRow, memory: Memory) -> None:
+    """Queue a memory as it is. The service's own settings decide later what is saved of it."""
+    body = tx.encrypt(chat, "shared_records", memory.id, memory)
+    query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'raw', ?)"
+    tx.run(query, chat.id, memory.id, memory.at, memory.session, body)
+    tx.wake("shared_memory")
+
+
+def take_offers(tx: Tx) -> list[tuple[ChatRow, Memory]]:
+    """Remove what was offered, oldest first, for the caller to `enqueue` in this transaction."""
+    taken = []
+    for row in tx.all("SELECT * FROM shared_records WHERE state = 'raw' ORDER BY seq"):
+        chat = chats.get(tx, row["conversation"])
+        taken += [(chat, memory) for _, memory in tx.decrypt_all(chat, "shared_records", [row], Memory)]
+    tx.run("DELETE FROM shared_records WHERE state = 'raw'")
+    return taken
+
+
 def enqueue(tx: Tx, chat: ChatRow, id_: str, at: float, session: str, text: str, is_note: bool) -> None:
     body = tx.encrypt(chat, "shared_records", id_, SharedText(text, is_note))
     query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'queued', ?)"
@@ -95,7 +115,9 @@ def sessions(tx: Tx, chat: ChatRow) -> dict[str, str]:
     return {row["id"]: row["session"] for row in tx.all(query, chat.id)}
 
 
-def doom(tx: Tx, chat: ChatRow, ids: Iterable[str]) -> int:
+def doom(tx: Tx, chat: ChatRow, ids: Collection[str]) -> int:
+    for id_ in ids:
+        tx.run("DELETE FROM shared_records WHERE conversation = ? AND id = ? AND state = 'raw'", chat.id, id_)
     query = """UPDATE shared_records SET state = 'doomed', body = NULL
                WHERE conversation = ? AND id = ? AND state != 'doomed'"""
     if count := sum(tx.run(query, chat.id, id_) for id_ in ids):

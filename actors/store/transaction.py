@@ -3,13 +3,13 @@
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from ...crypto.keys import Keyring, Unreadable
+from ..model.chat import ChatRow, Cleared
 from .records import decode, encode
 from .removal import Remover
 
@@ -19,40 +19,6 @@ T = TypeVar("T")
 Worker = Literal["actor", "sender", "housekeeping", "shared_memory"]
 _ROWS_PER_STATEMENT = 128
 _CHAT = "SELECT * FROM conversations WHERE id = ?"
-
-
-@dataclass(frozen=True, slots=True)
-class ChatRow:
-    """A row of `conversations` as it was when read. A clear raises the epoch and so outdates it."""
-
-    id: int
-    platform: str
-    # The service's own id for the chat.
-    external_id: str
-    epoch: int
-    peer: str
-    switch: Literal["on", "off"] | None
-    cleared_at: float
-    noticed: bool
-    language: str
-    bot_turns: int
-    bot_turn_at: float
-    profile: str | None
-
-    @property
-    def key_name(self) -> str:
-        return f"{self.id}-{self.epoch}"
-
-    @property
-    def direct(self) -> bool:
-        return bool(self.peer)
-
-    def __str__(self) -> str:
-        return f"{self.platform}/{self.external_id}"
-
-
-class Cleared(Exception):
-    """The conversation was cleared after this work began, so its result must not be kept."""
 
 
 class Tx:

@@ -1,13 +1,12 @@
-"""Turns: queued, started, then ended. One that waits for the asker's answer is `asking` before all that."""
+"""Reading turns. Only `turns/lifecycle.py` changes them."""
 
-import json
-import secrets
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from ...platforms.port import Message, Target
+from ..model.chat import ChatRow
 from .records import decode
-from .transaction import ChatRow, Tx
+from .transaction import Tx
 
 # Begins the reason of a failed turn whose request the provider objected to.
 REFUSED = "the provider refused it: "
@@ -90,72 +89,27 @@ class Given:
     left_out: int
 
 
-def add(tx: Tx, chat: ChatRow, lane: str, question: Question, state: str = "queued") -> str:
-    turn = secrets.token_hex(16)
-    tx.run(
-        """INSERT INTO turns (id, conversation, lane, message, at, state, body)
-           VALUES (?, ?, ?, ?, ?, ?, ?)""",
-        turn,
-        chat.id,
-        lane,
-        question.message.id,
-        tx.now,
-        state,
-        tx.encrypt(chat, "turns", turn, question),
-    )
-    tx.wake("actor", chat.id)
-    return turn
-
-
 def unfinished(tx: Tx, chat: ChatRow) -> list[Record]:
-    """Oldest first. One that cannot be read is failed, so that it blocks no other."""
-    query = f"SELECT * FROM turns WHERE conversation = ? AND {_UNFINISHED} ORDER BY seq"
-    rows = tx.all(query, chat.id)
-    records = [
+    """Oldest first, without any that cannot be read."""
+    rows = tx.all(f"SELECT * FROM turns WHERE conversation = ? AND {_UNFINISHED} ORDER BY seq", chat.id)
+    return [
         Record(row["id"], row["lane"], question, row["state"], row["starts"], row["effects"])
         for row, question in tx.decrypt_all(chat, "turns", rows, Question)
     ]
-    for damaged in {row["id"] for row in rows} - {record.id for record in records}:
-        end(tx, damaged, "failed", "damaged")
-    return records
+
+
+def unfinished_ids(tx: Tx, chat: ChatRow) -> list[str]:
+    return tx.column(f"SELECT id FROM turns WHERE conversation = ? AND {_UNFINISHED}", chat.id)
 
 
 def count(tx: Tx, chat: ChatRow, state: str) -> int:
     return int(tx.value("SELECT count(*) FROM turns WHERE conversation = ? AND state = ?", chat.id, state))
 
 
-def rephrase(tx: Tx, chat: ChatRow, turn: str, question: Question) -> None:
-    tx.run("UPDATE turns SET body = ? WHERE id = ?", tx.encrypt(chat, "turns", turn, question), turn)
-
-
-def start(tx: Tx, turn: str) -> None:
-    tx.run("UPDATE turns SET state = 'started', starts = starts + 1 WHERE id = ? AND state = 'queued'", turn)
-
-
 def is_running(tx: Tx, turn: str, starts: int) -> bool:
     return bool(
         tx.value("SELECT 1 FROM turns WHERE id = ? AND state = 'started' AND starts = ?", turn, starts)
     )
-
-
-def requeue(tx: Tx, turn: str) -> bool:
-    """Refused once the turn has had an effect, which a second run would repeat."""
-    query = f"UPDATE turns SET state = 'queued' WHERE id = ? AND {_UNFINISHED} AND effects = 0"
-    return bool(tx.run(query, turn))
-
-
-def end(tx: Tx, turn: str, state: str, reason: str = "") -> bool:
-    """False if it had ended already."""
-    query = f"UPDATE turns SET state = ?, reason = ?, body = NULL WHERE id = ? AND {_UNFINISHED}"
-    return bool(tx.run(query, state, reason, turn))
-
-
-def count_effect(tx: Tx, turn: str) -> None:
-    tx.run("UPDATE turns SET effects = effects + 1 WHERE id = ?", turn)
-
-
-def note_given(tx: Tx, turn: str, session: str, given: Given) -> None:
-    tx.run("UPDATE turns SET session = ?, given = ? WHERE id = ?", session, json.dumps(asdict(given)), turn)
 
 
 def session_of(tx: Tx, turn: str) -> str | None:

@@ -5,15 +5,17 @@ from zoneinfo import ZoneInfo
 
 from ...platforms.port import Message, Target
 from ..model import schedule
+from ..model.chat import Chat
+from ..outbox import posting
 from ..permissions.rights import current_rights
 from ..store import jobs, ledger, turns
 from ..store.transaction import Tx
-from ..venue import Room
 
 
-def queue_due(tx: Tx, room: Room) -> None:
-    conversation = room.conversation
-    for job in jobs.every(tx, conversation).values():
+def take_due(tx: Tx, chat: Chat) -> dict[str, turns.Question]:
+    """Move the due jobs' alarms on. Returns by lane the questions that the caller must queue."""
+    due = {}
+    for job in jobs.every(tx, chat).values():
         if job.state != "active" or job.next_run > tx.now:
             continue
         task = job.task
@@ -23,31 +25,32 @@ def queue_due(tx: Tx, room: Room) -> None:
             jobs.delete(tx, job.id)
         else:
             jobs.update(tx, job.id, "active", following)
-        if not room.active or any(turn.question.job == job.id for turn in turns.unfinished(tx, conversation)):
+        if not chat.active or any(turn.question.job == job.id for turn in turns.unfinished(tx, chat)):
             continue
         # What the service vouched for when the job was made may no longer hold.
         creator = replace(task.creator, owner=False, admin=False)
         target = Target(
-            conversation.external_id,
+            chat.external_id,
             route=task.route,
-            person=creator if conversation.direct else None,
-            direct=conversation.direct,
+            person=creator if chat.direct else None,
+            direct=chat.direct,
         )
-        if room.settings.bars(replace(creator, owner=current_rights(room, creator).owner)):
+        if chat.settings.bars(replace(creator, owner=current_rights(chat, creator).owner)):
             if following is not None:
                 jobs.update(tx, job.id, "paused", following)
-            room.notify(tx, target, room.phrase("job_barred", id=job.id))
+            posting.notify(tx, chat, target, chat.phrase("job_barred", id=job.id))
             ledger.record(
-                tx, conversation, "job_due", requester=creator.id, action=job.id, outcome="denied:not_allowed"
+                tx, chat, "job_due", requester=creator.id, action=job.id, outcome="denied:not_allowed"
             )
             continue
         message = Message(
-            conversation.external_id,
+            chat.external_id,
             f"{job.id}@{job.next_run:.0f}",
             creator,
             task.description,
-            room.venue.service_time(tx.now),
-            direct=conversation.direct,
+            chat.clock.service_time(tx.now),
+            direct=chat.direct,
         )
-        turns.add(tx, conversation, job.id, turns.Question(message, target, job=job.id))
-        ledger.record(tx, conversation, "job_due", requester=task.creator.id, action=job.id)
+        due[job.id] = turns.Question(message, target, job=job.id)
+        ledger.record(tx, chat, "job_due", requester=task.creator.id, action=job.id)
+    return due

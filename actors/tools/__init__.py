@@ -1,1 +1,1 @@
-"""The tools that a chat knows, one record each."""
+"""The handlers of the tools that a chat answers itself. Their records are in `model/tools.py`."""

@@ -4,139 +4,93 @@ The turn that asks ends. What is left to do stays as a turn in the state `asking
 lane, outlasts a restart, and is queued once the asker has answered.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
-
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
 
 from ...platforms.port import Choice, Message, QuestionCard
 from ..model import layout
+from ..model.chat import Chat
 from ..model.slash import slash_command
-from ..model.wording import storable
+from ..outbox import posting
 from ..store import turns
 from ..store.transaction import Tx
 from ..store.turns import Answer, Clarification, Query
-from ..venue import Room
-
-MAX_QUERIES = 5
-MAX_OPTIONS = 4
-NOTE = (
-    "It is asked as soon as you end your turn, and you will be called again with the answer. "
-    "End your turn now with NO_REPLY: nothing else that you write in it is shown."
-)
+from . import lifecycle
+from .lifecycle import State
 
 
-def _label(choice: Any) -> Any:
-    """Models often write a choice as an object."""
-    keys = ("label", "description", "text", "title")
-    return next(filter(None, map(choice.get, keys)), choice) if isinstance(choice, dict) else choice
-
-
-_Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000)]
-
-
-class _Query(BaseModel, coerce_numbers_to_str=True):
-    question: _Words
-    choices: (
-        Annotated[list[Annotated[_Words, BeforeValidator(_label)]], Field(max_length=MAX_OPTIONS)] | None
-    ) = None
-
-
-class _Call(BaseModel):
-    questions: Annotated[list[_Query], Field(min_length=1, max_length=MAX_QUERIES)]
-
-
-def queries_in(arguments: Mapping[str, Any]) -> tuple[Query, ...]:
-    """Read a `clarify` call, which holds one question or a list of them. Raises `ValidationError`."""
-    call = _Call.model_validate({"questions": arguments.get("questions") or [arguments]})
-    return tuple(
-        Query(storable(each.question), tuple(map(storable, each.choices or ()))) for each in call.questions
-    )
-
-
-def known_answers(question: turns.Question, queries: Sequence[Query]) -> list[dict[str, str]]:
-    """For a model that repeats its call. Empty unless all the queries have been answered."""
-    known = dict(question.clarification.answered) if question.clarification else {}
-    if not all(query in known for query in queries):
-        return []
-    return [{"question": query.text, "user_response": known[query].text} for query in queries]
-
-
-def ask(tx: Tx, room: Room, turn: turns.Record, queries: Sequence[Query]) -> None:
+def ask(tx: Tx, chat: Chat, turn: turns.Record, queries: Sequence[Query]) -> None:
     """End the turn with the first of its queries, and add the turn that goes on once all are answered."""
     if not turns.is_running(tx, turn.id, turn.starts):
         return
-    turns.end(tx, turn.id, "done", "it asked back")
+    lifecycle.end(tx, turn.id, State.DONE, "it asked back")
     earlier = turn.question.clarification or Clarification((), (), "", 0)
     unknown = (query for query in dict.fromkeys(queries) if query not in earlier.queries)
     clarification = replace(earlier, queries=(*earlier.queries, *unknown), asked_by=turn.id)
     question = replace(turn.question, approval=None, clarification=clarification)
-    _put(tx, room, turns.add(tx, room.conversation, turn.lane, question, "asking"), question)
+    _put(tx, chat, lifecycle.add(tx, chat, turn.lane, question, State.ASKING), question)
 
 
-def take_answer(tx: Tx, room: Room, event: Message | Choice, lane: str | None) -> bool:
+def take_answer(tx: Tx, chat: Chat, event: Message | Choice, lane: str | None) -> bool:
     """Give the event to the turn whose question it answers. `lane` is None unless it addressed us."""
-    for turn in (
-        turns.unfinished(tx, room.conversation) if turns.count(tx, room.conversation, "asking") else ()
-    ):
-        if turn.state == "asking" and (words := _answer_for(room, turn, event, lane)) is not None:
+    for turn in turns.unfinished(tx, chat) if turns.count(tx, chat, State.ASKING) else ():
+        if turn.state == State.ASKING and (words := _answer_for(chat, turn, event, lane)) is not None:
             so_far = _clarification_of(turn.question)
             answers = (*so_far.answers, Answer(words, event.id))
             question = replace(turn.question, clarification=replace(so_far, answers=answers))
             if len(answers) < len(so_far.queries):
-                _put(tx, room, turn.id, question)
+                _put(tx, chat, turn.id, question)
             else:
-                turns.rephrase(tx, room.conversation, turn.id, question)
-                turns.requeue(tx, turn.id)
+                lifecycle.rephrase(tx, chat, turn.id, question)
+                lifecycle.requeue(tx, turn.id)
             return True
     return False
 
 
-def expire(tx: Tx, room: Room, unfinished: list[turns.Record]) -> bool:
+def expire(tx: Tx, chat: Chat, unfinished: list[turns.Record]) -> bool:
     """End the turns whose questions have gone unanswered for too long. True if there were any."""
     lapsed = [
         turn
         for turn in unfinished
-        if turn.state == "asking" and _clarification_of(turn.question).expires_at <= tx.now
+        if turn.state == State.ASKING and _clarification_of(turn.question).expires_at <= tx.now
     ]
     for turn in lapsed:
-        turns.end(tx, turn.id, "failed", "its question got no answer within turn_timeout_seconds")
-        room.notify(tx, turn.question.target, room.phrase("clarify_lapsed"), turn.id)
+        lifecycle.end(tx, turn.id, State.FAILED, "its question got no answer within turn_timeout_seconds")
+        posting.notify(tx, chat, turn.question.target, chat.phrase("clarify_lapsed"), turn.id)
     return bool(lapsed)
 
 
-def withdraw(tx: Tx, room: Room, is_tainted: Callable[[str | None, str], bool]) -> None:
+def withdraw(tx: Tx, chat: Chat, is_tainted: Callable[[str | None, str], bool]) -> None:
     """End the turns whose queries may repeat something that was taken back."""
-    for turn in turns.unfinished(tx, room.conversation):
+    for turn in turns.unfinished(tx, chat):
         so_far = turn.question.clarification
         words = (" ".join([query.text, *query.options]) for query in so_far.queries) if so_far else ()
         if so_far and is_tainted(so_far.asked_by, " ".join(words)):
-            turns.end(tx, turn.id, "interrupted", "a message that it used was withdrawn")
-            room.notify(tx, turn.question.target, room.phrase("interrupted_by_withdrawal"))
+            lifecycle.end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
+            posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
 
 
-def with_edited_answer(room: Room, question: turns.Question, edited: Message) -> turns.Question:
+def with_edited_answer(chat: Chat, question: turns.Question, edited: Message) -> turns.Question:
     so_far = _clarification_of(question)
     answers = tuple(
-        Answer(_words_of(room, query, edited), edited.id) if answer.source == edited.id else answer
+        Answer(_words_of(chat, query, edited), edited.id) if answer.source == edited.id else answer
         for query, answer in so_far.answered
     )
     return replace(question, clarification=replace(so_far, answers=answers))
 
 
-def _put(tx: Tx, room: Room, turn: str, question: turns.Question) -> None:
+def _put(tx: Tx, chat: Chat, turn: str, question: turns.Question) -> None:
     so_far = _clarification_of(question)
-    so_far = replace(so_far, expires_at=tx.now + room.settings.turn_timeout_seconds)
-    turns.rephrase(tx, room.conversation, turn, replace(question, clarification=so_far))
+    so_far = replace(so_far, expires_at=tx.now + chat.settings.turn_timeout_seconds)
+    lifecycle.rephrase(tx, chat, turn, replace(question, clarification=so_far))
     query = so_far.queries[len(so_far.answers)]
     listed = "\n".join(f"{number}. {option}" for number, option in enumerate(query.options, start=1))
-    text = "\n\n".join(filter(None, [query.text, listed, room.phrase("clarify_hint")]))
+    text = "\n\n".join(filter(None, [query.text, listed, chat.phrase("clarify_hint")]))
     card = QuestionCard(_card_id(turn, so_far), query.text, query.options)
-    room.post(tx, question.target, text, turn=so_far.asked_by, question=card)
+    posting.post(tx, chat, question.target, text, turn=so_far.asked_by, question=card)
 
 
-def _answer_for(room: Room, turn: turns.Record, event: Message | Choice, lane: str | None) -> str | None:
+def _answer_for(chat: Chat, turn: turns.Record, event: Message | Choice, lane: str | None) -> str | None:
     """Only the asker answers. Inside the question's thread they need not mention us."""
     question, so_far = turn.question, _clarification_of(turn.question)
     if event.author.id != question.message.author.id:
@@ -151,12 +105,12 @@ def _answer_for(room: Room, turn: turns.Record, event: Message | Choice, lane: s
         is_meant = in_its_thread or lane == its_lane or event.hidden != "nothing"
     if not is_meant or not (event.text.strip() or event.attachments) or slash_command(event.text)[0]:
         return None
-    return _words_of(room, so_far.queries[len(so_far.answers)], event)
+    return _words_of(chat, so_far.queries[len(so_far.answers)], event)
 
 
-def _words_of(room: Room, query: Query, answer: Message) -> str:
+def _words_of(chat: Chat, query: Query, answer: Message) -> str:
     """A number stands for its option."""
-    words = layout.spoken(answer, room.name_of)
+    words = layout.spoken(answer, chat.name_of)
     numbered = {str(number): option for number, option in enumerate(query.options, start=1)}
     return numbered.get(words.rstrip("."), words or "(the attached file)")
 

@@ -6,26 +6,29 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from ...platforms.port import NETWORK_DEADLINE, Fetches, Message, Unavailable
-from ..chat.addressing import MAX_MESSAGE_CHARS
+from ...platforms.port import NETWORK_DEADLINE, Connector, Fetches, Message, Unavailable
 from ..history.attachments import Attached, Attachments, label
 from ..history.evidence.model import Line, Media, Pick, Selection
 from ..history.evidence.selector import select
+from ..history.names import Directory
 from ..memory import recall, remembering
-from ..memory.shared import Caller
+from ..memory.shared import Caller, SharedMemory
 from ..model import layout
-from ..model.agent import Prompt
-from ..model.settings import ALWAYS_ON, Mandate
+from ..model.agent import Over, Prompt
+from ..model.chat import MAX_MESSAGE_CHARS, Chat
+from ..model.settings import Mandate
+from ..model.tools import ALWAYS_ON
 from ..model.wording import shorten
-from ..permissions.gate import Gate, Over
+from ..permissions.gate import Gate
 from ..store import derivations, lanes, media, memories, messages, turns
+from ..store.database import Store
 from ..store.memories import Memory
 from ..store.transaction import Tx
-from ..venue import Room
+from . import lifecycle
 from .slots import Slot
 
 log = logging.getLogger(__name__)
-MAX_BRIEFING_CHARS = 20_000
+MAX_SERVICE_NOTE_CHARS = 20_000
 _MAX_OTHER_FILES = 10
 _MIN_LINE_CHARS = 200
 _OCCASIONS = {
@@ -49,11 +52,24 @@ class _Snapshot:
     has_file_tools: bool
 
 
-class Briefer:
+class PromptBuilder:
     def __init__(
-        self, room: Room, turn: turns.Record, gate: Gate, attachments: Attachments, slot: Slot
+        self,
+        chat: Chat,
+        turn: turns.Record,
+        gate: Gate,
+        attachments: Attachments,
+        slot: Slot,
+        store: Store,
+        connector: Connector,
+        directory: Directory,
+        shared_memory: SharedMemory | None,
     ) -> None:
-        self._room = room
+        self._store = store
+        self._connector = connector
+        self._directory = directory
+        self._shared_memory = shared_memory
+        self._chat = chat
         self._turn = turn
         self._ask = turn.question.message
         self._gate = gate
@@ -62,25 +78,26 @@ class Briefer:
         self._unreadable: set[str] = set()
 
     async def gather(self, also_attach: Sequence[str] = ()) -> Prompt:
-        """Raises `Outdated` or `Over`."""
-        room, ask = self._room, self._ask
+        """Build the prompt, and record what is in it. Raises `Outdated` or `Over`."""
+        chat, ask = self._chat, self._ask
         for anchor in dict.fromkeys(filter(None, (ask.quotes, ask.thread))):
             await self._fetch(anchor)
-        seen = await room.store.insist(self._snapshot)
+        opened = await self._store.insist(self._open_session)
+        seen = await self._store.read(self._snapshot, *opened)
         partial = [message.id for message in [*seen.history[-20:], ask] if message.partial]
         if any([await self._fetch(message_id) for message_id in partial[-3:]]):
-            seen = replace(await room.store.insist(self._snapshot), fresh=seen.fresh)
+            seen = await self._store.read(self._snapshot, *opened)
         if ask.partial:
-            whole = await room.store.insist(messages.get, room.conversation, ask.id)
+            whole = await self._store.insist(messages.get, chat, ask.id)
             ask = whole or ask
         speakers = [
             person
             for message in [ask, *reversed(seen.history)]
             for person in (message.author, *message.mentions)
         ]
-        await room.venue.directory.learn(speakers, before_waiting=self._slot.give_back)
+        await self._directory.learn(speakers, before_waiting=self._slot.give_back)
 
-        selection, recalled = await room.store.offload(lambda: self._choose(seen, ask))
+        selection, recalled = await self._store.offload(lambda: self._choose(seen, ask))
         by_id = {message.id: message for message in seen.history}
         question = self._turn.question
         attached = await self._attachments.attach(seen.media, question.sources, selection.media, also_attach)
@@ -104,7 +121,7 @@ class Briefer:
         sections = [
             (
                 "From the service",
-                [layout.item(shorten(ask.briefing, MAX_BRIEFING_CHARS))] if ask.briefing else [],
+                [layout.item(shorten(ask.briefing, MAX_SERVICE_NOTE_CHARS))] if ask.briefing else [],
             ),
             ("Remembered from this chat", [layout.item(remembering.render(memory)) for memory in recalled]),
             ("From shared memory", await self._shared(seen.session, ask, recalled)),
@@ -116,7 +133,7 @@ class Briefer:
             ("Could not be shown", [*attached.left_out, *self._unread(ask, shown)]),
             ("Other files in this chat, for open_attachment", self._others(seen, attached, by_id)),
         ]
-        if not await room.store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
+        if not await self._store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
             raise Over
         occasion = (
             _OCCASIONS["approval"]
@@ -127,78 +144,75 @@ class Briefer:
         )
         return Prompt(
             seen.session,
-            layout.question(ask, room.name_of, occasion) + _asked_back(question),
-            layout.context(sections, room.workspace if seen.has_file_tools else None),
+            layout.question(ask, chat.name_of, occasion) + _asked_back(question),
+            layout.context(sections, chat.workspace if seen.has_file_tools else None),
             tuple(attached.files),
         )
 
     async def _fetch(self, message_id: str) -> bool:
         """Complete a message that we lack, or hold only in part."""
-        room, connector = self._room, self._room.venue.connector
+        chat, connector = self._chat, self._connector
         if not isinstance(connector, Fetches) or (message_id == self._ask.id and not self._ask.partial):
             return False
-        if not await room.store.insist(self._lacks, message_id):
+        if not await self._store.insist(self._lacks, message_id):
             return False
         self._slot.give_back()
         with trio.move_on_after(NETWORK_DEADLINE):
             try:
-                await room.store.insist(
-                    self._keep, await connector.fetch(room.conversation.external_id, message_id)
-                )
+                await self._store.insist(self._keep, await connector.fetch(chat.external_id, message_id))
                 return True
             except Unavailable as failure:
-                log.info("%s: could not fetch message %s: %s", room.conversation, message_id, failure)
+                log.info("%s: could not fetch message %s: %s", chat, message_id, failure)
         self._unreadable.add(message_id)
         return False
 
     def _lacks(self, tx: Tx, message_id: str) -> bool:
-        stored = messages.get(tx, self._room.conversation, message_id)
-        return stored.partial if stored else not messages.was_deleted(tx, self._room.conversation, message_id)
+        stored = messages.get(tx, self._chat, message_id)
+        return stored.partial if stored else not messages.was_deleted(tx, self._chat, message_id)
 
     def _keep(self, tx: Tx, message: Message) -> None:
-        conversation = self._room.conversation
+        chat = self._chat
         # After a clear, the service still has what we were told to forget.
-        if message.at <= conversation.cleared_at:
+        if message.at <= chat.cleared_at:
             return
         message = replace(message, text=message.text[:MAX_MESSAGE_CHARS], quoted=None, partial=False)
-        if not messages.replace(tx, conversation, message, 0):
-            expires_at = tx.now + self._room.settings.tier0_ttl_seconds
-            messages.add(tx, [messages.row(tx, conversation, message, expires_at)])
-        media.want(tx, conversation, message)
+        if not messages.replace(tx, chat, message, 0):
+            expires_at = tx.now + self._chat.settings.tier0_ttl_seconds
+            messages.add(tx, [messages.row(tx, chat, message, expires_at)])
+        media.want(tx, chat, message)
 
-    def _snapshot(self, tx: Tx) -> _Snapshot:
+    def _open_session(self, tx: Tx) -> tuple[str, bool]:
         self._gate.require_live(tx)
-        conversation, settings, ask = self._room.conversation, self._room.settings, self._ask
-        session, fresh = lanes.use(tx, conversation, self._turn.lane)
+        return lanes.use(tx, self._chat, self._turn.lane)
+
+    def _snapshot(self, tx: Tx, session: str, fresh: bool) -> _Snapshot:
+        """Read the whole history, off the writer. `_commit` checks that what was picked still stands."""
+        chat, settings, ask = self._chat, self._chat.settings, self._ask
         history = (
-            messages.recent(tx, conversation, settings.tier0_max_count)
-            if settings.tier0_context_enabled
-            else []
+            messages.recent(tx, chat, settings.tier0_max_count) if settings.tier0_context_enabled else []
         )
         ids = [message.id for message in history]
         if ask.id in ids:
             # In a thread, our answer to the previous question may be later than this one.
             place = ids.index(ask.id)
             history[place:] = [message for message in history[place:] if message.author.kind == "self"]
-        anchors = (
-            messages.get(tx, conversation, id_) for id_ in {ask.thread, ask.quotes} - {*ids, ask.id} if id_
-        )
+        anchors = (messages.get(tx, chat, id_) for id_ in {ask.thread, ask.quotes} - {*ids, ask.id} if id_)
         # Shown again, they would fail this turn too. A quote asks for it all the same.
-        refused = turns.refused_by_model(tx, conversation) - {ask.id, ask.quotes}
+        refused = turns.refused_by_model(tx, chat) - {ask.id, ask.quotes}
         history = [message for message in [*filter(None, anchors), *history] if message.id not in refused]
         offered = self._gate.offers(tx)
         return _Snapshot(
             session,
             fresh,
             sorted(history, key=lambda message: message.at),
-            memories.every(tx, conversation),
-            media.every(tx, conversation),
-            turns.said_in(tx, conversation, session),
+            memories.every(tx, chat),
+            media.every(tx, chat),
+            turns.said_in(tx, chat, session),
             has_file_tools=offered is None or bool(offered - ALWAYS_ON - set(Mandate().tools)),
         )
 
     def _choose(self, seen: _Snapshot, ask: Message) -> tuple[Selection, list[Memory]]:
-        name_of = self._room.name_of
+        name_of = self._chat.name_of
         by_message: dict[str, list[Media]] = {}
         for record in seen.media:
             attachment = record.encrypted.attachment
@@ -225,24 +239,24 @@ class Briefer:
 
     def _lines(self, shown: Sequence[Message], attached: Attached) -> tuple[dict[str, str], int]:
         """Best first, and no one message takes more than half of what is left while others wait."""
-        lines, budget = {}, self._room.settings.max_context_chars
+        lines, budget = {}, self._chat.settings.max_context_chars
         for index, message in enumerate(shown):
             notes = [f"attached here: {label(r)}" for r in attached.records if r.message == message.id]
-            overhead = len(layout.line(replace(message, text=""), self._room.name_of, 0, notes)) + 1
+            overhead = len(layout.line(replace(message, text=""), self._chat.name_of, 0, notes)) + 1
             share = budget if index == len(shown) - 1 else max(budget // 2, min(budget, _MIN_LINE_CHARS))
-            text = layout.line(message, self._room.name_of, max(share - overhead, 1), notes)
+            text = layout.line(message, self._chat.name_of, max(share - overhead, 1), notes)
             if share > overhead:
                 lines[message.id] = text
                 budget -= len(text)
         return lines, budget
 
     async def _shared(self, session: str, ask: Message, recalled: Sequence[Memory]) -> list[str]:
-        room = self._room
-        if room.shared_memory is None:
+        chat = self._chat
+        if self._shared_memory is None:
             return []
         known = frozenset(memory.id for memory in recalled)
-        caller = Caller(room.conversation, session, self._turn.id, room.settings.shared_project, known)
-        found = await room.shared_memory.recall(caller, ask.text)
+        caller = Caller(chat, session, self._turn.id, chat.settings.shared_project, known)
+        found = await self._shared_memory.recall(caller, ask.text)
         return [layout.item(f"{hit.author}: {hit.text}" if hit.author else hit.text) for hit in found]
 
     def _unread(self, ask: Message, shown: Iterable[Message]) -> list[str]:
@@ -258,7 +272,7 @@ class Briefer:
             -_MAX_OTHER_FILES:
         ]
         return [
-            layout.item(f"{label(r)}, from {self._room.name_of(by_id[r.message].author)}") for r in others
+            layout.item(f"{label(r)}, from {self._chat.name_of(by_id[r.message].author)}") for r in others
         ]
 
     def _commit(
@@ -274,27 +288,23 @@ class Briefer:
 
         False if the question was edited meanwhile, and the turn is to start afresh.
         """
-        conversation = self._room.conversation
+        chat = self._chat
         self._gate.require_live(tx)
-        question = next(
-            turn.question for turn in turns.unfinished(tx, conversation) if turn.id == self._turn.id
-        )
+        question = next(turn.question for turn in turns.unfinished(tx, chat) if turn.id == self._turn.id)
         if question != self._turn.question:
-            turns.requeue(tx, self._turn.id)
-            tx.wake("actor", conversation.id)
+            lifecycle.requeue(tx, self._turn.id)
+            tx.wake("actor", chat.id)
             return False
         if (
-            any(messages.get(tx, conversation, message.id) != message for message in shown)
-            or (recalled and not set(recalled) <= set(memories.every(tx, conversation)))
+            any(messages.get(tx, chat, message.id) != message for message in shown)
+            or (recalled and not set(recalled) <= set(memories.every(tx, chat)))
             or any(media.outcome_of(tx, record.encrypted.file)[0] != "stored" for record in records)
-            or lanes.use(tx, conversation, self._turn.lane)[0] != session
+            or lanes.use(tx, chat, self._turn.lane)[0] != session
         ):
             raise Outdated
-        turns.note_given(tx, self._turn.id, session, given)
+        lifecycle.note_given(tx, self._turn.id, session, given)
         sources = [*question.sources, *(message.id for message in shown)]
-        derivations.note_shown(
-            tx, conversation, self._turn.id, session, sources, [memory.id for memory in recalled]
-        )
+        derivations.note_shown(tx, chat, self._turn.id, session, sources, [memory.id for memory in recalled])
         return True
 
 
@@ -309,7 +319,7 @@ def _asked_back(question: turns.Question) -> str:
 
 
 def _with_recent_discussion(selection: Selection, history: Sequence[Message]) -> Selection:
-    """A job or an aside follows no conversation, and is usually about whatever was discussed lately."""
+    """A job or an aside follows no exchange, and is usually about whatever was discussed lately."""
     picked = {pick.id for pick in selection.messages}
     latest = [
         Pick(m.id, "recent_discussion")

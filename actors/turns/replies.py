@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...platforms.port import MAX_FILE_BYTES, Unavailable
+from ...platforms.port import MAX_FILE_BYTES, Message, Person, Unavailable
 from ..memory import remembering
 from ..model import layout
 from ..model.agent import Reply
+from ..model.chat import Chat
 from ..model.wording import inline, shorten, storable
+from ..outbox.posting import continuing
 from ..permissions.gate import Gate
-from ..store import chats, files, lanes, memories, outbox, turns
+from ..store import chats, derivations, files, lanes, memories, messages, outbox, turns
+from ..store.database import Store
 from ..store.media import EncryptedFile
 from ..store.memories import Memory
-from ..store.outbox import Draft
+from ..store.outbox import Draft, Entry
 from ..store.transaction import Tx
-from ..venue import Room, continuing
+from . import lifecycle
+from .lifecycle import State
 
+US = Person("assistant", "assistant", "self")
 MAX_REPLY_CHARS = 100_000
 MAX_REPLY_FILES = 10
 
@@ -28,17 +33,19 @@ class _Outgoing:
     objection: str | None = None
 
 
-async def deliver(room: Room, turn: turns.Record, gate: Gate, session: str, reply: Reply) -> None:
+async def deliver(
+    store: Store, chat: Chat, turn: turns.Record, gate: Gate, session: str, reply: Reply
+) -> None:
     mentioned = [path for path in map(gate.current_copy, reply.mentioned) if _may_leave(gate, path)]
     paths = list(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
-    outgoing = [await _seal(room, gate, path) for path in paths[:MAX_REPLY_FILES]]
+    outgoing = [await _encrypt(store, chat, gate, path) for path in paths[:MAX_REPLY_FILES]]
     # One remark for all the rest, since the model decides how many there are.
     if surplus := paths[MAX_REPLY_FILES:]:
         outgoing.append(_Outgoing(", ".join(path.name for path in surplus), objection="too_many"))
     # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
     text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
-    parts = await room.store.offload(lambda: room.venue.connector.split(text)) if text else []
-    await room.store.insist(_queue, room, turn, gate, session, reply, parts, outgoing)
+    parts = await store.offload(lambda: chat.split(text)) if text else []
+    await store.insist(_queue, chat, turn, gate, session, reply, parts, outgoing)
 
 
 def _may_leave(gate: Gate, path: Path) -> bool:
@@ -49,7 +56,7 @@ def _may_leave(gate: Gate, path: Path) -> bool:
         return False
 
 
-async def _seal(room: Room, gate: Gate, written: Path) -> _Outgoing:
+async def _encrypt(store: Store, chat: Chat, gate: Gate, written: Path) -> _Outgoing:
     if not _may_leave(gate, written):
         is_earlier_copy = written.parent.parent == gate.folder.parent
         return _Outgoing(written.name, objection="unreadable" if is_earlier_copy else "path_outside")
@@ -58,17 +65,17 @@ async def _seal(room: Room, gate: Gate, written: Path) -> _Outgoing:
         if not _may_leave(gate, path) or not path.is_file() or path.stat().st_nlink > 1:
             return _Outgoing(written.name, objection="path_outside")
         attachment = replace(files.describe(path), name=storable(path.name))
-        most = min(room.venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES)
+        most = min(chat.capabilities.max_file_bytes, MAX_FILE_BYTES)
         if not most or (attachment.size or 0) > most:
             return _Outgoing(written.name, objection="too_large" if most else "unsupported")
-        return _Outgoing(written.name, await files.encrypt_local(room.store, path, attachment))
+        return _Outgoing(written.name, await files.encrypt_local(store, path, attachment))
     except (OSError, RuntimeError, ValueError, Unavailable):
         return _Outgoing(written.name, objection="unreadable")
 
 
 def _queue(
     tx: Tx,
-    room: Room,
+    chat: Chat,
     turn: turns.Record,
     gate: Gate,
     session: str,
@@ -78,8 +85,8 @@ def _queue(
 ) -> None:
     gate.require_live(tx)
     text = storable(reply.text)
-    turns.end(tx, turn.id, "done", "" if text or outgoing else "the agent chose to say nothing")
-    conversation, target = room.conversation, turn.question.target
+    lifecycle.end(tx, turn.id, State.DONE, "" if text or outgoing else "the agent chose to say nothing")
+    target = turn.question.target
     allowed, remarks = [], []
     for file in outgoing:
         size = (file.encrypted and file.encrypted.attachment.size) or 0
@@ -87,45 +94,60 @@ def _queue(
             if file.encrypted:
                 tx.remove_media_file(file.encrypted.file)
             remarks.append(
-                room.phrase(
-                    "file_withheld", name=inline(storable(file.name)), why=room.phrase(f"file_{objection}")
+                chat.phrase(
+                    "file_withheld", name=inline(storable(file.name)), why=chat.phrase(f"file_{objection}")
                 )
             )
         else:
             allowed.append(file.encrypted)
     if len(text) > MAX_REPLY_CHARS:
         text = text[:MAX_REPLY_CHARS]
-        remarks.append(room.phrase("reply_cut", chars=MAX_REPLY_CHARS))
+        remarks.append(chat.phrase("reply_cut", chars=MAX_REPLY_CHARS))
     if reply.steer_failed:
-        remarks.append(room.phrase("steer_failed"))
+        remarks.append(chat.phrase("steer_failed"))
     if reply.spoils_session:
-        lanes.retire(tx, conversation.id, [session])
+        lanes.retire(tx, chat.id, [session])
     if text or allowed:
-        remarks += recording_notice(tx, room)
+        remarks += recording_notice(tx, chat)
 
     if remarks:
-        parts = [*parts[:-1], *room.venue.connector.split("\n\n".join([*parts[-1:], *remarks]))]
+        parts = [*parts[:-1], *chat.split("\n\n".join([*parts[-1:], *remarks]))]
     hidden = turn.question.message.hidden
     for index, part in enumerate(parts):
         is_last = index == len(parts) - 1
         line = _without(part, remarks) if text and hidden != "exchange" else None
         memory = (
-            _exchange(tx, room, turn, session, text) if is_last and text and hidden == "nothing" else None
+            _exchange(tx, chat, turn, session, text) if is_last and text and hidden == "nothing" else None
         )
-        outbox.add(
-            tx, conversation, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id
-        )
+        outbox.add(tx, chat, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id)
         target = continuing(target)
     for encrypted in allowed:
-        outbox.add(tx, conversation, Draft(target, file=encrypted), turn.id)
+        outbox.add(tx, chat, Draft(target, file=encrypted), turn.id)
 
 
-def recording_notice(tx: Tx, room: Room) -> list[str]:
+def note_delivered(tx: Tx, chat: Chat, entry: Entry, message_id: str) -> None:
+    """Enter an answer in history and memory. Only once it is delivered has the chat heard it."""
+    draft, target = entry.draft, entry.draft.target
+    if not entry.turn or not draft.line:
+        return
+    at = chats.time_in(tx, chat, chat.clock.skew)
+    line = Message(chat.external_id, message_id, US, draft.line, at, thread=target.thread)
+    if target.reply_to != target.thread:
+        line = replace(line, quotes=target.reply_to)
+    messages.add(tx, [messages.row(tx, chat, line, tx.now + chat.settings.tier0_ttl_seconds, entry.turn)])
+    if session := turns.session_of(tx, entry.turn):
+        derivations.add(tx, chat, "session", session, [message_id])
+    if draft.memory:
+        sources = derivations.sources_of(tx, chat, "turn", entry.turn)
+        remembering.remember(tx, chat, draft.memory, [message_id, *sources])
+
+
+def recording_notice(tx: Tx, chat: Chat) -> list[str]:
     """What is recorded, once per chat."""
-    if chats.get(tx, room.conversation.id).noticed or not room.settings.recording_notice:
+    if chats.get(tx, chat.id).noticed or not chat.settings.recording_notice:
         return []
-    room.updated(tx, noticed=True)
-    return [room.phrase("recording", hours=f"{room.settings.tier0_ttl_seconds / 3600:.3g}")]
+    chats.update(tx, chat, noticed=True)
+    return [chat.phrase("recording", hours=f"{chat.settings.tier0_ttl_seconds / 3600:.3g}")]
 
 
 def _without(part: str, remarks: Sequence[str]) -> str:
@@ -134,15 +156,15 @@ def _without(part: str, remarks: Sequence[str]) -> str:
     return part.strip() or "…"
 
 
-def _exchange(tx: Tx, room: Room, turn: turns.Record, session: str, answer: str) -> Memory:
+def _exchange(tx: Tx, chat: Chat, turn: turns.Record, session: str, answer: str) -> Memory:
     ask = turn.question.message
     return Memory(
         memories.new_id(),
         "exchange",
-        shorten(layout.spoken(ask, room.name_of), remembering.MAX_QUESTION_CHARS),
+        shorten(layout.spoken(ask, chat.name_of), remembering.MAX_QUESTION_CHARS),
         ask.author.id,
-        room.name_of(ask.author),
-        chats.time_in(tx, room.conversation),
+        chat.name_of(ask.author),
+        chats.time_in(tx, chat),
         session,
         ask.id,
         shorten(answer, remembering.MAX_ANSWER_CHARS),

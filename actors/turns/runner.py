@@ -2,31 +2,38 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
 import trio
 
-from ...platforms.port import Authorises, Ended, Outage, Person, Refused, Spent, Started, Step
+from ...platforms.port import Authorises, Connector, Ended, Outage, Refused, Spent, Started, Step
 from ..history.attachments import Attachments
 from ..history.downloads import Downloads
-from ..model.agent import Failed, Prompt
+from ..history.names import Directory
+from ..memory.shared import SharedMemory
+from ..model.agent import Agent, Failed, Over, Permit, Prompt, TurnFacts, failure
+from ..model.chat import Chat, Cleared
 from ..model.faults import backoff, report
 from ..model.mandate import Deny
 from ..model.wording import well_formed
+from ..outbox import posting
 from ..outbox.progress import Reporter
-from ..permissions.gate import Gate, Over, Permit, Waiting
+from ..permissions.gate import Gate, Reservation, Waiting
 from ..store import approvals, gauges, lanes, ledger, turns
 from ..store.approvals import Approval
-from ..store.transaction import Cleared, Tx
-from ..tools.own_tools import OwnTools, failure
-from ..venue import Room
-from . import clarifying, gauge, replies
-from .prompt import Briefer, Outdated
+from ..store.database import Store
+from ..store.transaction import Tx
+from ..tools import answering
+from ..tools.call import ToolCall
+from . import clarifying, gauge, lifecycle, replies
+from .lifecycle import State
+from .prompt import Outdated, PromptBuilder
 from .slots import Slot
 
 log = logging.getLogger(__name__)
@@ -47,13 +54,45 @@ _DENIALS = {
 
 
 class Turn:
-    def __init__(self, room: Room, record: turns.Record, nursery: trio.Nursery, downloads: Downloads) -> None:
-        self.room = room
+    """Runs one turn. To the agent it is a `TurnPort`."""
+
+    def __init__(
+        self,
+        chat: Chat,
+        record: turns.Record,
+        nursery: trio.Nursery,
+        downloads: Downloads,
+        *,
+        store: Store,
+        agent: Agent,
+        connector: Connector,
+        directory: Directory,
+        slots: trio.Semaphore,
+        shared_memory: SharedMemory | None,
+        service_of: Callable[[str], Connector | None],
+    ) -> None:
+        self.facts = TurnFacts(
+            record.id,
+            chat.platform,
+            chat.external_id,
+            chat.direct,
+            record.question.message.author,
+            chat.agent_profile,
+            chat.settings.profile_memory,
+            chat.workspace,
+        )
+        self._chat = chat
+        self._store = store
+        self._agent = agent
+        self._connector = connector
+        self._directory = directory
+        self._shared_memory = shared_memory if chat.shares_memory else None
+        self._service_of = service_of
         self.record = record
         self.over = trio.Event()
         self._nursery = nursery
         self._downloads = downloads
-        self._slot = Slot(room.services.turn_slots)
+        self._slot = Slot(slots)
         self._scope = trio.CancelScope()
         self._watchdog = trio.CancelScope()
         self._reporter: Reporter | None = None
@@ -61,18 +100,14 @@ class Turn:
         self._session = ""
         # Both exist before the agent first hears of this turn.
         self.gate: Gate
-        self._tools: OwnTools
-
-    @property
-    def asker(self) -> Person:
-        return self.record.question.message.author
+        self._tools: ToolCall
 
     @property
     def has_started(self) -> bool:
         return self._reporter is not None
 
     def halt(self) -> None:
-        """The store says that it has ended, or is to start afresh."""
+        """Stop it, since the store says that it has ended, or is to start afresh."""
         self._scope.cancel()
 
     async def run(self) -> None:
@@ -83,22 +118,24 @@ class Turn:
         except (Over, Cleared):
             pass
         except Exception as error:  # noqa: BLE001
-            report(f"{self.room.conversation}: turn {self.record.id} crashed", error)
+            report(f"{self._chat}: turn {self.record.id} crashed", error)
             outcome = await self._fail("failed", f"a bug ({type(error).__name__}); see the log")
         if self._reporter:
             self._reporter.tell(Ended(outcome))
 
     async def _run(self) -> Literal["done", "failed", "stopped"]:
-        room = self.room
+        chat = self._chat
         if refusal := await self._service_refusal():
-            await room.store.insist(turns.end, self.record.id, "refused", refusal.reason)
-            log.warning("%s: the service allows no turn: %s", room.conversation, refusal.reason)
+            await self._store.insist(lifecycle.end, self.record.id, State.REFUSED, refusal.reason)
+            log.warning("%s: the service allows no turn: %s", chat, refusal.reason)
             return "failed"
         async with self._slot:
-            await room.services.agent.ready()
-            if not await room.store.insist(self._start):
+            await self._agent.ready()
+            if not await self._store.insist(self._start):
                 return "stopped"
-            self._reporter = Reporter(self._nursery, room, self.record.id, self.record.question.target)
+            self._reporter = Reporter(
+                self._nursery, self._store, self._connector, chat, self.record.id, self.record.question.target
+            )
             self._reporter.tell(Started(self.record.question.message.text, self.record.question.approval))
             try:
                 with self._watchdog:
@@ -107,22 +144,22 @@ class Turn:
                     self._watchdog.deadline = inf  # Waiting for a slot is no fault of this turn.
                     await self._slot.take()
                     self._keep_alive()
-                    result = await room.services.agent.run(self, prompt)
+                    result = await self._agent.run(self, prompt)
                 if self._watchdog.cancelled_caught:
                     return await self._fail("timed_out", "no progress within turn_timeout_seconds", True)
                 if self._tools.queries:
-                    await room.store.insist(clarifying.ask, room, self.record, self._tools.queries)
+                    await self._store.insist(clarifying.ask, chat, self.record, self._tools.queries)
                     return "done"
                 if isinstance(result, Failed):
                     reason = turns.REFUSED + result.reason if result.refused else result.reason
                     return await self._fail(result.notice, reason, result.spoils_session)
-                await replies.deliver(room, self.record, self.gate, self._session, result)
+                await replies.deliver(self._store, chat, self.record, self.gate, self._session, result)
                 return "done"
             finally:
-                await room.store.remove(self.gate.folder)
+                await self._store.remove(self.gate.folder)
 
     async def _service_refusal(self) -> Refused | None:
-        connector, failures = self.room.venue.connector, 0
+        connector, failures = self._connector, 0
         while isinstance(connector, Authorises):
             try:
                 verdict = await connector.may_start(self.record.question.target)
@@ -134,105 +171,143 @@ class Turn:
 
     def _start(self, tx: Tx) -> bool:
         """Committed before the agent hears of it, so that a crash can tell what may have happened."""
-        room = self.room
+        chat = self._chat
         # Read again: the question may have been edited or withdrawn while it waited.
-        queued = next(
-            (turn for turn in turns.unfinished(tx, room.conversation) if turn.id == self.record.id), None
-        )
+        queued = next((turn for turn in turns.unfinished(tx, chat) if turn.id == self.record.id), None)
         if queued is None:
             return False
         record = replace(queued, starts=queued.starts + 1)
-        self._approval = approvals.unsettled(tx, room.conversation).get(queued.question.approval or "")
+        self._approval = approvals.unsettled(tx, chat).get(queued.question.approval or "")
         folder = self._approval.call.folder if self._approval else record.id
-        self.gate = Gate(room, record, room.store.folders.scratch / folder)
+        self.gate = Gate(
+            chat,
+            record,
+            self._store.folders.scratch / folder,
+            self._store,
+            self._connector,
+            self._directory,
+            self._service_of,
+            partial(lifecycle.note_effect, turn=record.id),
+        )
         continues = queued.question.approval or queued.question.clarification
         charge = {} if queued.starts or continues else {"turns": 1}
         if queued.question.approval and not self._approval:
-            turns.end(tx, record.id, "refused", "its approval expired or was cancelled")
+            lifecycle.end(tx, record.id, State.REFUSED, "its approval expired or was cancelled")
         elif not self.gate.has_room(tx, {**charge, "tokens": 1}):
             self._end_over_budget(tx, "a daily budget is used up")
         else:
-            ledger.spend(tx, room.conversation, self.asker.id, charge)
-            turns.start(tx, record.id)
+            ledger.spend(tx, chat, self.facts.asker.id, charge)
+            lifecycle.start(tx, record.id)
             self.record = record
             return True
         return False
 
     def _end_over_budget(self, tx: Tx, reason: str) -> None:
-        turns.end(tx, self.record.id, "refused", f"{reason} (setting: mandate.limits)")
-        ledger.record(
-            tx, self.room.conversation, "turn", requester=self.asker.id, outcome="denied:over_budget"
-        )
+        lifecycle.end(tx, self.record.id, State.REFUSED, f"{reason} (setting: mandate.limits)")
+        ledger.record(tx, self._chat, "turn", requester=self.facts.asker.id, outcome="denied:over_budget")
 
     async def _prompt(self) -> Prompt:
-        room = self.room
-        attachments = Attachments(room, self.gate, self._downloads, self._slot)
-        room.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        chat = self._chat
+        attachments = Attachments(
+            chat,
+            self._store,
+            self._agent,
+            self._downloads,
+            self.gate.folder,
+            self.gate.attachments,
+            self._slot.give_back,
+        )
+        chat.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
         while True:
             with suppress(Outdated):
-                briefer = Briefer(room, self.record, self.gate, attachments, self._slot)
-                prompt = await briefer.gather(self._approval.call.attachments if self._approval else ())
+                builder = PromptBuilder(
+                    chat,
+                    self.record,
+                    self.gate,
+                    attachments,
+                    self._slot,
+                    self._store,
+                    self._connector,
+                    self._directory,
+                    self._shared_memory,
+                )
+                prompt = await builder.gather(self._approval.call.attachments if self._approval else ())
                 break
         self._session = prompt.session
-        self._tools = OwnTools(room, self.record, self.gate, attachments, prompt.session)
+        self._tools = ToolCall(
+            chat,
+            self.record,
+            prompt.session,
+            self._store,
+            self._directory,
+            attachments,
+            self._shared_memory,
+            self.gate.require_live,
+            [],
+        )
         return prompt
 
     async def _fail(self, phrase: str, reason: str, spoils_session: bool = False) -> Literal["failed"]:
         """A session that still holds the question is not continued, or each later turn would send it."""
 
         def record(tx: Tx) -> None:
-            if turns.end(tx, self.record.id, "failed", reason):
-                log.warning("%s: turn %s failed: %s", self.room.conversation, self.record.id, reason)
-                self.room.notify(tx, self.record.question.target, self.room.phrase(phrase), self.record.id)
+            if lifecycle.end(tx, self.record.id, State.FAILED, reason):
+                log.warning("%s: turn %s failed: %s", self._chat, self.record.id, reason)
+                posting.notify(
+                    tx, self._chat, self.record.question.target, self._chat.phrase(phrase), self.record.id
+                )
                 if spoils_session and self._session:
-                    lanes.retire(tx, self.room.conversation.id, [self._session])
+                    lanes.retire(tx, self._chat.id, [self._session])
 
-        await self.room.store.insist(record)
+        await self._store.insist(record)
         return "failed"
 
     def _keep_alive(self) -> None:
-        self._watchdog.deadline = trio.current_time() + self.room.settings.turn_timeout_seconds
+        self._watchdog.deadline = trio.current_time() + self._chat.settings.turn_timeout_seconds
 
     def _tell(self, progress: Step | Spent) -> None:
         if self._reporter:
             self._reporter.tell(progress)
 
-    # What the agent calls. Each raises `Over` or `Cleared`, or denies, once the turn has ended.
+    # `TurnPort`
+
+    @property
+    def asker_is_owner(self) -> bool:
+        return self.gate.rights.owner
+
+    def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
+        return self.gate.as_stored(tool, arguments)
 
     async def before_model_call(self) -> frozenset[str] | None:
-        """The tools to offer; None for all."""
-
         def check(tx: Tx) -> tuple[bool, frozenset[str] | None]:
             self.gate.require_live(tx)
             if not (affordable := self.gate.has_room(tx, {"tokens": 1})):
                 self._end_over_budget(tx, "the token budget ran out")
-                tx.wake("actor", self.room.conversation.id)
+                tx.wake("actor", self._chat.id)
             return affordable, self.gate.offers(tx)
 
         self._keep_alive()
-        affordable, offered = await self.room.store.run(check)
+        affordable, offered = await self._store.run(check)
         if not affordable:
             raise Over
         return offered
 
     async def spend(self, spent: Spent, by_subagent: bool = False) -> None:
         def record(tx: Tx) -> None:
-            chat = self.room.conversation
-            ledger.spend(tx, chat, self.asker.id, {"tokens": spent.input_tokens + spent.output_tokens})
+            chat = self._chat
+            ledger.spend(tx, chat, self.facts.asker.id, {"tokens": spent.input_tokens + spent.output_tokens})
             if not by_subagent:
                 last = gauges.of_session(tx, self._session)
                 gauges.put(tx, self._session, gauge.advance(last, spent, self.record.id, tx.now))
 
-        await self.room.store.run(record)
+        await self._store.run(record)
         self._tell(replace(spent, window=None) if by_subagent else spent)
 
     async def request(self, tool: str, arguments: Mapping[str, Any]) -> Permit | str:
-        """Either a permit for the agent to run the tool, or the tool's result as JSON."""
         self._keep_alive()
         return await self._act_on(await self.gate.check(tool, well_formed(dict(arguments))))
 
     async def resume_approved(self) -> tuple[str, Mapping[str, Any], Permit | str] | None:
-        """In a continuation, once: the stored call, and what `request` would give for it."""
         approval, self._approval = self._approval, None
         if approval is None:
             return None
@@ -244,6 +319,7 @@ class Turn:
 
     async def finish(self, permit: Permit, succeeded: bool, made: Iterable[Path] = ()) -> None:
         self._keep_alive()
+        assert isinstance(permit, Reservation)
         self.gate.made.update(made)
         await self.gate.finish(permit, succeeded)
         self._tell(
@@ -254,13 +330,16 @@ class Turn:
 
     async def ask_after_all(self, permit: Permit) -> str:
         self._tell(Step(permit.operation.id, permit.operation.tool, "failed"))
+        assert isinstance(permit, Reservation)
         return _explain(await self.gate.ask_after_all(permit))
 
     async def _act_on(self, verdict: Permit | Waiting | Deny) -> Permit | str:
         if not isinstance(verdict, Permit):
             return _explain(verdict)
         self._tell(Step(verdict.operation.id, verdict.operation.tool, "started", verdict.approval))
-        answer = await self._tools.answer(verdict.operation)
+        answer = await answering.answer(
+            verdict.operation, self._tools, self._service_of(verdict.operation.tool)
+        )
         if answer is None:
             return verdict
         await self.finish(verdict, succeeded="error" not in json.loads(answer))

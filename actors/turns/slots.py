@@ -2,6 +2,9 @@
 
 import trio
 
+# Waiters are served in order, and a chat has no more of them than lanes: that is round-robin.
+MAX_TURNS = 8
+
 
 class Slot:
     """Held while the turn works. It is given back before a wait, and taken again for the agent."""

@@ -15,6 +15,8 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from ...actors.model import tools
+from ...actors.model.chat import Policy
 from ...actors.model.settings import (
     EVERYONE,
     Block,
@@ -25,8 +27,6 @@ from ...actors.model.settings import (
     Triggers,
     overlay,
 )
-from ...actors.tools import records
-from ...actors.venue import Policy
 from ...crypto.keys import MASTER_KEY_VARIABLE
 from ...platforms.port import Audience, Setup
 from ...platforms.registry import MANIFESTS
@@ -232,10 +232,10 @@ def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> 
     granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
     granted -= MANIFESTS[name].tool_names
     remote = {tool for mandate in mandates for tool in mandate.remote_tools}
-    opening = sorted(tool for tool in granted if records.opens_the_seal(tool, remote))
-    if known := ", ".join(tool for tool in opening if tool in records.TOOLS):
+    opening = sorted(tool for tool in granted if tools.opens_the_seal(tool, remote))
+    if known := ", ".join(tool for tool in opening if tool in tools.TOOLS):
         yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
-    if unknown := ", ".join(tool for tool in opening if tool not in records.TOOLS):
+    if unknown := ", ".join(tool for tool in opening if tool not in tools.TOOLS):
         yield (
             "seal:unvetted",
             f"the mandate includes {unknown}, which troupe has not vetted. That opens the seal: such a tool "

@@ -8,37 +8,39 @@ from contextlib import suppress
 import trio
 
 from ...actors.history import retention
-from ...actors.model.agent import NotErased
+from ...actors.model.chat import ChatRow, Policy
 from ...actors.store import chats, expiry, lanes, media, memories
+from ...actors.store.database import Store
 from ...actors.store.removal import remove_tree
-from ...actors.store.transaction import ChatRow, Tx
+from ...actors.store.transaction import Tx
 from ...actors.store.wakeups import WakeUp
-from ...actors.venue import Policy, Services
 
 log = logging.getLogger(__name__)
 TIDY_SECONDS = 60
 DEEP_TIDY_SECONDS = 3600
-# A stopped turn's thread may still write its transcript, so each purge is done twice.
-SECOND_PURGE_SECONDS = 120
-PURGE_RETRY_SECONDS = 20
 # Younger files may be on their way to a row.
 _STRAY_FILE_SECONDS = 1800
 
 
 class Housekeeping:
-    """`policies` are those of all configured platforms, since it starts before any of them does."""
+    """Expires rows and rings alarms. It starts before any platform does, so it is given all `policies`."""
 
     def __init__(
-        self, services: Services, policies: Mapping[str, Policy], trim: Callable[[], Awaitable[None]]
+        self,
+        store: Store,
+        purge: Callable[[], Awaitable[None]],
+        policies: Mapping[str, Policy],
+        trim: Callable[[], Awaitable[None]],
     ) -> None:
         self._policies = policies
         self.wakeup = WakeUp()
-        self._services = services
+        self._store = store
+        self._purge = purge
         self._trim = trim
         self._tidy_at = self._deep_tidy_at = 0.0
 
     async def run(self) -> None:
-        store = self._services.store
+        store = self._store
         await store.insist(lanes.hurry)
         # Before anything expires, or a limit that was raised would come too late.
         await store.insist(retention.apply_to_messages, self._policies)
@@ -50,7 +52,7 @@ class Housekeeping:
                     await self._tidy()
                 purges = await store.insist(lanes.purges_due)
                 if purges and not nursery.child_tasks:
-                    nursery.start_soon(purge, self._services)
+                    nursery.start_soon(self._purge)
                 # Never long, since the wall clock may jump.
                 await self.wakeup.wait(min(max((due or float("inf")) - store.now(), 1), TIDY_SECONDS))
 
@@ -61,10 +63,10 @@ class Housekeeping:
 
     async def tidy(self) -> None:
         await self._trim()
-        await self._services.store.run_between_commits(expiry.empty_log)
+        await self._store.run_between_commits(expiry.empty_log)
 
     async def _tidy(self) -> None:
-        store = self._services.store
+        store = self._store
         await store.insist(expiry.drop_orphaned_media)
         if not 0 < self._tidy_at - store.now() <= TIDY_SECONDS:
             self._tidy_at = store.now() + TIDY_SECONDS
@@ -80,29 +82,10 @@ class Housekeeping:
         """A crash may have cut a clear short, or a tool that was still running may have written since."""
         for chat, epoch in chats.epochs_of_cleared(tx).items():
             for earlier in range(1, epoch):
-                tx.discard(self._services.store.folders.workspace(chat, earlier))
+                tx.discard(self._store.folders.workspace(chat, earlier))
 
     def _remove_stray_files(self, in_use: set[str]) -> None:
-        for path in self._services.store.folders.media.iterdir():
+        for path in self._store.folders.media.iterdir():
             with suppress(FileNotFoundError):  # It was discarded meanwhile.
                 if path.name not in in_use and path.lstat().st_mtime < time.time() - _STRAY_FILE_SECONDS:
                     remove_tree(path)
-
-
-async def purge(services: Services) -> None:
-    """Erase the agent's transcripts of retired sessions."""
-    store, agent = services.store, services.agent
-    async with services.purging:
-        due = await store.insist(lanes.purges_due)
-        if not due:
-            return
-        try:
-            if await agent.delete_sessions(due) or not all(item.scrubbed for item in due):
-                await store.insist(lanes.postpone, due, PURGE_RETRY_SECONDS, scrubbed=False)
-                await agent.scrub()
-                await store.insist(lanes.postpone, due, SECOND_PURGE_SECONDS, scrubbed=True)
-            else:
-                await store.insist(lanes.finish, due)
-        except NotErased as why:
-            log.info("erasing transcripts must wait: %s", why)
-            await store.insist(lanes.postpone, due, PURGE_RETRY_SECONDS, scrubbed=False)

@@ -12,9 +12,9 @@ from ...actors.history.attachments import MAX_OWN_FILES
 from ...actors.history.downloads import DEADLINE
 from ...actors.model import layout
 from ...actors.store import files
-from ...actors.venue import Venue
 from ...crypto.keys import private_opener
 from ...platforms.port import MAX_FILE_BYTES, Attachment, Fetches, File, Message, Unavailable
+from .link import PlatformLink
 
 MAX_INLINED_BYTES = 100 * 1024
 # Hermes takes these for text, whatever type they came with.
@@ -32,19 +32,19 @@ class Whole:
     contents: tuple[str, ...] = ()
 
 
-async def complete(venue: Venue, message: Message, folder: Path) -> Whole:
+async def complete(link: PlatformLink, message: Message, folder: Path) -> Whole:
     if message.partial:
-        message = await _fetch(venue, message.chat, message.id) or message
+        message = await _fetch(link, message.chat, message.id) or message
     # A topic's first message is its own thread, and quotes nothing.
     anchor = message.quotes or (message.thread if message.thread != message.id else None)
-    quoted = message.quoted or (await _fetch(venue, message.chat, anchor) if anchor else None)
-    await venue.directory.learn([message.author, *message.mentions])
-    name_of = venue.directory.name_of
+    quoted = message.quoted or (await _fetch(link, message.chat, anchor) if anchor else None)
+    await link.directory.learn([message.author, *message.mentions])
+    name_of = link.directory.name_of
     text, copies = layout.spoken(message, name_of), []
     attachments = [*message.attachments, *(quoted.attachments if quoted and message.quotes else ())]
     for attachment in attachments[:MAX_OWN_FILES]:
         try:
-            copies += [] if attachment.transcript else [await _download(venue, attachment, folder)]
+            copies += [] if attachment.transcript else [await _download(link, attachment, folder)]
         except Unavailable as failure:
             text += f"\n(An attached {attachment.kind} could not be downloaded: {failure})"
     return Whole(
@@ -70,14 +70,14 @@ def content_of(file: File) -> str:
     return f"[The content of {name} is not included after all: it is too long or not UTF-8. Read the file.]"
 
 
-async def _fetch(venue: Venue, chat: str, message_id: str) -> Message | None:
-    if isinstance(venue.connector, Fetches):
+async def _fetch(link: PlatformLink, chat: str, message_id: str) -> Message | None:
+    if isinstance(link.connector, Fetches):
         with suppress(Unavailable):
-            return await venue.connector.fetch(chat, message_id)
+            return await link.connector.fetch(chat, message_id)
     return None
 
 
-async def _download(venue: Venue, attachment: Attachment, folder: Path) -> File:
+async def _download(link: PlatformLink, attachment: Attachment, folder: Path) -> File:
     path = folder / f"{attachment.kind}_{secrets.token_hex(6)}_{files.safe_name(attachment)}"
     try:
         with open(path, "wb", opener=private_opener) as out, trio.move_on_after(DEADLINE):
@@ -87,7 +87,7 @@ async def _download(venue: Venue, attachment: Attachment, folder: Path) -> File:
                     raise Unavailable(files.TOO_LARGE)
                 out.write(data)
 
-            await venue.connector.download(attachment, write)
+            await link.connector.download(attachment, write)
             return File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
         raise Unavailable("the download took too long")
     except Unavailable:

@@ -110,7 +110,7 @@ class Root:
 
     async def _reopen(self, failures: int) -> Store | None:
         """Tries for ever. None once told to stop."""
-        health = Health("the store", self.tree.services.store.now, "up")
+        health = Health("the store", self.tree.store.now, "up")
         while True:
             with trio.move_on_after(backoff(failures, first=0.25)):
                 await self._stopping.wait()

@@ -1,10 +1,10 @@
 """The supervision tree of one profile.
 
     store
-    ├─ intakes, timekeeper, shared memory
+    ├─ intakes, housekeeping, shared memory
     ├─ connections, one per platform
-    ├─ couriers, one per conversation with something to send
-    └─ actors, one per busy conversation, with their turns and downloads
+    ├─ senders, one per chat with something to send
+    └─ actors, one per busy chat, with their turns and downloads
 
 Layers start from the top and stop from the bottom. `root.py` starts the whole, and restarts it.
 """
@@ -16,20 +16,32 @@ from functools import partial
 
 import trio
 
-from ...actors.chat import actor, lost_keys
+from ...actors.chat import lost_keys
+from ...actors.chat.actor import Actor
+from ...actors.chat.commands.erasing import report_clear
+from ...actors.chat.dispatch import Dispatcher
+from ...actors.chat.intake import Intake
+from ...actors.chat.maker import ChatMaker
+from ...actors.chat.purging import Purger
+from ...actors.history.downloads import MAX_DOWNLOADS, Downloads
+from ...actors.memory import remembering
+from ...actors.memory.shared import SharedMemory
 from ...actors.model.agent import Agent
+from ...actors.model.chat import Policy
 from ...actors.model.faults import report
 from ...actors.outbox.sender import Sender
 from ...actors.store import chats
 from ...actors.store.database import Store
 from ...actors.store.transaction import Worker
-from ...actors.store.wakeups import Registry
-from ...actors.venue import Policy, Services, Venue
-from ...platforms.port import Connector, Link, NeedsOperator, Setup
+from ...actors.store.wakeups import Registry, WakeUp
+from ...actors.turns import replies
+from ...actors.turns.runner import Turn
+from ...actors.turns.slots import MAX_TURNS
+from ...platforms.port import Connector, Event, Link, NeedsOperator, Setup
 from ...platforms.registry import MANIFESTS
 from .config import BadConfig, PlatformConfig
 from .housekeeping import Housekeeping
-from .link import VenueLink
+from .link import PlatformLink
 from .supervisor import Health, supervise
 
 # Hermes gives a disconnect 5 s in all.
@@ -45,17 +57,28 @@ class Branch:
     health: Health
     config: PlatformConfig | BadConfig
     build: Build | None
-    link: VenueLink | None = None
+    link: PlatformLink | None = None
     scope: trio.CancelScope | None = None
 
 
 class Tree:
     def __init__(self, store: Store, agent: Agent, policies: Mapping[str, Policy] = {}) -> None:
-        self.services = Services(store, agent)
+        self.store = store
+        # Set before any platform is added.
+        self.shared_memory: SharedMemory | None = None
+        # The platforms that could be built.
+        self.links: dict[str, PlatformLink] = {}
         self.branches: dict[str, Branch] = {}
-        self.actors = Registry("actor", partial(actor.serve, self.services))
-        self.couriers = Registry("sender", Sender(self.services).serve)
-        self.timekeeper = Housekeeping(self.services, policies, self._trim)
+        self.actors = Registry("actor", self._serve_actor)
+        self.senders = Registry("sender", self._serve_sender)
+        self._agent = agent
+        self._purger = Purger(store, agent)
+        self._turn_slots = trio.Semaphore(MAX_TURNS)
+        self._download_slots = trio.Semaphore(MAX_DOWNLOADS)
+        self._new_actor: dict[str, Callable[[int, WakeUp, trio.Nursery], Actor]] = {}
+        self._sender: dict[str, Sender] = {}
+        self._platforms: dict[int, str] = {}
+        self.housekeeping = Housekeeping(store, self._purger.purge, policies, self._trim)
         store.on_wake = self._wake
         self._core: trio.Nursery
         self._connections: trio.Nursery
@@ -63,15 +86,15 @@ class Tree:
     @asynccontextmanager
     async def running(self, send_only: bool = False) -> AsyncIterator[None]:
         """With `send_only`, nothing is received and no turn runs."""
-        await self.services.store.remove(self.services.store.folders.scratch)
+        await self.store.remove(self.store.folders.scratch)
         async with AsyncExitStack() as layers:
             layers.push_async_callback(self._close_connectors)
             self._core = await layers.enter_async_context(_layer())
             self._connections = await layers.enter_async_context(_layer())
-            self._keep(await layers.enter_async_context(_layer()), "couriers", self.couriers.run)
+            self._keep(await layers.enter_async_context(_layer()), "senders", self.senders.run)
             layers.push_async_callback(self._drain)
             if not send_only:
-                self._keep(self._core, "housekeeping", self.timekeeper.run)
+                self._keep(self._core, "housekeeping", self.housekeeping.run)
                 self._keep(await layers.enter_async_context(_layer()), "actors", self.actors.run)
             yield
 
@@ -79,15 +102,19 @@ class Tree:
         self, name: str, config: PlatformConfig | BadConfig, build: Build | None = None, connect: bool = True
     ) -> None:
         """A platform that cannot start is shown as stopped, and disturbs no other."""
-        branch = self.branches[name] = Branch(Health(name, self.services.store.now), config, build)
+        branch = self.branches[name] = Branch(Health(name, self.store.now), config, build)
         if isinstance(config, BadConfig):
             branch.health.set("stopped", str(config))
             return
         entry = MANIFESTS[name]
-        venue = Venue(name, config.policy, self.services, entry.tool_names)
-        link = VenueLink(venue, branch.health)
+        maker = ChatMaker(name, config.policy, self.store.folders, entry.tool_names)
+
+        def pass_on(event: Event) -> None:
+            self._agent.pass_on(name, event)
+
+        link = PlatformLink(self.store, maker, Intake(self.store, maker, pass_on), branch.health)
         try:
-            venue.connector = (build or entry.build)(config.setup, link)
+            link.bind((build or entry.build)(config.setup, link))
         except NeedsOperator as problem:
             branch.health.set("stopped", str(problem))
             return
@@ -97,15 +124,60 @@ class Tree:
             return
         for code, note in config.notes.items():
             link.warn(code, note)
-        self.services.venues[name], branch.link = venue, link
+        self.links[name] = branch.link = link
+        self._wire(link)
         self._keep(self._core, f"{name} intake", link.intake.run)
-        await self.services.store.insist(lost_keys.announce, venue)
-        for waiting in await self.services.store.insist(chats.with_work, name):
+        await self.store.insist(lost_keys.announce, maker)
+        for waiting in await self.store.insist(chats.with_work, name):
             self.actors.wake(waiting)
-            self.couriers.wake(waiting)
-        self.timekeeper.wakeup.ring()
+            self.senders.wake(waiting)
+        self.housekeeping.wakeup.ring()
         if connect:
             self.reconnect(name)
+
+    def _wire(self, link: PlatformLink) -> None:
+        """Give a platform's sender, actors and turns what each of them uses."""
+        store, agent, connector = self.store, self._agent, link.connector
+        self._sender[link.name] = Sender(store, connector, link.chats.get, replies.note_delivered)
+        self._new_actor[link.name] = partial(
+            Actor,
+            store=store,
+            connector=connector,
+            maker=link.chats,
+            new_dispatcher=partial(Dispatcher, store, agent, link.directory, link.warnings),
+            new_downloads=partial(Downloads, store=store, connector=connector, slots=self._download_slots),
+            new_turn=partial(
+                Turn,
+                store=store,
+                agent=agent,
+                connector=connector,
+                directory=link.directory,
+                slots=self._turn_slots,
+                shared_memory=self.shared_memory,
+                service_of=self._service_of,
+            ),
+            consolidate=partial(remembering.consolidate, store, agent, link.warnings),
+            report_clear=partial(report_clear, store, self._purger, self.shared_memory),
+        )
+
+    def _service_of(self, tool: str) -> Connector | None:
+        return next((link.connector for link in self.links.values() if tool in link.tools), None)
+
+    async def _platform_of(self, chat_id: int) -> str:
+        if chat_id not in self._platforms:
+            self._platforms[chat_id] = (await self.store.run(chats.get, chat_id)).platform
+        return self._platforms[chat_id]
+
+    async def _serve_actor(self, chat_id: int, wakeup: WakeUp) -> None:
+        await wakeup.wait(0)
+        if new_actor := self._new_actor.get(await self._platform_of(chat_id)):
+            async with trio.open_nursery() as nursery:
+                await new_actor(chat_id, wakeup, nursery).run()
+
+    async def _serve_sender(self, chat_id: int, wakeup: WakeUp) -> None:
+        await wakeup.wait(0)
+        if sender := self._sender.get(await self._platform_of(chat_id)):
+            await sender.serve(chat_id, wakeup)
 
     def reconnect(self, name: str) -> None:
         """Start a connection afresh, also one that had stopped."""
@@ -116,7 +188,7 @@ class Tree:
 
         async def connection() -> None:
             with scope:
-                await supervise(branch.health, self.services.venues[name].connector.run)
+                await supervise(branch.health, self.links[name].connector.run)
 
         self._connections.start_soon(connection, name=f"{name} connection")
 
@@ -125,19 +197,19 @@ class Tree:
         self._keep(self._core, name, run)
 
     def _keep(self, nursery: trio.Nursery, name: str, run: Callable[[], Awaitable[None]]) -> None:
-        health = Health(name, self.services.store.now, "up")
+        health = Health(name, self.store.now, "up")
         nursery.start_soon(supervise, health, run, None, name=name)
 
-    def _wake(self, worker: Worker, conversation_id: int) -> None:
+    def _wake(self, worker: Worker, chat_id: int) -> None:
         match worker:
             case "actor":
-                self.actors.wake(conversation_id)
+                self.actors.wake(chat_id)
             case "sender":
-                self.couriers.wake(conversation_id)
+                self.senders.wake(chat_id)
             case "housekeeping":
-                self.timekeeper.wakeup.ring()
-            case "shared_memory" if self.services.shared_memory:
-                self.services.shared_memory.wake()
+                self.housekeeping.wakeup.ring()
+            case "shared_memory" if self.shared_memory:
+                self.shared_memory.wake()
 
     async def _trim(self) -> None:
         for branch in list(self.branches.values()):
@@ -146,13 +218,13 @@ class Tree:
 
     async def _drain(self) -> None:
         with trio.move_on_after(DRAIN_SECONDS):
-            while len(self.couriers):
+            while len(self.senders):
                 await trio.sleep(0.02)
 
     async def _close_connectors(self) -> None:
         with trio.move_on_after(_CLOSE_SECONDS, shield=True):
-            for venue in self.services.venues.values():
-                await venue.connector.aclose()
+            for link in self.links.values():
+                await link.connector.aclose()
 
 
 @asynccontextmanager

@@ -12,13 +12,12 @@ from gateway.config import Platform
 from ...actors.model.settings import ChatSettings
 from ...actors.store import chats, gauges
 from ...actors.store.transaction import Tx
-from ...actors.venue import Services
 from ...platforms.chips import host as chips
 from ...platforms.port import Connector, Link, Setup
 from ...platforms.registry import MANIFESTS
 from ..admin.context import files, profiles, saving
 from ..admin.context.profiles import Unusable
-from ..core.link import VenueLink
+from ..core.link import PlatformLink
 from ..core.tree import Build
 from .installed import HERMES
 from .profiles import obstacle
@@ -28,10 +27,8 @@ T = TypeVar("T")
 
 def builder(name: str, runner: Any) -> Build:
     def build(setup: Setup, link: Link) -> Connector:
-        assert isinstance(
-            link, VenueLink
-        )  # Its services are those of the present tree, also after a restart.
-        host = ProfileHost(name, setup.hermes_home, link.services, runner)
+        assert isinstance(link, PlatformLink)
+        host = ProfileHost(name, setup.hermes_home, link, runner)
         connector: Connector = MANIFESTS[name].build(setup, link, host)
         return connector
 
@@ -42,7 +39,7 @@ def builder(name: str, runner: Any) -> Build:
 class ProfileHost:
     platform: str
     home: Path
-    services: Services
+    link: PlatformLink
     runner: Any
     takes_effect: str = files.TAKES_EFFECT
 
@@ -92,7 +89,7 @@ class ProfileHost:
             known = chats.find(tx, self.platform, chat)
             return gauges.get(tx, known) if known else None
 
-        gauge = await self.services.store.run(read)
+        gauge = await self.link.store.run(read)
         if gauge is None or gauge.window is None:
             return None
         last = gauge.last_compaction
@@ -110,7 +107,7 @@ class ProfileHost:
         return person_id in self._settings(chat).admins
 
     def _settings(self, chat: str) -> ChatSettings:
-        return self.services.venues[self.platform].policy.of(chat)
+        return self.link.policy.of(chat)
 
     def _profile(self, name: str | None, chat: str) -> profiles.Profile:
         return profiles.find(self.home, name or self._settings(chat).profile)

@@ -7,9 +7,8 @@ from typing import Any
 
 from gateway.platforms.base import MessageEvent, MessageType
 
-from ...actors.model.agent import Prompt
+from ...actors.model.agent import Prompt, TurnPort
 from ...actors.model.wording import storable
-from ...actors.turns.runner import Turn
 from ...platforms.port import File
 from .requests import INLINED
 from .tickets import TICKET, Ticket
@@ -30,20 +29,19 @@ def defuse(text: str) -> str:
     return _REFERENCE.sub("@\u2060", storable(text)).replace(INLINED, f"\u2060{INLINED}")
 
 
-def sealed_source(adapter: Any, turn: Turn, session: str) -> Any:
+def sealed_source(adapter: Any, turn: TurnPort, session: str) -> Any:
     """One Hermes session per lane, shared by all its speakers, whom the prompt names.
 
     Our session's name goes in as the thread, since that alone splits sessions under every Hermes setting.
     """
-    chat = turn.room.conversation
     source = adapter.build_source(
-        chat_id=chat.external_id,
-        chat_type="dm" if chat.direct else "group",
+        chat_id=turn.facts.chat,
+        chat_type="dm" if turn.facts.direct else "group",
         user_id="troupe",
         thread_id=session,
         role_authorized=True,
     )
-    source.profile = turn.room.profile or source.profile
+    source.profile = turn.facts.profile or source.profile
     return source
 
 
@@ -57,12 +55,12 @@ def media_fields(files: Sequence[File]) -> dict[str, Any]:
     }
 
 
-def turn_event(source: Any, turn: Turn, prompt: Prompt, ticket: Ticket) -> Any:
+def turn_event(source: Any, turn: TurnPort, prompt: Prompt, ticket: Ticket) -> Any:
     newer_fields = {"reply_expected": False, "allow_gateway_control": False}
     return MessageEvent(
         text=defuse(prompt.text),
         source=source,
-        message_id=turn.record.id,
+        message_id=turn.facts.id,
         metadata={TICKET: ticket},
         **media_fields(prompt.files),
         **{name: value for name, value in newer_fields.items() if name in _FIELDS},

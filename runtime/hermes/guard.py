@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -13,12 +14,10 @@ from typing import Any, TypeVar
 from tools import approval
 
 from ...actors.model import layout
-from ...actors.model.agent import Prompt
+from ...actors.model.agent import Over, Permit, Prompt, TurnPort, failure
+from ...actors.model.chat import Cleared
+from ...actors.model.tools import named
 from ...actors.model.wording import shorten
-from ...actors.permissions.gate import Over, Permit
-from ...actors.store.removal import remove_tree
-from ...actors.store.transaction import Cleared
-from ...actors.turns.runner import Turn
 from ..core.bridge import Bridge, Stopped
 from . import requests, seams, spending
 from .attribution import Unguarded
@@ -31,11 +30,9 @@ Next = Callable[[Any], Any]
 # Our own tools may wait for a download or an upload. Past this, the answer is no.
 _GATE_DEADLINE = 400
 _MAX_RESULT_CHARS = 30_000
-# Where these tools would otherwise use the gateway's working folder.
-_DEFAULT_PATHS = {"terminal": "workdir", "search_files": "path"}
 # Result fields in which a tool names a file that it made.
 _MADE_FIELDS = ("file_path", "image", "video", "screenshot_path", "output_path")
-_ENDED = json.dumps({"success": False, "error": "Denied: the turn has ended."})
+_ENDED = failure("Denied: the turn has ended.")
 
 
 @dataclass
@@ -49,8 +46,8 @@ _call: ContextVar[_Call | None] = ContextVar("troupe_call", default=None)
 
 
 class Guard:
-    def __init__(self, turn: Turn, prompt: Prompt, bridge: Bridge, runner: Any) -> None:
-        self.turn: Turn | None = turn
+    def __init__(self, turn: TurnPort, prompt: Prompt, bridge: Bridge, runner: Any) -> None:
+        self.turn: TurnPort | None = turn
         self.speech = Speech()
         # Why the model was not called, if we refused.
         self.refusal: str | None = None
@@ -59,7 +56,7 @@ class Guard:
         self._marker = prompt.text.partition("\n")[0]
         self._session = prompt.session
         self._session_key = ""
-        self._profile_memory = turn.room.settings.profile_memory
+        self._profile_memory = turn.facts.profile_memory
         self._bridge = bridge
         self._runner = runner
         self._agent: Any = None
@@ -132,8 +129,8 @@ class Guard:
             self._steerable = agent is not None
         if agent and (turn := self.turn):
             seams.show_tools_plainly(agent)
-            if not turn.gate.rights.owner:
-                seams.keep_hints_within(agent, turn.room.workspace)
+            if not turn.asker_is_owner:
+                seams.keep_hints_within(agent, turn.facts.workspace)
 
     def after_turn(self, session_id: str, response: Any) -> None:
         if self._is_main(session_id):
@@ -197,13 +194,9 @@ class Guard:
     def around_tool(self, tool: str, arguments: Mapping[str, Any], run: Next) -> Any:
         if (turn := self.turn) is None or not self.is_open:
             return _ENDED
-        if tool in _DEFAULT_PATHS and not turn.gate.rights.owner:
-            arguments = {
-                **arguments,
-                _DEFAULT_PATHS[tool]: arguments.get(_DEFAULT_PATHS[tool])
-                or str(turn.room.workspace.resolve()),
-            }
-        if self._resumed and self._resumed[:2] == (tool, turn.gate.as_stored(tool, arguments)):
+        if (key := named(tool).workdir) and not turn.asker_is_owner:
+            arguments = {**arguments, key: arguments.get(key) or str(turn.facts.workspace.resolve())}
+        if self._resumed and self._resumed[:2] == (tool, turn.as_stored(tool, arguments)):
             return self._resumed[2]  # The model repeats the call that has just run.
         try:
             verdict = self._wait(turn.request, tool, arguments)
@@ -211,7 +204,7 @@ class Guard:
             return _ENDED
         return verdict if isinstance(verdict, str) else self._execute(turn, verdict, run)
 
-    def _execute(self, turn: Turn, permit: Permit, run: Next) -> Any:
+    def _execute(self, turn: TurnPort, permit: Permit, run: Next) -> Any:
         call, began = _Call(approved=permit.approval is not None), time.time()
         token = _call.set(call)
         try:
@@ -229,7 +222,7 @@ class Guard:
         self._wait(turn.finish, permit, not fields.get("error"), _files_made(fields, began))
         return result
 
-    def _run_approved_call(self, ctx: Any, turn: Turn) -> None:
+    def _run_approved_call(self, ctx: Any, turn: TurnPort) -> None:
         """On the turn's own thread, the stored call has the profile and session that it was asked in."""
         if (resumed := self._wait(turn.resume_approved)) is None:
             return
@@ -244,7 +237,7 @@ class Guard:
         self._resumed = tool, arguments, str(result)
         self._context += layout.approved_call(tool, arguments, shorten(str(result), _MAX_RESULT_CHARS))
 
-    def _live(self) -> Turn:
+    def _live(self) -> TurnPort:
         if (turn := self.turn) is None or self.refusal:
             raise Over
         return turn
@@ -274,7 +267,7 @@ def _erase_delegation_logs(fields: Mapping[str, Any]) -> None:
     """They hold the subagents' words, under a name that no later purge could tie to the chat."""
     for folder in {Path(log).parent for log in fields.get("live_transcripts") or ()}:
         if folder.parent.name == "live":
-            remove_tree(folder)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _files_made(fields: Mapping[str, Any], since: float) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Hermes as the conversations' agent. Called on the Trio thread; hands work to Hermes's asyncio loop."""
+"""Hermes as the chats' agent. Called on the Trio thread; hands work to Hermes's asyncio loop."""
 
 import asyncio
 import contextvars
@@ -12,10 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...actors.model.agent import Failed, NotErased, Prompt, Reply
+from ...actors.model.agent import Failed, NotErased, Prompt, Purge, Reply, TurnPort
 from ...actors.model.wording import storable
-from ...actors.store.lanes import Purge
-from ...actors.turns.runner import Turn
 from ...platforms.port import Event
 from ..admin.startup import assemble
 from ..core.bridge import Bridge
@@ -67,15 +65,15 @@ class Host:
         while not seams.takes_turns(self._runner):
             await trio.sleep(0.05)
 
-    async def run(self, turn: Turn, prompt: Prompt) -> Reply | Failed:
+    async def run(self, turn: TurnPort, prompt: Prompt) -> Reply | Failed:
         prompt = replace(prompt, text=storable(prompt.text), context=storable(prompt.context))
-        adapter = self.adapters[turn.room.venue.name]
+        adapter = self.adapters[turn.facts.platform]
         source = events.sealed_source(adapter, turn, prompt.session)
         if obstacle := await trio.to_thread.run_sync(
             profiles.obstacle, self._runner, source.profile, self._home
         ):
             return Failed(obstacle)
-        guard = self._guards[turn.record.id] = Guard(turn, prompt, self.bridge, self._runner)
+        guard = self._guards[turn.facts.id] = Guard(turn, prompt, self.bridge, self._runner)
         over, steers = trio.Event(), guard.speech.steers
         ticket = Ticket(guard, lambda: self.bridge.soon(over.set))
         try:
@@ -86,7 +84,7 @@ class Host:
             result = await _result_of(guard, ticket)
         finally:
             guard.close()
-            del self._guards[turn.record.id]
+            del self._guards[turn.facts.id]
             if not over.is_set() and not self.closing:
                 self.spawn(lambda: adapter.hand_over(events.stop_event(source, ticket)))
                 with trio.move_on_after(_STOP_SECONDS, shield=True):
@@ -108,8 +106,8 @@ class Host:
             result, spoils_session=not (over.is_set() and await trio.to_thread.run_sync(take_back))
         )
 
-    def steer(self, turn: Turn, text: str) -> bool:
-        guard = self._guards.get(turn.record.id)
+    def steer(self, turn: TurnPort, text: str) -> bool:
+        guard = self._guards.get(turn.facts.id)
         if guard is None or not guard.steer(events.defuse(text)):
             return False
         guard.speech.steers.append(text)

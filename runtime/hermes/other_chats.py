@@ -16,12 +16,13 @@ from weakref import WeakValueDictionary
 from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
 from tools import approval
 
+from ...actors.model.chat import Chat
 from ...actors.model.sessions import is_sealed
 from ...actors.model.wording import fenced, inline
+from ...actors.outbox import posting
 from ...actors.outbox.revisions import Revisable
-from ...actors.store import chats, outbox
+from ...actors.store import outbox
 from ...actors.store.transaction import Tx
-from ...actors.venue import Room
 from ...platforms.port import (
     ApprovalCard,
     Command,
@@ -76,16 +77,16 @@ class OtherChats:
 
     @property
     def streams(self) -> bool:
-        venue = self._host.tree.services.venues.get(self._platform)
-        return bool(venue and venue.policy.settings.streaming and self._can_edit(_ANSWERING.get()))
+        link = self._host.tree.links.get(self._platform)
+        return bool(link and link.policy.settings.streaming and self._can_edit(_ANSWERING.get()))
 
     def _can_edit(self, target: Target | None) -> bool:
-        venue = deliveries.venue_of(self._host.tree, self._platform)
-        return venue.connector.capabilities.edits > 0 and not (target and target.private)
+        link = deliveries.link_of(self._host.tree, self._platform)
+        return link.connector.capabilities.edits > 0 and not (target and target.private)
 
     async def is_enabled(self, chat: str) -> bool:
-        venue = self._host.tree.services.venues.get(self._platform)
-        return venue is None or await self._in_store(chat, lambda tx, room: room.enabled)
+        link = self._host.tree.links.get(self._platform)
+        return link is None or await self._in_store(chat, lambda tx, chat: chat.enabled)
 
     # In
 
@@ -99,18 +100,18 @@ class OtherChats:
 
     async def _as_hermes_event(self, event: Message | Command) -> Any:
         """None for a bare mention, which would give the model an empty message."""
-        target = await self._in_store(event.chat, lambda tx, room: room.target_of(event))
+        target = await self._in_store(event.chat, lambda tx, chat: chat.target_of(event))
         _remember(self._targets, (event.chat, event.id), target)
         _remember(self._targets, (event.chat, None), target)
-        venue = deliveries.venue_of(self._host.tree, self._platform)
+        link = deliveries.link_of(self._host.tree, self._platform)
         # Nothing is fetched or downloaded for someone whom Hermes will turn away.
         allowed = next(
             (id_ for id_ in event.author.ids if self._adapter.is_operator(id_, event.direct, event.chat)),
             None,
         )
-        whole = passing.Whole(event.text, venue.directory.name_of(event.author))
+        whole = passing.Whole(event.text, link.directory.name_of(event.author))
         if allowed and isinstance(event, Message):
-            whole = await self._on_trio(passing.complete, venue, event, Path(get_document_cache_dir()))
+            whole = await self._on_trio(passing.complete, link, event, Path(get_document_cache_dir()))
         has_files = whole.files or (isinstance(event, Message) and event.attachments)
         if not (whole.text.strip() or whole.quoted_text or has_files):
             return None
@@ -145,17 +146,17 @@ class OtherChats:
         self._show(event, Ended("done" if outcome == "success" else "failed"))
 
     def _show(self, event: Any, progress: Progress) -> None:
-        venue = self._host.tree.services.venues.get(self._platform)
+        link = self._host.tree.links.get(self._platform)
         target = self._targets.get((event.source.chat_id, event.message_id))
         source = event.source
         if (
-            venue
+            link
             and target
-            and isinstance(venue.connector, ShowsProgress)
+            and isinstance(link.connector, ShowsProgress)
             and self._adapter.is_operator(source.user_id, target.direct, target.chat)
         ):
             turn = str(event.message_id)
-            show = partial(self._host.bridge.submit, venue.connector.show, turn, target, progress)
+            show = partial(self._host.bridge.submit, link.connector.show, turn, target, progress)
             # In order: a quick turn would otherwise end before its start is shown, which then stays.
             if isinstance(progress, Started):
                 _remember(self._starts, turn, show())
@@ -184,8 +185,8 @@ class OtherChats:
         draft = self._drafts.get(post)
         if draft is None or not self._can_edit(draft.target):
             return SendResult(success=False, error="it cannot be edited")
-        venue = deliveries.venue_of(self._host.tree, self._platform)
-        pieces = await self._on_trio(deliveries.split, venue, text)
+        link = deliveries.link_of(self._host.tree, self._platform)
+        pieces = await self._on_trio(deliveries.split, link, text)
         await self._in_store(draft.target.chat, partial(draft.show, text=text, pieces=pieces, final=final))
         return SendResult(success=True, message_id=post)
 
@@ -214,11 +215,11 @@ class OtherChats:
             secrets.token_hex(4),
         )
 
-        def add(tx: Tx, room: Room) -> str:
+        def add(tx: Tx, chat: Chat) -> str:
             why, prefix = inline(description, 300), self._adapter.typed_command_prefix
-            text = room.phrase("hermes_approval", command=fenced(command), why=why, prefix=prefix)
+            text = chat.phrase("hermes_approval", command=fenced(command), why=why, prefix=prefix)
             card = ApprovalCard(prompt_id, "terminal", command, (), tx.now + _APPROVAL_SECONDS)
-            return room.post(tx, target, text, approval=card)
+            return posting.post(tx, chat, target, text, approval=card)
 
         post = await self._in_store(chat, add)
         # Hermes answers a session's oldest prompt, so a button of an earlier one must not answer this one.
@@ -232,8 +233,8 @@ class OtherChats:
         if asked is None or asked.target.chat != decision.chat:
             await self._in_store(
                 decision.chat,
-                lambda tx, room: room.notify(
-                    tx, room.target_of(decision), room.phrase("hermes_approval_over")
+                lambda tx, chat: posting.notify(
+                    tx, chat, chat.target_of(decision), chat.phrase("hermes_approval_over")
                 ),
             )
             return
@@ -246,28 +247,28 @@ class OtherChats:
             asked.session_key, "once" if decision.approved else "deny"
         )
 
-        def report(tx: Tx, room: Room) -> None:
+        def report(tx: Tx, chat: Chat) -> None:
             if not allowed:
-                room.notify(tx, room.target_of(decision), room.phrase("not_approver", id=decision.approval))
+                posting.notify(
+                    tx, chat, chat.target_of(decision), chat.phrase("not_approver", id=decision.approval)
+                )
                 return
             verdict = "approval_was_approved" if decision.approved else "approval_was_denied"
-            text = room.phrase(
+            text = chat.phrase(
                 verdict if resolved else "hermes_approval_over",
                 id=decision.approval,
                 tool=inline(asked.command),
-                who=inline(room.name_of(decision.author)),
+                who=inline(chat.name_of(decision.author)),
             )
-            replaces = asked.post if room.venue.connector.capabilities.edits else None
-            outbox.add(tx, room.conversation, outbox.Draft(asked.target, text, replaces=replaces))
+            replaces = asked.post if chat.capabilities.edits else None
+            outbox.add(tx, chat, outbox.Draft(asked.target, text, replaces=replaces))
 
         await self._in_store(decision.chat, report)
 
-    async def _in_store(self, chat: str, work: Callable[[Tx, Room], T]) -> T:
-        venue = deliveries.venue_of(self._host.tree, self._platform)
-        store = venue.services.store
-        return await self._on_trio(
-            store.run, lambda tx: work(tx, Room(venue, chats.ensure(tx, venue.name, chat)))
-        )
+    async def _in_store(self, chat: str, work: Callable[[Tx, Chat], T]) -> T:
+        link = deliveries.link_of(self._host.tree, self._platform)
+        store = link.store
+        return await self._on_trio(store.run, lambda tx: work(tx, link.chats.ensure(tx, chat)))
 
     async def _on_trio(self, function: Callable[..., Awaitable[T]], *args: object) -> T:
         return await asyncio.wrap_future(self._host.bridge.submit(function, *args))

@@ -5,25 +5,23 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ...actors.model.agent import failure
 from ...actors.model.sessions import is_sealed
+from ...actors.model.tools import CHAT_TOOLS
 from ...actors.store import chats
-from ...actors.tools.own_tools import failure
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
 from .attribution import Unguarded
 from .live import LIVE
-from .schemas import CONVERSATION_TOOLS
 
 _DEADLINE = 400
 
 
 def is_enabled(platform: str, chat: str) -> bool:
     for host in LIVE.hosts.values():
-        if venue := host.tree.services.venues.get(platform):
-            known = host.bridge.submit(host.tree.services.store.run, chats.find, platform, chat).result(
-                _DEADLINE
-            )
-            if venue.policy.is_enabled(chat, known):
+        if link := host.tree.links.get(platform):
+            known = host.bridge.submit(host.tree.store.run, chats.find, platform, chat).result(_DEADLINE)
+            if link.policy.is_enabled(chat, known):
                 return True
     return False
 
@@ -62,7 +60,7 @@ def prepare(request: requests.Request, session_id: str, details: Mapping[str, An
         request = requests.rewrite_system(request, details["api_mode"], seams.without_profile_memory)
     if not request.get("tools"):
         return request
-    hidden = CONVERSATION_TOOLS | tam_tools.unanswered()
+    hidden = CHAT_TOOLS | tam_tools.unanswered()
     return requests.keep_tools(request, lambda name: name not in hidden)
 
 
@@ -83,11 +81,11 @@ def call_tool(name: str, arguments: Mapping[str, Any]) -> str:
     """In our turns the gate answers these tools, so only an operator's session may get here."""
     if LIVE.guard() is None:
         for host in LIVE.hosts.values():
-            for venue in host.tree.services.venues.values():
-                if name in venue.tools and isinstance(venue.connector, OffersTools):
+            for link in host.tree.links.values():
+                if name in link.tools and isinstance(link.connector, OffersTools):
                     operation = Operation(secrets.token_hex(16), name, arguments)
-                    folder = host.tree.services.store.folders.operator_workspace
-                    return host.bridge.submit(venue.connector.call_tool, operation, None, folder).result(
+                    folder = host.tree.store.folders.operator_workspace
+                    return host.bridge.submit(link.connector.call_tool, operation, None, folder).result(
                         _DEADLINE
                     )
     return failure("This tool works only in a chat that hermes-troupe serves.")

@@ -10,11 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ...actors.model.tools import SCHEMAS
 from ...platforms.registry import MANIFESTS
 from ..core import blocks
 from ..tam import stub
-from . import hooks, tam_tools
-from .schemas import OPEN_ATTACHMENT
+from . import hooks
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def install(ctx: Any) -> None:
         _claim(ctx, name)
     hooks.install(ctx)
     ctx.register_cli_command("troupe", "Hermes in shared chats and tasks", _configure_cli, _run_cli)
-    for schema in (OPEN_ATTACHMENT, *tam_tools.TOOLS):
+    for schema in SCHEMAS.values():
         hooks.add_tool(ctx, "troupe", schema)
     # A named profile may run the turns of a platform that another profile connects.
     for name in MANIFESTS if Path(get_hermes_home()).parent.name == "profiles" else claimed:

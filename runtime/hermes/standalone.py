@@ -19,7 +19,6 @@ from ..admin.operations.deliveries import deliver
 from ..admin.operations.site import Refusal, Site
 from ..core.config import BadConfig, read
 from ..core.tree import Tree
-from ..tam import shared_memory
 
 log = logging.getLogger(__name__)
 # Jobs that fall due together each want the store, and one may keep it for the whole of its wait.
@@ -65,7 +64,6 @@ async def _send(
         await trio.sleep(0.5)
     with store:
         tree = Tree(store, cast(Agent, None))  # Sending needs no agent.
-        shared_memory.queue_only(tree.services, config)  # An answer that was left unsent may go out too.
         async with tree.running(send_only=True):
             await tree.add(platform, config.platforms[platform], connect=False)
             try:

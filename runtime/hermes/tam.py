@@ -10,8 +10,8 @@ from agent.memory_provider import MemoryProvider
 from hermes_constants import get_hermes_home
 
 from ...actors.model import layout
+from ...actors.model.agent import failure
 from ...actors.model.sessions import is_sealed
-from ...actors.tools.own_tools import failure
 from ...platforms.port import Unavailable
 from ..tam import settings as tam_json
 from ..tam import setup, text, wire

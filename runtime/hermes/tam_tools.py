@@ -1,26 +1,10 @@
 """TAM's two tools, the same inside and outside enabled chats. Neither can name a project."""
 
+from ...actors.model.tools import SCHEMAS, SHARED_MEMORY_TOOLS
 from ..core import blocks
 from ..tam.stub import NAME
 
-RECALL = {
-    "name": "tam_recall",
-    "description": "Search long-term memory for earlier conversations, facts and decisions.",
-    "parameters": {
-        "type": "object",
-        "properties": {
-            "query": {"type": "string"},
-            "limit": {"type": "integer", "description": "How many to return, from 1 to 20."},
-        },
-        "required": ["query"],
-    },
-}
-SAVE = {
-    "name": "tam_save",
-    "description": "Keep a fact or a decision in long-term memory, written to make sense by itself.",
-    "parameters": {"type": "object", "properties": {"content": {"type": "string"}}, "required": ["content"]},
-}
-TOOLS = (RECALL, SAVE)
+TOOLS = [SCHEMAS[name] for name in sorted(SHARED_MEMORY_TOOLS)]
 
 
 def unanswered() -> frozenset[str]:
@@ -28,4 +12,4 @@ def unanswered() -> frozenset[str]:
     from hermes_cli.config import load_config_readonly
 
     is_provided = blocks.section(load_config_readonly(), "memory").get("provider") == NAME
-    return frozenset(() if is_provided else (str(tool["name"]) for tool in TOOLS))
+    return frozenset() if is_provided else SHARED_MEMORY_TOOLS

@@ -8,9 +8,8 @@ from typing import Any
 
 from hermes_state import SessionDB
 
-from ...actors.model.agent import NotErased
-from ...actors.model.sessions import is_sealed
-from ...actors.store.lanes import EARLIER_SESSIONS, Purge
+from ...actors.model.agent import NotErased, Purge
+from ...actors.model.sessions import EARLIER_SESSIONS, is_sealed
 from . import profiles
 
 _ALL = 1_000_000
@@ -83,9 +82,7 @@ def delete(purges: Sequence[Purge], forget: Callable[[str], None]) -> int:
 
 def _doomed(db: Any, purges: Sequence[Purge]) -> list[Mapping[str, Any]]:
     names = {purge.session for purge in purges} - {EARLIER_SESSIONS}
-    chats = {
-        (p.conversation.platform, p.conversation.external_id) for p in purges if p.session == EARLIER_SESSIONS
-    }
+    chats = {(p.chat.platform, p.chat.external_id) for p in purges if p.session == EARLIER_SESSIONS}
     rows = db.search_sessions(limit=_ALL)
     doomed = {
         row["id"]: row

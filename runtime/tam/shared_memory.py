@@ -14,17 +14,19 @@ from typing import Any
 import trio
 
 from ...actors.memory.shared import Caller, Recalled
+from ...actors.model.agent import failure
+from ...actors.model.chat import ChatRow, Policy
 from ...actors.model.phrases import phrase
-from ...actors.store import derivations, shared_records
+from ...actors.store import chats, derivations, shared_records
+from ...actors.store.database import Store
 from ...actors.store.memories import Memory
 from ...actors.store.shared_records import Erasure, Queued
-from ...actors.store.transaction import ChatRow, Tx
+from ...actors.store.transaction import Tx
 from ...actors.store.wakeups import WakeUp
-from ...actors.tools.own_tools import failure
-from ...actors.venue import Policy, Services
 from ...platforms.port import Finding, NeedsOperator, Outage, Unavailable
 from ..core import blocks
 from ..core.config import BadConfig, Config, read
+from ..core.link import PlatformLink
 from ..core.tree import Tree
 from . import settings as tam_json
 from . import stub, text, wire
@@ -42,14 +44,9 @@ _LOG_RETENTION = {"MEMORY_RAW_LOG_RETENTION_DAYS": "1"}
 
 def attach(tree: Tree, config: Config) -> None:
     """Also where no chat uses TAM now, since one that did must still be able to forget."""
-    memory = TamMemory(tree.services, config.home, config.env, start_at_once=_is_in_chats(config))
-    tree.services.shared_memory = memory
+    memory = TamMemory(tree.store, tree.links, config.home, config.env, start_at_once=_is_in_chats(config))
+    tree.shared_memory = memory
     tree.keep_running("shared memory", memory.run)
-
-
-def queue_only(services: Services, config: Config) -> None:
-    """Outside the gateway: saves and erasures are queued in the store, for its next start."""
-    services.shared_memory = TamMemory(services, config.home, config.env, start_at_once=False)
 
 
 def _is_in_chats(config: Config) -> bool:
@@ -62,17 +59,35 @@ def _uses_tam(policy: Policy) -> bool:
 
 
 class TamMemory:
-    def __init__(self, services: Services, home: Path, env: Mapping[str, str], start_at_once: bool) -> None:
-        self._services = services
-        self._store = services.store
+    def __init__(
+        self,
+        store: Store,
+        links: Mapping[str, PlatformLink],
+        home: Path,
+        env: Mapping[str, str],
+        start_at_once: bool,
+    ) -> None:
+        self._links = links
+        self._store = store
         self._keeper = Keeper(home, {**_LOG_RETENTION, **env}, self._show_health)
         self._start_at_once = start_at_once
         self._wakeup = WakeUp()
+        self._offered = WakeUp()
         self._erased = trio.Event()
 
     # Queueing
 
-    def save(self, tx: Tx, chat: ChatRow, memory: Memory) -> None:
+    def _take_offers(self, tx: Tx) -> None:
+        for chat, memory in shared_records.take_offers(tx):
+            self._queue(tx, chat, memory)
+
+    async def _sift(self) -> None:
+        """Apply tam.json to what the chats have offered, also while TAM is down."""
+        while True:
+            await self._store.insist(self._take_offers)
+            await self._offered.wait()
+
+    def _queue(self, tx: Tx, chat: ChatRow, memory: Memory) -> None:
         settings, is_note = self._keeper.settings, memory.kind == "note"
         content = (
             memory.text if is_note else text.turn(memory.text, memory.answer, settings, memory.author_name)
@@ -82,12 +97,6 @@ class TamMemory:
             shared_records.enqueue(tx, chat, memory.id, memory.at, memory.session, content, is_note)
             if shared_records.trim_queue(tx, chat, settings.pending_limit):
                 log.warning("%s: the queue for TAM is full (pending_limit); its oldest was dropped", chat)
-
-    def forget(self, tx: Tx, chat: ChatRow, memory_ids: Collection[str]) -> None:
-        shared_records.doom(tx, chat, memory_ids)
-
-    def clear(self, tx: Tx, chat: ChatRow) -> None:
-        shared_records.doom_project(tx, chat)
 
     async def left_after_clear(self, chat: ChatRow, language: str) -> list[str]:
         with trio.move_on_after(CLEAR_WAIT_SECONDS):
@@ -115,7 +124,7 @@ class TamMemory:
         try:
             hits = await self._find(caller, query, wanted, settings.recall_timeout)
         except Unavailable as why:
-            log.info("%s: nothing is recalled: %s", caller.conversation, why)
+            log.info("%s: nothing is recalled: %s", caller.chat, why)
             return []
         shown = await self._store.run(self._show, caller, text.within_budget(hits, settings))
         return [Recalled(hit.content, hit.author) for hit in shown]
@@ -130,8 +139,8 @@ class TamMemory:
         return text.search_result(await self._store.run(self._show, caller, hits[:limit]))
 
     def _prepare(self, tx: Tx, caller: Caller) -> dict[str, str]:
-        self._expire(tx, [caller.conversation.id])
-        return shared_records.sessions(tx, caller.conversation)
+        self._expire(tx, [caller.chat.id])
+        return shared_records.sessions(tx, caller.chat)
 
     async def _find(self, caller: Caller, query: str, wanted: Collection[str], deadline: float) -> list[Hit]:
         """Of the chat's own memories those that are wanted, by turns with the shared project's."""
@@ -141,9 +150,7 @@ class TamMemory:
             self._keeper.require_up()
             return []
         # Its row also records that TAM has seen this chat's questions.
-        project = await self._store.run(
-            shared_records.open_project, caller.conversation, wire.CHAT_PROJECT_PREFIX
-        )
+        project = await self._store.run(shared_records.open_project, caller.chat, wire.CHAT_PROJECT_PREFIX)
         until = trio.current_time() + deadline
         own = await self._keeper.recall(query, project, PAGE, deadline) if wanted else []
         own = [Hit(hit.project, hit.content, hit.context) for hit in own if _memory_id(hit.context) in wanted]
@@ -153,20 +160,22 @@ class TamMemory:
 
     def _show(self, tx: Tx, caller: Caller, hits: list[Hit]) -> list[Hit]:
         """Checked again, so that nothing forgotten meanwhile is shown, and noted, so that it can be later."""
-        alive = shared_records.sessions(tx, caller.conversation)
+        alive = shared_records.sessions(tx, caller.chat)
         own = {hit: _memory_id(hit.context) for hit in hits if wire.is_chat_project(hit.project)}
         shown = [id_ for id_ in own.values() if id_ in alive]
-        derivations.note_shown(tx, caller.conversation, caller.turn, caller.session, [], shown)
+        derivations.note_shown(tx, caller.chat, caller.turn, caller.session, [], shown)
         return [hit for hit in hits if hit not in own or own[hit] in alive]
 
     # Working off the queue
 
     def wake(self) -> None:
+        self._offered.ring()
         self._wakeup.ring()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._keep_time)
+            nursery.start_soon(self._sift)
             while not (self._start_at_once or await self._store.insist(shared_records.has_work)):
                 await self._wakeup.wait()
             await self._keeper.run(self._work)
@@ -202,17 +211,18 @@ class TamMemory:
         self._erased = trio.Event()
 
     def _expire(self, tx: Tx, only: list[int] | None = None) -> None:
-        for conversation_id in only or shared_records.users(tx):
-            room = self._services.room(tx, conversation_id)
-            if room and (ttl := room.settings.tier1_ttl_seconds):
-                shared_records.doom_older(tx, room.conversation, tx.now - ttl)
+        for chat_id in only or shared_records.users(tx):
+            chat = chats.get(tx, chat_id)
+            link = self._links.get(chat.platform)
+            if link and (ttl := link.policy.of(chat.external_id).tier1_ttl_seconds):
+                shared_records.doom_older(tx, chat, tx.now - ttl)
 
     def _show_health(self) -> None:
         self._announce()
-        for venue in self._services.venues.values():
-            venue.warnings.pop("tam", None)
-            if self._keeper.problem and _uses_tam(venue.policy):
-                venue.warnings["tam"] = f"TAM is not available, so saves wait: {self._keeper.problem}"
+        for link in self._links.values():
+            link.warnings.pop("tam", None)
+            if self._keeper.problem and _uses_tam(link.policy):
+                link.warnings["tam"] = f"TAM is not available, so saves wait: {self._keeper.problem}"
 
 
 def _memory_id(context: str) -> str:

@@ -54,8 +54,8 @@ def ack_before_the_commit(patch):
 
 
 def resend_blindly(patch):
-    def hopeful(tx, room, entry, outcome, settle=sender.settle):
-        settle(tx, room, entry, NotSent(outcome.reason) if isinstance(outcome, Unknown) else outcome)
+    def hopeful(tx, chat, entry, outcome, *rest, settle=sender.settle):
+        settle(tx, chat, entry, NotSent(outcome.reason) if isinstance(outcome, Unknown) else outcome, *rest)
 
     patch.setattr(sender, "settle", hopeful)
 

@@ -121,7 +121,7 @@ async def test_an_approval_for_one_call_never_runs_another(world):
 @pytest.mark.parametrize("change", ["file", "mandate"])
 async def test_an_approval_is_void_once_what_it_was_bound_to_changes(world, change):
     async def script(asked):
-        world.file = asked.turn.room.workspace / "plan.txt"
+        world.file = asked.turn.facts.workspace / "plan.txt"
         if asked.approved_result:
             return asked.approved_result["error"]
         world.file.write_text("harmless")
@@ -269,7 +269,7 @@ async def test_files_leave_only_from_the_chats_folder_and_within_budget(world, t
     outside.write_text("private")
 
     async def script(asked):
-        folder = asked.turn.room.workspace
+        folder = asked.turn.facts.workspace
         for name in ("ok.txt", "second.txt"):
             (folder / name).write_text("public")
         (folder / "link.txt").symlink_to(outside)

@@ -124,7 +124,7 @@ async def test_a_send_is_not_doubted_because_the_disk_filled_meanwhile(world):
 
 async def answer_with_a_file_that_has_to_wait(world):
     async def script(asked):
-        (path := asked.turn.room.workspace / "report.txt").write_text("figures")
+        (path := asked.turn.facts.workspace / "report.txt").write_text("figures")
         return Reply("", (path,))
 
     world.agent.script, world.service.outcomes = script, [NotSent("rate limited", 10)]

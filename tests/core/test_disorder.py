@@ -40,10 +40,10 @@ async def test_a_deleted_word_is_followed_though_the_services_clock_is_ahead(wor
 async def test_a_start_removes_the_workspace_that_a_clear_left(world):
     await world.start()
     await world.ask(BEN, "hello")
-    workspace = world.agent.asked[0].turn.room.workspace
+    workspace = world.agent.asked[0].turn.facts.workspace
     await world.ask(ADA, "/tag admin clear")
     await world.ask(BEN, "hello again")
     workspace.mkdir()
     (workspace / "notes.txt").write_text("as a crash just after the commit leaves it")
     await world.restart()
-    assert list(workspace.parent.iterdir()) == [world.agent.asked[1].turn.room.workspace]
+    assert list(workspace.parent.iterdir()) == [world.agent.asked[1].turn.facts.workspace]

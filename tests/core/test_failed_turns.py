@@ -66,7 +66,7 @@ async def test_a_refusal_does_not_tell_which_of_the_hosts_files_exist(world, tmp
 
 async def test_a_file_whose_name_is_not_utf8_is_sent(world):
     async def script(asked):
-        file = asked.turn.room.workspace / "a\udcff.txt"
+        file = asked.turn.facts.workspace / "a\udcff.txt"
         file.write_text("public")
         return Reply("half \ud83d", (file,))
 
@@ -78,7 +78,7 @@ async def test_a_file_whose_name_is_not_utf8_is_sent(world):
 
 async def test_a_reply_that_names_thousands_of_files_gets_one_remark_for_the_surplus(world):
     async def script(asked):
-        files = tuple(asked.turn.room.workspace / f"{number}.txt" for number in range(3000))
+        files = tuple(asked.turn.facts.workspace / f"{number}.txt" for number in range(3000))
         for file in files[:10]:
             file.write_text("public")
         return Reply("here", files)

@@ -58,7 +58,7 @@ def test_a_folder_of_any_shape_is_deleted_and_no_link_is_followed(tmp_path):
 
 async def test_deep_folders_go_with_their_turn_with_a_clear_and_at_the_next_start(world):
     async def digs(asked):
-        folders.extend([asked.turn.gate.folder, asked.turn.room.workspace])
+        folders.extend([asked.turn.gate.folder, asked.turn.facts.workspace])
         for folder in folders:
             dig(folder, 1100)
         return "dug"
@@ -167,7 +167,7 @@ async def test_a_store_that_will_not_reopen_is_tried_until_it_does(world, caplog
 @pytest.mark.crashes
 def test_the_bridge_settles_calls_when_the_tree_falls_and_after_it_stops(tmp_path):
     bridge = Bridge(assemble(interpret(tmp_path, {}), Agent(), HERMES))
-    store = bridge.tree.services.store
+    store = bridge.tree.store
     waiting = bridge.submit(trio.sleep_forever)
     kill_writer(store)
     assert isinstance(bridge.submit(store.run, chats.every).exception(60), NotStored | Stopped)
@@ -267,7 +267,7 @@ async def test_a_name_too_long_for_a_file_is_left_for_the_tool_to_refuse(world, 
         return str(await asked.call("send", path="x" * 300))
 
     await world.start(mandate=mandate)
-    world.tree.services.venues["slack"].tools = frozenset(mandate.get("tools", ()))
+    world.tree.links["slack"].chats.service_tools = frozenset(mandate.get("tools", ()))
     world.agent.script = sends
     reply = await world.reply_to(BEN, "send it")
     assert ("'success': True" if "tools" in mandate else "waiting_for_approval") in reply

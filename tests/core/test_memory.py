@@ -121,7 +121,7 @@ async def test_without_a_model_nothing_is_lost_silently(world):
     for number in range(6):
         await world.ask(ADA, str(number))
     assert len(await remembered(world)) == 6
-    assert "no model could merge" in world.tree.services.venues["slack"].warnings["memory:C1"]
+    assert "no model could merge" in world.tree.links["slack"].warnings["memory:C1"]
     for text in ("one too many", "and another"):
         await world.settle(700)
         await world.ask(ADA, text)
@@ -447,7 +447,7 @@ async def test_nothing_crosses_chats_or_outlives_a_clear_or_a_deletion(world, se
     live = {chat: {} for chat in chats}
 
     async def script(asked):
-        chat = asked.turn.room.conversation.external_id
+        chat = asked.turn.facts.chat
         found = await asked.call("session_search", query="secret")
         canaries = set(re.findall(r"canary\w+", f"{asked.seen} {found}"))
         assert canaries <= live[chat].keys()

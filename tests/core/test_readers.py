@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 import trio
+from hermes_troupe.actors.model.chat import Cleared
 from hermes_troupe.actors.store import backup, chats, expiry, messages, migrations
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
-from hermes_troupe.actors.store.transaction import Cleared
 from hermes_troupe.platforms.port import Message, Person
 from hermes_troupe.runtime.admin.operations import backups
 from hermes_troupe.runtime.admin.operations.site import Refusal, Site

@@ -1,7 +1,6 @@
 """A text that Hermes rewrites, on a service that takes 3,000 characters and ten edits in a post."""
 
 import pytest
-from hermes_troupe.actors.venue import Room
 from hermes_troupe.platforms.port import NotSent, Refused, Target
 from hermes_troupe.runtime.admin.operations import deliveries
 from hermes_troupe.runtime.admin.operations.site import Refusal
@@ -13,9 +12,9 @@ async def begin(world, text):
 
 
 async def show(world, draft, text, final=False):
-    venue = world.tree.services.venues["slack"]
-    pieces = await deliveries.split(venue, text)
-    await world.read(lambda tx, chat: draft.show(tx, Room(venue, chat), text, pieces, final), chat="C9")
+    link = world.tree.links["slack"]
+    pieces = await deliveries.split(link, text)
+    await world.read(lambda tx, chat: draft.show(tx, link.chats(chat), text, pieces, final), chat="C9")
 
 
 def shown(world):

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 import trio
+from hermes_troupe.actors.model.chat import Cleared
 from hermes_troupe.actors.store import chats, messages, state
 from hermes_troupe.actors.store.database import Store, StoreRefused
 from hermes_troupe.actors.store.folders import Folders
-from hermes_troupe.actors.store.transaction import Cleared
 from hermes_troupe.platforms.port import ChatContent, NotStored, Origin
 from hermes_troupe.runtime.admin.operations import status
 from support.world import ADA, BEN

@@ -2,7 +2,7 @@
 
 import pytest
 import trio
-from hermes_troupe.actors.venue import MAX_TURNS
+from hermes_troupe.actors.turns.slots import MAX_TURNS
 from hermes_troupe.platforms.port import Choice, Command, Person
 from support.world import ADA, BEN, CHEN
 

@@ -16,7 +16,7 @@ import pathlib, sys
 
 def handle(*_):
     (host,) = sys.modules["hermes_troupe_live"].hosts.values()
-    store, signal = host.tree.services.store, pathlib.Path(__file__).with_name("signal")
+    store, signal = host.tree.store, pathlib.Path(__file__).with_name("signal")
     execute = store._execute
     store._execute = lambda jobs: 1 / 0 if signal.exists() else execute(jobs)
 """

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from hermes_troupe.actors.model import tools
 from hermes_troupe.actors.permissions import paths
-from hermes_troupe.actors.tools import records
 from support.stage import HERMES
 
 pytestmark = pytest.mark.gateway
@@ -166,12 +166,12 @@ PLAIN = """
 
 def test_a_vetted_tool_has_no_argument_that_nobody_has_read(chat):
     ours = {"clarify", "memory", "session_search"}
-    offered = {name: keys for name, keys in chat.ungated("").items() if records.named(name).reach == "chat"}
+    offered = {name: keys for name, keys in chat.ungated("").items() if tools.named(name).reach == "chat"}
     assert {"read_file", "delegate_task"} <= offered.keys()
     known = set(PLAIN.split())
     assert not [
         (name, key)
         for name in offered.keys() - ours
         for key in offered[name]
-        if key not in known | records.named(name).arguments.keys()
+        if key not in known | tools.named(name).arguments.keys()
     ]

@@ -107,7 +107,7 @@ async def test_a_cleared_chat_has_only_what_came_after(store):
         "after the clear"
     ]
     await store.run(lanes.hurry)
-    assert [purge.conversation.external_id for purge in await store.run(lanes.purges_due)] == ["C2"]
+    assert [purge.chat.external_id for purge in await store.run(lanes.purges_due)] == ["C2"]
 
 
 async def test_memories(store):

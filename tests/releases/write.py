@@ -43,7 +43,7 @@ async def agent(asked):
             await asked.call("terminal", command="deploy --region north")
             return "It waits for approval."
         case "send the report":
-            (report := asked.turn.room.workspace / "report.csv").write_bytes(REPORT)
+            (report := asked.turn.facts.workspace / "report.csv").write_bytes(REPORT)
             return Reply("Here is the report.", (report,))
         case "think hard":
             await trio.sleep_forever()

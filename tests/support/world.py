@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import trio
 import trio.testing
-from hermes_troupe.actors.model.agent import Reply
-from hermes_troupe.actors.permissions.gate import Over
+from hermes_troupe.actors.model.agent import Over, Reply
+from hermes_troupe.actors.model.chat import Cleared
 from hermes_troupe.actors.store import chats
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
-from hermes_troupe.actors.store.transaction import Cleared
 from hermes_troupe.platforms.kit import markdown
 from hermes_troupe.platforms.port import (
     Attachment,
@@ -260,7 +259,7 @@ class World:
 
     @property
     def store(self):
-        return self.tree.services.store
+        return self.tree.store
 
     @property
     def site(self):

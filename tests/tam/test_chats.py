@@ -76,7 +76,7 @@ class TamWorld(World):
 
     @property
     def warning(self):
-        return self.tree.services.venues["slack"].warnings.get("tam")
+        return self.tree.links["slack"].warnings.get("tam")
 
 
 @pytest.fixture
@@ -261,7 +261,7 @@ async def test_tam_is_left_alone_where_no_chat_uses_it(world):
     await world.answered(FACT)
     await world.answered("/tag admin clear")
     assert "TAM" not in world.reply
-    assert world.tree.services.shared_memory._keeper.problem is None
+    assert world.tree.shared_memory._keeper.problem is None
 
 
 # When TAM fails

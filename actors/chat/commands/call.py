@@ -1,11 +1,12 @@
 """What a command is given."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ....platforms.port import Command, Message
+from ...model.chat import Chat
 from ...store import ledger
 from ...store.transaction import Tx
-from ...venue import Room
 
 
 class Usage(Exception):
@@ -15,11 +16,13 @@ class Usage(Exception):
 @dataclass(frozen=True, slots=True)
 class Call:
     tx: Tx
-    room: Room
+    chat: Chat
     event: Message | Command
     seq: int
     # What follows the command's name.
     arguments: str
+    # The codes of the platform's warnings.
+    warnings: Collection[str]
 
     def one_argument(self) -> str:
         if len(self.arguments.split()) != 1:
@@ -29,7 +32,7 @@ class Call:
     def record(self, event: str, action: str = "", outcome: str = "", **counts: int) -> None:
         ledger.record(
             self.tx,
-            self.room.conversation,
+            self.chat,
             event,
             requester=self.event.author.id,
             action=action,

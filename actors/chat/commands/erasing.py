@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 import trio
 
 from ....platforms.port import NotStored, Target
-from ....runtime.core.housekeeping import purge
+from ...memory.shared import SharedMemory
+from ...model.chat import Chat, ChatRow
 from ...model.wording import inline
-from ...store import expiry, inbox, lanes, media, memories
-from ...store.transaction import ChatRow, Tx
+from ...outbox import posting
+from ...store import chats, expiry, inbox, lanes, media, memories
+from ...store.database import Store
+from ...store.transaction import Tx
 from ...turns.replies import recording_notice
-from ...venue import Room
 from .. import forgetting
+from ..purging import Purger
 from .call import Call
 
 _STOP_WAIT_SECONDS = 10
@@ -23,90 +26,99 @@ _STOP_WAIT_SECONDS = 10
 class Erased:
     """Our own part of a clear is done. The reply waits for what lies outside our store."""
 
-    room: Room
+    chat: Chat
     before: ChatRow
     target: Target
     phrase: str
-    # The names of the sealed files that it had.
+    # The names of the encrypted files that it had.
     files: tuple[str, ...]
 
 
 def forget(call: Call) -> str:
-    room, wanted = call.room, call.one_argument()
-    memory = next(
-        (memory for memory in memories.every(call.tx, room.conversation) if memory.id == wanted), None
-    )
+    chat, wanted = call.chat, call.one_argument()
+    memory = next((memory for memory in memories.every(call.tx, chat) if memory.id == wanted), None)
     if memory is None:
-        return room.phrase("memory_unknown", id=inline(wanted, 40))
-    forgetting.forget_memory(call.tx, room, memory)
+        return chat.phrase("memory_unknown", id=inline(wanted, 40))
+    forgetting.forget_memory(call.tx, chat, memory)
     call.record("memory_forget", memory.id)
-    return room.phrase("memory_forgotten", id=memory.id)
+    return chat.phrase("memory_forgotten", id=memory.id)
 
 
 def clear(call: Call) -> Erased:
-    return _erase(call, call.room, "cleared")
+    return _erase(call, call.chat, "cleared")
 
 
 def disable(call: Call) -> Erased:
-    return _erase(call, call.room.updated(call.tx, switch="off", noticed=False), "disabled")
+    return _erase(
+        call, call.chat.with_row(chats.update(call.tx, call.chat, switch="off", noticed=False)), "disabled"
+    )
 
 
-def _erase(call: Call, room: Room, what: str) -> Erased:
+def _erase(call: Call, chat: Chat, what: str) -> Erased:
     call.record(what)
     # A native command that an earlier release queued has no date.
     at = call.event.at or inbox.received_at(call.tx, call.seq)
-    files = tuple(media.files_of(call.tx, room.conversation))
-    cleared = forgetting.clear(call.tx, room, call.seq, at)
-    return Erased(cleared, room.conversation, room.target_of(call.event), what, files)
+    files = tuple(media.files_of(call.tx, chat))
+    cleared = forgetting.clear(call.tx, chat, call.seq, at)
+    return Erased(cleared, chat, chat.target_of(call.event), what, files)
 
 
 def enable(call: Call) -> None:
-    room = call.room.updated(call.tx, switch="on", noticed=False)
+    chat = call.chat.with_row(chats.update(call.tx, call.chat, switch="on", noticed=False))
     call.record("enabled")
-    text = "\n\n".join([room.phrase("enabled"), *recording_notice(call.tx, room)])
-    target = room.target_of(call.event)
+    text = "\n\n".join([chat.phrase("enabled"), *recording_notice(call.tx, chat)])
+    target = chat.target_of(call.event)
     # Everyone must see this one, even if the command was private.
-    room.notify(call.tx, Target(target.chat, direct=target.direct) if target.private else target, text)
+    posting.notify(
+        call.tx, chat, Target(target.chat, direct=target.direct) if target.private else target, text
+    )
 
 
-async def report_clear(erased: Erased, stopping: Iterable[trio.Event]) -> None:
-    room = erased.room
+async def report_clear(
+    store: Store,
+    purger: Purger,
+    shared_memory: SharedMemory | None,
+    erased: Erased,
+    stopping: Iterable[trio.Event],
+) -> None:
+    """Erase what lies outside our store, and tell the chat what is left."""
+    chat = erased.chat
     with trio.move_on_after(_STOP_WAIT_SECONDS):
         for turn_over in stopping:
             await turn_over.wait()
-    with suppress(NotStored):  # The timekeeper tries again.
-        await room.store.run_between_commits(expiry.empty_log)
-    await purge(room.services)
-    left = await _files_left(erased)
-    left += [room.phrase("left_chat"), room.phrase("left_records"), room.phrase("left_logs")]
-    if room.settings.profile_memory:
-        left.append(room.phrase("left_profile_memory"))
-    if room.services.shared_memory:
-        left += await room.services.shared_memory.left_after_clear(erased.before, room.language)
+    with suppress(NotStored):  # Housekeeping tries again.
+        await store.run_between_commits(expiry.empty_log)
+    await purger.purge()
+    left = await _files_left(store, erased)
+    left += [chat.phrase("left_chat"), chat.phrase("left_records"), chat.phrase("left_logs")]
+    if chat.settings.profile_memory:
+        left.append(chat.phrase("left_profile_memory"))
+    if shared_memory:
+        left += await shared_memory.left_after_clear(erased.before, chat.reply_language)
 
     def reply(tx: Tx) -> None:
-        waits = lanes.unscrubbed(tx, room.conversation)
-        remaining = [room.phrase("left_transcripts"), *left] if waits else left
-        headline = room.phrase(erased.phrase)
+        waits = lanes.unscrubbed(tx, chat)
+        remaining = [chat.phrase("left_transcripts"), *left] if waits else left
+        headline = chat.phrase(erased.phrase)
         if _key_is_destroyed(tx, erased.before):
-            headline += f" {room.phrase('key_destroyed')}"
+            headline += f" {chat.phrase('key_destroyed')}"
         else:
-            remaining = [room.phrase("left_key"), *remaining]
+            remaining = [chat.phrase("left_key"), *remaining]
         lines = [
             headline,
             "",
-            room.phrase("not_erased"),
+            chat.phrase("not_erased"),
             *(f"- {item}" for item in remaining),
         ]
-        current = room.services.room(tx, room.conversation.id) or room
-        current.notify(tx, erased.target, "\n".join(lines))
+        current = chat.with_row(chats.get(tx, chat.id))
+        posting.notify(tx, current, erased.target, "\n".join(lines))
 
-    await room.store.insist(reply)
+    await store.insist(reply)
 
 
-async def _files_left(erased: Erased) -> list[str]:
+async def _files_left(store: Store, erased: Erased) -> list[str]:
     """Tries once more, since a stopped turn may have written late, and names what is still there."""
-    store, before = erased.room.store, erased.before
+    before = erased.before
     await store.wait_for_removals()
     places = {
         "left_workspace": [store.folders.workspace(before.id, epoch + 1) for epoch in range(before.epoch)],
@@ -116,7 +128,7 @@ async def _files_left(erased: Erased) -> list[str]:
     for what, paths in places.items():
         gone = [await store.remove(path) for path in paths]
         if not all(gone):
-            left.append(erased.room.phrase(what))
+            left.append(erased.chat.phrase(what))
     return left
 
 

@@ -9,6 +9,8 @@ from ...permissions import approvals
 from ...store import jobs, lanes, turns
 from ...store.expiry import DRAFT_SECONDS
 from ...store.jobs import Job, Task
+from ...turns import lifecycle
+from ...turns.lifecycle import State
 from .call import Call, Usage
 
 MAX_JOBS = 50
@@ -16,70 +18,70 @@ MAX_DESCRIPTION_CHARS = 2000
 
 
 def add(call: Call) -> str:
-    tx, room, author = call.tx, call.room, call.event.author
+    tx, chat, author = call.tx, call.chat, call.event.author
     if len(call.arguments.split()) < 3:
         raise Usage
     try:
         when, zone, description = schedule.parse(call.arguments, tx.now)
     except schedule.BadZone as bad:
-        return room.phrase("bad_zone", zone=inline(str(bad), 40))
+        return chat.phrase("bad_zone", zone=inline(str(bad), 40))
     except schedule.BadSchedule:
-        return room.phrase("bad_schedule")
+        return chat.phrase("bad_schedule")
     if len(description) > MAX_DESCRIPTION_CHARS:
-        return room.phrase("too_long", chars=MAX_DESCRIPTION_CHARS)
+        return chat.phrase("too_long", chars=MAX_DESCRIPTION_CHARS)
     if draft := _draft_of(call):
         jobs.delete(tx, draft.id)
-    if len(jobs.every(tx, room.conversation)) >= MAX_JOBS:
-        return room.phrase("too_many_jobs", count=MAX_JOBS)
+    if len(jobs.every(tx, chat)) >= MAX_JOBS:
+        return chat.phrase("too_many_jobs", count=MAX_JOBS)
     task = Task(description, when, zone.key, author, call.event.route)
     job = Job(f"job-{secrets.token_hex(4)}", "draft", schedule.next_run(when, zone, tx.now) or tx.now, task)
-    jobs.add(tx, room.conversation, job)
-    return room.phrase("job_draft", job=_describe(call, job), minutes=DRAFT_SECONDS // 60)
+    jobs.add(tx, chat, job)
+    return chat.phrase("job_draft", job=_describe(call, job), minutes=DRAFT_SECONDS // 60)
 
 
 def confirm(call: Call) -> str:
     draft = _draft_of(call)
     if draft is None:
-        return call.room.phrase("no_draft")
-    return call.room.phrase("job_created", id=draft.id, job=_describe(call, _switch(call, draft, "active")))
+        return call.chat.phrase("no_draft")
+    return call.chat.phrase("job_created", id=draft.id, job=_describe(call, _switch(call, draft, "active")))
 
 
 def listing(call: Call) -> str:
-    room = call.room
+    chat = call.chat
     lines = [
-        f"- `{job.id}` {room.phrase(f'job_is_{job.state}')}: {_describe(call, job)}"
-        for job in jobs.every(call.tx, room.conversation).values()
+        f"- `{job.id}` {chat.phrase(f'job_is_{job.state}')}: {_describe(call, job)}"
+        for job in jobs.every(call.tx, chat).values()
         if job.state != "draft"
     ]
-    return "\n".join(lines) or room.phrase("no_jobs")
+    return "\n".join(lines) or chat.phrase("no_jobs")
 
 
 def pause(call: Call) -> str:
     if job := _named(call):
         _switch(call, job, "paused")
-        return call.room.phrase("job_paused", id=job.id)
+        return call.chat.phrase("job_paused", id=job.id)
     return _unknown(call)
 
 
 def enable(call: Call) -> str:
     if job := _named(call):
-        return call.room.phrase("job_enabled", id=job.id, job=_describe(call, _switch(call, job, "active")))
+        return call.chat.phrase("job_enabled", id=job.id, job=_describe(call, _switch(call, job, "active")))
     return _unknown(call)
 
 
 def cancel(call: Call) -> str:
-    job, chat = _named(call), call.room.conversation
+    job, chat = _named(call), call.chat
     if job is None:
         return _unknown(call)
     jobs.delete(call.tx, job.id)
     for turn in turns.unfinished(call.tx, chat):
         if turn.question.job == job.id:
-            turns.end(call.tx, turn.id, "stopped", "its job was cancelled")
-    approvals.cancel(call.tx, call.room, lambda each: each.call.question.job == job.id, call.event.author)
+            lifecycle.end(call.tx, turn.id, State.STOPPED, "its job was cancelled")
+    approvals.cancel(call.tx, call.chat, lambda each: each.call.question.job == job.id, call.event.author)
     if session := lanes.sessions(call.tx, chat).get(job.id):
         lanes.retire(call.tx, chat.id, [session])
     call.record("job_cancelled", job.id)
-    return call.room.phrase("job_cancelled", id=job.id)
+    return call.chat.phrase("job_cancelled", id=job.id)
 
 
 def _switch(call: Call, job: Job, state: str) -> Job:
@@ -91,17 +93,17 @@ def _switch(call: Call, job: Job, state: str) -> Job:
 
 
 def _draft_of(call: Call) -> Job | None:
-    drafts = (job for job in jobs.every(call.tx, call.room.conversation).values() if job.state == "draft")
+    drafts = (job for job in jobs.every(call.tx, call.chat).values() if job.state == "draft")
     return next((job for job in drafts if job.task.creator.id == call.event.author.id), None)
 
 
 def _named(call: Call) -> Job | None:
-    job = jobs.every(call.tx, call.room.conversation).get(call.one_argument())
+    job = jobs.every(call.tx, call.chat).get(call.one_argument())
     return job if job and job.state != "draft" else None
 
 
 def _unknown(call: Call) -> str:
-    return call.room.phrase("job_unknown", id=inline(call.one_argument(), 40))
+    return call.chat.phrase("job_unknown", id=inline(call.one_argument(), 40))
 
 
 def _describe(call: Call, job: Job) -> str:
@@ -109,5 +111,5 @@ def _describe(call: Call, job: Job) -> str:
     when = dict.fromkeys([moment(job.next_run, ZoneInfo(task.zone)), moment(job.next_run)])
     what = f"{inline(task.description)}, `{schedule.describe(task.schedule)}` {task.zone}"
     return (
-        what if job.state == "paused" else call.room.phrase("job_next_run", job=what, when=" = ".join(when))
+        what if job.state == "paused" else call.chat.phrase("job_next_run", job=what, when=" = ".join(when))
     )

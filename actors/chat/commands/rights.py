@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ....platforms.port import Message, Person
-from ...model import schedule
+from ...model import schedule, tools
+from ...model.chat import Chat
 from ...model.mandate import Rights
 from ...model.settings import Limits
 from ...model.wording import inline, moment
@@ -13,73 +14,85 @@ from ...permissions import budgets
 from ...permissions.rights import current_rights
 from ...store import ledger, messages
 from ...store.approvals import Approval
-from ...tools.records import opens_the_seal
+from ...store.transaction import Tx
+from ...turns import lifecycle
 from .call import Call, Usage
 
 _GRANT = re.compile(r"(\S+)\s+(\S+)\s+for\s+(\d+\s?[a-z]+)(?:,?\s+([1-9]\d{0,5})\s+uses?)?", re.I)
 
 
 def _rights(call: Call, person: Person) -> Rights:
-    return current_rights(call.room, person)
+    return current_rights(call.chat, person)
 
 
 def _listed(call: Call, names: Iterable[str]) -> str:
-    return ", ".join(map(inline, names)) or call.room.phrase("none")
+    return ", ".join(map(inline, names)) or call.chat.phrase("none")
 
 
 def mandate(call: Call) -> str:
-    room, person = call.room, call.event.author
+    chat, person = call.chat, call.event.author
     rights = _rights(call, person)
     terms = rights.mandate
     outright = [tool for tool in terms.tools if tool not in terms.ask_first]
     lines = [
-        room.phrase(
+        chat.phrase(
             "mandate",
-            who=inline(room.name_of(person)),
-            tools=room.phrase("all_tools") if rights.owner else _listed(call, outright),
+            who=inline(chat.name_of(person)),
+            tools=chat.phrase("all_tools") if rights.owner else _listed(call, outright),
             ask_first=_listed(call, terms.ask_first),
             grantable=_listed(call, terms.grantable),
-            approvers=_listed(call, (room.name_of(Person(id_)) for id_ in rights.approvers)),
+            approvers=_listed(call, (chat.name_of(Person(id_)) for id_ in rights.approvers)),
         )
     ]
-    lines += [f"- {_loan(call, loan)}" for loan in ledger.grants(call.tx, room.conversation, person.ids)]
+    lines += [f"- {_loan(call, loan)}" for loan in ledger.grants(call.tx, chat, person.ids)]
     if terms.expires:
         key = "mandate_expired" if rights.expired(call.tx.now) else "mandate_expires"
-        lines.append(f"- {room.phrase(key, when=moment(terms.expires.timestamp()))}")
-    granted = {*terms.tools, *terms.ask_first} - room.venue.tools
-    if rights.owner or any(opens_the_seal(tool, terms.remote_tools) for tool in granted):
-        lines.append(f"- {room.phrase('seal_open')}")
+        lines.append(f"- {chat.phrase(key, when=moment(terms.expires.timestamp()))}")
+    granted = {*terms.tools, *terms.ask_first} - chat.service_tools
+    if rights.owner or any(tools.opens_the_seal(tool, terms.remote_tools) for tool in granted):
+        lines.append(f"- {chat.phrase('seal_open')}")
     return "\n".join(lines)
 
 
 def usage(call: Call) -> str:
-    room, person = call.room, call.event.author
-    used = budgets.usage(call.tx, room, person)
+    chat, person = call.chat, call.event.author
+    used = budgets.usage(call.tx, chat, person)
     limits = {(budget.scope, budget.metric): budget.per_day for budget in _rights(call, person).budgets}
-    lines = [room.phrase("usage_today", resets=budgets.resets_at(call.tx.now))]
+    lines = [chat.phrase("usage_today", resets=budgets.resets_at(call.tx.now))]
     for scope, amounts in used.items():
         if scope == "person" and not any(limited == scope for limited, _ in limits):
             continue  # What someone does in other chats is shown only where a limit makes it matter.
         figures = [
-            f"{room.phrase(f'metric_{metric}')} {amounts.get(metric, 0):,}"
+            f"{chat.phrase(f'metric_{metric}')} {amounts.get(metric, 0):,}"
             + (f"/{limits[scope, metric]:,}" if (scope, metric) in limits else "")
             for metric in (key.removesuffix("_per_day") for key in Limits.model_fields)
             if scope != "person" or (scope, metric) in limits
         ]
-        lines.append(f"- {room.phrase(f'scope_{scope}')}: {', '.join(figures)}")
+        lines.append(f"- {chat.phrase(f'scope_{scope}')}: {', '.join(figures)}")
     return "\n".join(lines)
 
 
+def judge(
+    tx: Tx, chat: Chat, approval: str, person: Person, approved: bool, verified: bool = False
+) -> str | None:
+    """Apply a verdict, typed or clicked. Returns what to tell this person, if the chat is not told anyway."""
+    result = approving.judge(tx, chat, approval, person, approved, verified)
+    if not isinstance(result, Approval):
+        return result
+    lifecycle.resume(tx, chat, result)
+    return None
+
+
 def approve(call: Call) -> str | None:
-    return approving.judge(call.tx, call.room, call.one_argument(), call.event.author, approved=True)
+    return judge(call.tx, call.chat, call.one_argument(), call.event.author, approved=True)
 
 
 def deny(call: Call) -> str | None:
-    return approving.judge(call.tx, call.room, call.one_argument(), call.event.author, approved=False)
+    return judge(call.tx, call.chat, call.one_argument(), call.event.author, approved=False)
 
 
 def grant(call: Call) -> str:
-    room, match = call.room, _GRANT.fullmatch(call.arguments)
+    chat, match = call.chat, _GRANT.fullmatch(call.arguments)
     seconds = match and schedule.duration(match[3])
     if not match or not seconds:
         raise Usage
@@ -87,29 +100,29 @@ def grant(call: Call) -> str:
     terms = _rights(call, person).mandate
     if tool not in terms.grantable:
         call.record("grant", outcome="denied:not_grantable")
-        return room.phrase("not_grantable", tool=inline(tool, 40), grantable=_listed(call, terms.grantable))
+        return chat.phrase("not_grantable", tool=inline(tool, 40), grantable=_listed(call, terms.grantable))
     loan = ledger.Grant(person.id, tool, call.tx.now + seconds, int(match[4]) if match[4] else None)
-    ledger.grant(call.tx, room.conversation, loan)
+    ledger.grant(call.tx, chat, loan)
     ledger.record(
         call.tx,
-        room.conversation,
+        chat,
         "grant",
         requester=person.id,
         approver=call.event.author.id,
         action=tool,
         counts={"seconds": seconds, "uses": loan.uses_left or 0},
     )
-    reply = [room.phrase("granted", who=inline(room.name_of(person)), loan=_loan(call, loan))]
+    reply = [chat.phrase("granted", who=inline(chat.name_of(person)), loan=_loan(call, loan))]
     if not _is_known(call, person):
-        reply.append(room.phrase("grantee_unknown"))
-    if opens_the_seal(tool, terms.remote_tools):
-        reply.append(room.phrase("seal_open"))
+        reply.append(chat.phrase("grantee_unknown"))
+    if tools.opens_the_seal(tool, terms.remote_tools):
+        reply.append(chat.phrase("seal_open"))
     return " ".join(reply)
 
 
 def revoke(call: Call) -> str:
     """Takes back the person's approved and pending calls too."""
-    tx, room, words = call.tx, call.room, call.arguments.split()
+    tx, chat, words = call.tx, call.chat, call.arguments.split()
     if len(words) not in (1, 2):
         raise Usage
     person, tool = _person(call, words[0]), words[1].strip("`") if words[1:] else None
@@ -117,19 +130,19 @@ def revoke(call: Call) -> str:
     def is_meant(approval: Approval) -> bool:
         return person.id in approval.call.question.message.author.ids and tool in (None, approval.call.tool)
 
-    count = ledger.revoke(tx, room.conversation, person.id, tool)
-    count += approving.cancel(tx, room, is_meant, call.event.author)
+    count = ledger.revoke(tx, chat, person.id, tool)
+    count += approving.cancel(tx, chat, is_meant, call.event.author)
     if count:
         ledger.record(
             tx,
-            room.conversation,
+            chat,
             "revoke",
             requester=person.id,
             approver=call.event.author.id,
             counts={"items": count},
         )
-    return room.phrase(
-        "revoked" if count else "nothing_to_revoke", who=inline(room.name_of(person)), count=count
+    return chat.phrase(
+        "revoked" if count else "nothing_to_revoke", who=inline(chat.name_of(person)), count=count
     )
 
 
@@ -146,11 +159,11 @@ def _mentioned(call: Call) -> Sequence[Person]:
 
 
 def _is_known(call: Call, person: Person) -> bool:
-    said = messages.recent(call.tx, call.room.conversation, call.room.settings.tier0_max_count)
+    said = messages.recent(call.tx, call.chat, call.chat.settings.tier0_max_count)
     people = [call.event.author, *_mentioned(call), *(message.author for message in said)]
     return any(person.id in known.ids for known in people)
 
 
 def _loan(call: Call, loan: ledger.Grant) -> str:
     key = "loan" if loan.uses_left is None else "loan_with_uses"
-    return call.room.phrase(key, tool=inline(loan.tool), until=moment(loan.expires_at), uses=loan.uses_left)
+    return call.chat.phrase(key, tool=inline(loan.tool), until=moment(loan.expires_at), uses=loan.uses_left)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from ...model.wording import inline
+from ...outbox import posting
 from . import erasing, jobs, reports, rights
 from .call import Call, Usage
 from .erasing import Erased
@@ -19,16 +20,16 @@ class Entry(NamedTuple):
 
 
 def _help(call: Call) -> str:
-    room, lines = call.room, []
+    chat, lines = call.chat, []
     for who in ("members", "approvers", "admins"):
-        lines.append(f"**{room.phrase(who)}**")
+        lines.append(f"**{chat.phrase(who)}**")
         lines += [
-            f"- {_form(name)} {room.phrase('help_' + name.replace(' ', '_'))}"
+            f"- {_form(name)} {chat.phrase('help_' + name.replace(' ', '_'))}"
             for name, entry in COMMANDS.items()
             if entry.who == who
         ]
         lines.append("")
-    return "\n".join([*lines, room.phrase("help_footer")])
+    return "\n".join([*lines, chat.phrase("help_footer")])
 
 
 COMMANDS = {
@@ -61,27 +62,27 @@ COMMANDS = {
 def run(call: Call) -> Erased | None:
     reply = _reply_to(call)
     if isinstance(reply, str):
-        call.room.notify(call.tx, call.room.target_of(call.event), reply)
+        posting.notify(call.tx, call.chat, call.chat.target_of(call.event), reply)
     return reply if isinstance(reply, Erased) else None
 
 
 def _reply_to(call: Call) -> str | Erased | None:
-    room, typed = call.room, call.arguments or "help"
+    chat, typed = call.chat, call.arguments or "help"
     for name in sorted(COMMANDS, key=len, reverse=True):
         if match := re.fullmatch(name.replace(" ", r"\s+") + r"(?:\s+(.*))?", typed, re.I | re.S):
             break
     else:
-        return room.phrase("unknown_command", typed=inline(typed, 40))
+        return chat.phrase("unknown_command", typed=inline(typed, 40))
     entry, arguments = COMMANDS[name], match[1] or ""
-    if entry.who == "admins" and not room.settings.is_admin(call.event.author):
+    if entry.who == "admins" and not chat.settings.is_admin(call.event.author):
         call.record("command", name, "denied:not_admin")
-        return room.phrase("admins_only")
+        return chat.phrase("admins_only")
     try:
         if arguments and not entry.arguments:
             raise Usage
         return entry.run(replace(call, arguments=arguments))
     except Usage:
-        return room.phrase("usage", form=_form(name))
+        return chat.phrase("usage", form=_form(name))
 
 
 def _form(name: str) -> str:

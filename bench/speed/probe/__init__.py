@@ -137,7 +137,7 @@ class Probe:
         Guard.around_tool = timed
 
     def time_briefing(self):
-        from hermes_troupe.actors.turns.prompt import Briefer
+        from hermes_troupe.actors.turns.prompt import PromptBuilder
 
         def timed(step, times):
             def run(*args):
@@ -149,7 +149,7 @@ class Probe:
             return run
 
         for name, times in self._briefing.items():
-            setattr(Briefer, name, timed(getattr(Briefer, name), times))
+            setattr(PromptBuilder, name, timed(getattr(PromptBuilder, name), times))
 
     def _time_full_collections(self, phase, details):
         if details["generation"] == 2:
@@ -203,4 +203,4 @@ class Probe:
     def tidy(self):
         """Do now the trimming and the checkpoint that the timekeeper would do within a minute."""
         host = _host()
-        host.bridge.submit(host.tree.timekeeper.tidy).result()
+        host.bridge.submit(host.tree.housekeeping.tidy).result()

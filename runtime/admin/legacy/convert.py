@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ....actors.chat.addressing import MAX_MESSAGE_CHARS
+from ....actors.model.chat import MAX_MESSAGE_CHARS
 from ....actors.store.imported import AuditRow
 from ....actors.store.memories import Memory
 from ....platforms.port import Message, Person

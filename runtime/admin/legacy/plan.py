@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from ....actors.model.chat import Policy
 from ....actors.model.slash import tag_words
 from ....actors.store import chats, imported, messages
 from ....actors.store.expiry import AUDIT_DAYS
@@ -12,7 +13,6 @@ from ....actors.store.imported import AuditRow
 from ....actors.store.ledger import DAY
 from ....actors.store.memories import Memory
 from ....actors.store.transaction import Tx
-from ....actors.venue import Policy
 from ....platforms.port import MAX_FILE_BYTES, Message
 from . import convert
 from .convert import mark

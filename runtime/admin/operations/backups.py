@@ -11,6 +11,7 @@ from ....actors.store import backup, chats, keys
 from ....actors.store.database import Store, StoreInUse, StoreRefused
 from ....actors.store.folders import Folders
 from ....actors.store.transaction import Tx
+from ....actors.turns import lifecycle
 from ....crypto.keys import MASTER_KEY_VARIABLE, STORE_KEY, sync_folder
 from ...core.config import Config, PlatformConfig
 from . import archive
@@ -111,13 +112,13 @@ def _make_safe(
         raise Refusal("the database in the backup is damaged")
     workspaces = {known.key_name for known in chats.every(tx)} if erasures is None else set()
     for since in erasures or ():
-        if backup.erase_again(tx, since).key_name == since.conversation.key_name:
+        if backup.erase_again(tx, since, lifecycle.clear).key_name == since.conversation.key_name:
             workspaces.add(since.conversation.key_name)
     for name, platform in config.platforms.items():
         for chat in platform.policy.settings.enabled_chats if isinstance(platform, PlatformConfig) else ():
             chats.ensure(tx, name, chat)
     backup.drop_missing_media(tx, staged.media)
-    return backup.stand_down(tx, CURSOR_PREFIX), workspaces
+    return backup.stand_down(tx, CURSOR_PREFIX, lifecycle.interrupt_all), workspaces
 
 
 def _set_aside_workspaces(live: Folders, keep: Collection[str]) -> None:

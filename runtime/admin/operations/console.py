@@ -4,9 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from ....actors.history.evidence.reasons import REASONS
+from ....actors.model.chat import ChatRow
 from ....actors.permissions import approvals as approving
 from ....actors.store import approvals, chats, inbox, ledger, media, memories, messages, outbox, turns
-from ....actors.store.transaction import ChatRow, Tx
+from ....actors.store.transaction import Tx
+from ....actors.turns import lifecycle
 from ....platforms.port import Person
 from . import status, why
 from .site import Refusal, Site, find_chat, inquiry, operation
@@ -30,7 +32,7 @@ def _waiting(tx: Tx, site: Site) -> dict[str, Any]:
     return {
         "awake": {
             "actors": [str(each) for each in known if tree and each.id in tree.actors],
-            "couriers": [str(each) for each in known if tree and each.id in tree.couriers],
+            "couriers": [str(each) for each in known if tree and each.id in tree.senders],
         },
         "approvals": [
             _approval(site, each, approval)
@@ -65,8 +67,8 @@ def _held(tx: Tx, post: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name(site: Site, chat: ChatRow, person: Person) -> str:
-    venue = site.tree.services.venues.get(chat.platform) if site.tree else None
-    return venue.directory.name_of(person) if venue else person.name or person.id
+    link = site.tree.links.get(chat.platform) if site.tree else None
+    return link.directory.name_of(person) if link else person.name or person.id
 
 
 @inquiry
@@ -165,12 +167,13 @@ async def decide(site: Site, chat: str, approval: str, approved: bool) -> None:
 
 def _decide(tx: Tx, site: Site, chat: str, approval_id: str, approved: bool) -> None:
     known = _enabled(tx, site, chat)
-    room = site.tree and site.tree.services.room(tx, known.id)
-    if not room:
+    if not (site.tree and known.platform in site.tree.links):
         raise Refusal(f"{known.platform} is not running, so nobody could be told. Start the gateway first")
     approval = approvals.unsettled(tx, known).get(approval_id)
     if approval is None or approval.state != "pending" or approval.expires_at <= tx.now:
         raise Refusal(f"approval {approval_id} is no longer pending")
     if approval.call.by_service and approved:
         raise Refusal(f"only {known.platform}'s own approvers can allow this call")
-    approving.settle(tx, room, approval, OPERATOR, approved)
+    approving.settle(tx, site.chat(known), approval, OPERATOR, approved)
+    if approved:
+        lifecycle.resume(tx, known, approval)

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import trio
 
+from ....actors.model.chat import Chat
 from ....actors.model.wording import storable
 from ....actors.outbox.revisions import Revisable
-from ....actors.store import chats, files, ledger, outbox
+from ....actors.store import files, ledger, outbox
 from ....actors.store.media import EncryptedFile
 from ....actors.store.outbox import Draft
 from ....actors.store.transaction import Tx
-from ....actors.venue import Room, Venue
 from ....platforms.port import MAX_FILE_BYTES, Lists, Target, Unavailable
 from ....platforms.registry import MANIFESTS
+from ...core.link import PlatformLink
 from ...core.tree import Tree
 from .site import Refusal, Site, operation
 
@@ -28,60 +29,58 @@ class Queued(NamedTuple):
     posts: list[str]
 
 
-def venue_of(tree: Tree, platform: str) -> Venue:
-    if platform not in tree.services.venues:
+def link_of(tree: Tree, platform: str) -> PlatformLink:
+    if platform not in tree.links:
         branch = tree.branches.get(platform)
         raise Refusal(f"{platform} is stopped: {branch.health.reason if branch else 'it is not set up'}")
-    return tree.services.venues[platform]
+    return tree.links[platform]
 
 
-def room_for_posting(tx: Tx, venue: Venue, chat: str) -> Room:
-    room = Room(venue, chats.ensure(tx, venue.name, chat))
-    if room.settings.mode == "observe":
-        raise Refusal(f"{room.conversation} is only observed (setting: mode)")
-    if not room.enabled and (room.conversation.switch == "off" or not MANIFESTS[venue.name].replaces_builtin):
-        raise Refusal(f"{room.conversation} is not enabled (setting: enabled_chats)")
-    return room
+def chat_for_posting(tx: Tx, link: PlatformLink, external_id: str) -> Chat:
+    chat = link.chats.ensure(tx, external_id)
+    if chat.settings.mode == "observe":
+        raise Refusal(f"{chat} is only observed (setting: mode)")
+    if not chat.enabled and (chat.switch == "off" or not MANIFESTS[link.name].replaces_builtin):
+        raise Refusal(f"{chat} is not enabled (setting: enabled_chats)")
+    return chat
 
 
 async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Sequence[Path] = ()) -> Queued:
-    venue, store = venue_of(tree, platform), tree.services.store
+    link, store = link_of(tree, platform), tree.store
     if target.chat.startswith("#"):
-        target = replace(target, chat=await _chat_named(venue, target.chat))
+        target = replace(target, chat=await _chat_named(link, target.chat))
     sealed: list[EncryptedFile] = []
     for path in paths:
         try:
             attachment = replace(files.describe(path), name=storable(path.name))
-            if (attachment.size or 0) > min(venue.connector.capabilities.max_file_bytes, MAX_FILE_BYTES):
+            if (attachment.size or 0) > min(link.connector.capabilities.max_file_bytes, MAX_FILE_BYTES):
                 raise Refusal(f"{path.name} is too large for {platform}, or it takes no files")
             sealed.append(await files.encrypt_local(store, path.resolve(), attachment))
         except (OSError, ValueError, Unavailable) as error:
             raise Refusal(f"{path.name} cannot be read: {error}") from None
 
-    pieces = await split(venue, text)
+    pieces = await split(link, text)
 
     def add(tx: Tx) -> Queued:
-        room = room_for_posting(tx, venue, target.chat)
-        if room.enabled:
-            ledger.record(
-                tx, room.conversation, "delivery", requester="operator", counts={"files": len(sealed)}
-            )
+        chat = chat_for_posting(tx, link, target.chat)
+        if chat.enabled:
+            ledger.record(tx, chat, "delivery", requester="operator", counts={"files": len(sealed)})
         words = Revisable(target)
-        words.show(tx, room, text, pieces)
-        uploads = [outbox.add(tx, room.conversation, Draft(target, file=file)) for file in sealed]
+        words.show(tx, chat, text, pieces)
+        uploads = [outbox.add(tx, chat, Draft(target, file=file)) for file in sealed]
         return Queued(words, words.posts + uploads)
 
     return await store.run(add)
 
 
-async def split(venue: Venue, text: str) -> list[str]:
-    return await venue.services.store.offload(lambda: venue.connector.split(storable(text)))
+async def split(link: PlatformLink, text: str) -> list[str]:
+    return await link.store.offload(lambda: link.connector.split(storable(text)))
 
 
-async def _chat_named(venue: Venue, name: str) -> str:
+async def _chat_named(link: PlatformLink, name: str) -> str:
     """A cron job may deliver to `#reports`. A chat's settings go by its id."""
     try:
-        listed = await venue.connector.list_chats() if isinstance(venue.connector, Lists) else {}
+        listed = await link.connector.list_chats() if isinstance(link.connector, Lists) else {}
     except Unavailable as error:
         raise Refusal(f"{name} cannot be looked up: {error}") from None
     found = [chat for chat, label in listed.items() if label.lstrip("#").lower() == name[1:].lower()]

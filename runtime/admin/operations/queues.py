@@ -5,6 +5,7 @@ from typing import Any
 from ....actors.outbox import sender
 from ....actors.store import chats, inbox, ledger, outbox, state
 from ....actors.store.transaction import Tx
+from ....actors.turns import replies
 from .site import Refusal, Site, find_chat, inquiry, operation
 
 CURSOR_PREFIX = "cursor"
@@ -44,7 +45,7 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
     elif how == "drop":
         outbox.dismiss(tx, post)
     else:
-        sender.confirm(tx, site.room_for_records(chats.get(tx, chat)), post, "")
+        sender.confirm(tx, site.chat(chats.get(tx, chat)), post, "", replies.note_delivered)
     tx.wake("sender", chat)
     return str(post)
 
@@ -87,6 +88,6 @@ async def reset_cursors(site: Site, platform: str | None) -> str:
         )
     ((name, found),) = saved.items()
     await site.store.run(state.save, name, dict.fromkeys(found))
-    if site.tree and name in site.tree.services.venues:
+    if site.tree and name in site.tree.links:
         site.tree.reconnect(name)
     return name

@@ -3,16 +3,15 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from ....actors.model.agent import Agent
+from ....actors.chat.maker import ChatMaker
+from ....actors.model.chat import Chat, ChatRow, Policy
 from ....actors.store import chats
 from ....actors.store.database import Store
-from ....actors.store.transaction import ChatRow, Tx
-from ....actors.venue import Policy, Room, Services, Venue
+from ....actors.store.transaction import Tx
 from ...core.config import Config, PlatformConfig
 from ...core.tree import Tree
-from ...tam import shared_memory
 from ..hermes_access import HermesAccess
 
 Operation = Callable[..., Awaitable[Any]]
@@ -41,24 +40,22 @@ class Site:
         policy = self.policy(chat.platform)
         return policy is not None and policy.enables(chat)
 
-    def room_for_records(self, chat: ChatRow) -> Room:
-        """For work on rows alone, which must come out the same whether or not the platform is running."""
-        name = chat.platform
-        if self.tree and name in self.tree.services.venues:
-            return Room(self.tree.services.venues[name], chat)
+    def chat(self, row: ChatRow) -> Chat:
+        """A chat with its settings, whether or not its platform is running."""
+        name = row.platform
+        if self.tree and name in self.tree.links:
+            return self.tree.links[name].chats(row)
         if (policy := self.policy(name)) is None:
             why = self.config.platforms.get(name, "config.yaml has no troupe block for it")
             raise Refusal(f"the settings of {name} are needed for that: {why}")
-        services = Services(self.store, cast(Agent, None))
-        shared_memory.queue_only(services, self.config)
-        return Room(Venue(name, policy, services), chat)
+        return ChatMaker(name, policy, self.store.folders)(row)
 
     async def chat_names(self) -> dict[str, str]:
         """By `platform/id`. They are stored nowhere, so only a connected gateway knows them."""
         names: dict[str, str] = {}
         if self.tree:
-            for platform, venue in list(self.tree.services.venues.items()):
-                names_of = await venue.directory.chats(self.tree.branches[platform].health.state == "up")
+            for platform, link in list(self.tree.links.items()):
+                names_of = await link.directory.chats(self.tree.branches[platform].health.state == "up")
                 names |= {f"{platform}/{chat}": name for chat, name in names_of.items()}
         return names
 

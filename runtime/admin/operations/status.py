@@ -5,9 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from ....actors.chat import lost_keys
+from ....actors.model.chat import ChatRow
 from ....actors.model.settings import Limits
 from ....actors.store import approvals, chats, gauges, inbox, keys, ledger, outbox, turns
-from ....actors.store.transaction import ChatRow, Tx
+from ....actors.store.transaction import Tx
 from ...core import refusals
 from ...core.config import BadConfig
 from .site import Site, inquiry
@@ -53,8 +54,8 @@ def _lost_keys(tx: Tx) -> dict[str, dict[str, str]]:
 def _connection(site: Site, name: str, lost: Mapping[str, str], refusal: str | None) -> dict[str, Any]:
     config = site.config.platforms[name]
     branch = site.tree.branches.get(name) if site.tree else None
-    venue = site.tree.services.venues.get(name) if site.tree else None
-    warnings = venue.warnings if venue else {} if isinstance(config, BadConfig) else config.notes
+    link = site.tree.links.get(name) if site.tree else None
+    warnings = link.warnings if link else {} if isinstance(config, BadConfig) else config.notes
     idle_reason = refusal or ("Hermes has not started it" if site.tree else "the gateway is not running")
     return {
         "platform": name,

@@ -3,8 +3,9 @@
 from typing import Any
 
 from ....actors.chat.addressing import RULES, TRIGGERS
+from ....actors.model.chat import ChatRow
 from ....actors.store import inbox, messages, outbox, state, turns
-from ....actors.store.transaction import ChatRow, Tx
+from ....actors.store.transaction import Tx
 from ....platforms.kit.unread import unread_key
 from ....platforms.port import Message
 from ...core.config import BadConfig

@@ -4,9 +4,8 @@ from contextlib import suppress
 from math import inf
 
 import trio
-from hermes_troupe.actors.model.agent import Failed, NotErased, Reply
-from hermes_troupe.actors.permissions.gate import Over
-from hermes_troupe.actors.store.transaction import Cleared
+from hermes_troupe.actors.model.agent import Failed, NotErased, Over, Reply
+from hermes_troupe.actors.model.chat import Cleared
 from hermes_troupe.platforms.port import NotStored, Spent
 from support import world
 
@@ -60,7 +59,7 @@ class _Run:
         self._turn = turn
         self._prompt = prompt
         self._question = turn.record.question
-        self._chat = (turn.room.conversation.platform, turn.room.conversation.external_id)
+        self._chat = (turn.facts.platform, turn.facts.chat)
         self._transcript = agent.transcripts.setdefault(prompt.session, [])
         self._shown = [*self._transcript, prompt.context, prompt.text]
         self._shown += [file.path.read_text() for file in prompt.files]
@@ -110,7 +109,7 @@ class _Run:
             case "file":
                 await trio.lowlevel.checkpoint()
                 with suppress(FileNotFoundError):
-                    (path := turn.room.workspace / f"{call}.txt").write_text(self._all_words())
+                    (path := turn.facts.workspace / f"{call}.txt").write_text(self._all_words())
                     self._files.append(path)
             case "memory":
                 await self._use(turn.request(deed, {"action": "add", "content": self._all_words()}))

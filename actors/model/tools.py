@@ -1,11 +1,12 @@
-"""What is known of each of the agent's tools, from reading Hermes 0.19 and 0.22. One record for each."""
+"""One record for each tool: what the model is told, what the gate checks, and who answers it.
+
+Those of Hermes's tools come from reading 0.19 and 0.22. `register()` imports this, so it must stay light.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal
-
-from ..model.settings import Mandate
+from typing import Any, Literal
 
 
 class Argument(Enum):
@@ -37,27 +38,73 @@ class Tool:
     arguments: Mapping[str, Argument] = field(default_factory=dict)
     # A turn that used only such tools can safely run again after a crash.
     harmless: bool = False
+    # The argument that is set to the chat's folder when left out, even where paths go unchecked.
+    workdir: str | None = None
     # Anyone may use it on this turn's attachments.
     reads_attachments: bool = False
+    # Where it needs no mandate: in every chat, or in those with shared memory.
+    always_on: Literal["everywhere", "with_shared_memory"] | None = None
+    # `module:function` in `actors/tools`, if we answer it ourselves.
+    handler: str | None = None
+    # The description and parameters of a tool that we add to the agent.
+    schema: Mapping[str, Any] | None = None
+
+
+def _schema(description: str, required: list[str], **properties: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {"description": description, "parameters": parameters}
 
 
 _IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE}
 _UNKNOWN = Tool("unknown")
 TOOLS: Mapping[str, Tool] = {
     # Ours, or answered by us.
-    "clarify": Tool("chat", harmless=True),
-    "memory": Tool("chat"),
-    "session_search": Tool("chat", harmless=True),
-    "open_attachment": Tool("chat", harmless=True),
-    # The operator is warned of `memory: tam` itself.
-    "tam_recall": Tool("chat", harmless=True),
-    "tam_save": Tool("chat"),
+    "clarify": Tool("chat", harmless=True, always_on="everywhere", handler="clarify:ask_back"),
+    "memory": Tool("chat", always_on="everywhere", handler="notes:change"),
+    "session_search": Tool("chat", harmless=True, always_on="everywhere", handler="search:search"),
+    "open_attachment": Tool(
+        "chat",
+        harmless=True,
+        always_on="everywhere",
+        handler="files:open_attachment",
+        schema=_schema(
+            "Open a file that was posted in this chat, by its id. A document gives its text.",
+            ["id"],
+            id={"type": "string"},
+            offset={"type": "integer", "description": "The character to continue a long document from."},
+        ),
+    ),
+    # Neither can name a project. The operator is warned of `memory: tam` itself.
+    "tam_recall": Tool(
+        "chat",
+        harmless=True,
+        always_on="with_shared_memory",
+        handler="search:search_shared",
+        schema=_schema(
+            "Search long-term memory for earlier conversations, facts and decisions.",
+            ["query"],
+            query={"type": "string"},
+            limit={"type": "integer", "description": "How many to return, from 1 to 20."},
+        ),
+    ),
+    "tam_save": Tool(
+        "chat",
+        always_on="with_shared_memory",
+        handler="notes:save",
+        schema=_schema(
+            "Keep a fact or a decision in long-term memory, written to make sense by itself.",
+            ["content"],
+            content={"type": "string"},
+        ),
+    ),
     # Files
     "read_file": Tool("chat", {"path": Argument.FILE}, reads_attachments=True),
     "write_file": Tool("chat", {"path": Argument.EDITED}),
     "patch": Tool("chat", {"path": Argument.EDITED, "patch": Argument.PATCH}),
     "search_files": Tool(
-        "chat", {"path": Argument.FOLDER, "pattern": Argument.PATTERN, "file_glob": Argument.PATTERN}
+        "chat",
+        {"path": Argument.FOLDER, "pattern": Argument.PATTERN, "file_glob": Argument.PATTERN},
+        workdir="path",
     ),
     # The web and media
     "web_search": Tool("chat"),
@@ -77,13 +124,22 @@ TOOLS: Mapping[str, Tool] = {
     "skills_list": Tool("chat"),
     "skill_view": Tool("chat", {"file_path": Argument.IN_SKILL}),
     # These open the seal, whatever their arguments look like.
-    "terminal": Tool("shell"),
+    "terminal": Tool("shell", workdir="workdir"),
     "execute_code": Tool("shell"),
     "skill_manage": Tool("beyond", {"file_path": Argument.IN_SKILL}),
     **dict.fromkeys(("process", "process_manage", "cronjob", "cronjob_manage"), Tool("beyond")),
     **dict.fromkeys(("send_message", "kanban_create", "computer_use"), Tool("beyond")),
     **dict.fromkeys(("browser_exec", "browser_cdp"), Tool("beyond")),
 }
+ALWAYS_ON = frozenset(name for name, tool in TOOLS.items() if tool.always_on == "everywhere")
+SHARED_MEMORY_TOOLS = frozenset(
+    name for name, tool in TOOLS.items() if tool.always_on == "with_shared_memory"
+)
+SCHEMAS: dict[str, Mapping[str, Any]] = {
+    name: {"name": name, **tool.schema} for name, tool in TOOLS.items() if tool.schema
+}
+# Of no use outside an enabled chat, and hidden there.
+CHAT_TOOLS = frozenset(SCHEMAS) - SHARED_MEMORY_TOOLS
 
 
 def named(name: str) -> Tool:
@@ -100,7 +156,3 @@ def opens_the_seal(name: str, remote_tools: Collection[str]) -> bool:
     if tool.reach == "unknown":
         return not remote
     return tool.reach != "chat" or (remote and bool(tool.arguments))
-
-
-def has_a_shell(mandate: Mandate) -> bool:
-    return any(named(name).reach == "shell" and name not in mandate.ask_first for name in mandate.tools)

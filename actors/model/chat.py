@@ -1,0 +1,157 @@
+"""A chat as a value: its row, its settings and what its platform can do. Nothing here does I/O."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from ...platforms.port import Capabilities, Command, Decision, Message, Person, Target
+from .phrases import phrase
+from .settings import ChatSettings, PlatformSettings, for_chat, lists
+
+MAX_MESSAGE_CHARS = 40_000
+
+
+class Cleared(Exception):
+    """The chat was cleared after this work began, so its result must not be kept."""
+
+
+@dataclass(frozen=True, slots=True)
+class ChatRow:
+    """What is stored of a chat, as it was when read. A clear raises the epoch and so outdates it."""
+
+    id: int
+    platform: str
+    # The service's own id for the chat.
+    external_id: str
+    epoch: int
+    peer: str
+    switch: Literal["on", "off"] | None
+    cleared_at: float
+    noticed: bool
+    language: str
+    bot_turns: int
+    bot_turn_at: float
+    profile: str | None
+
+    @property
+    def key_name(self) -> str:
+        return f"{self.id}-{self.epoch}"
+
+    @property
+    def direct(self) -> bool:
+        return bool(self.peer)
+
+    def __str__(self) -> str:
+        return f"{self.platform}/{self.external_id}"
+
+
+class Policy:
+    """Which of a platform's chats are enabled, and under what settings."""
+
+    def __init__(self, settings: PlatformSettings, owns_membership: bool = False) -> None:
+        self.settings = settings
+        self.owns_membership = owns_membership
+        self._listed = frozenset(settings.enabled_chats)
+        self._by_chat: Mapping[str, ChatSettings] = {
+            chat: for_chat(settings, chat) for chat in settings.chats
+        }
+
+    def of(self, chat: str) -> ChatSettings:
+        return self._by_chat.get(chat, self.settings)
+
+    def is_enabled(self, chat: str, known: ChatRow | None) -> bool:
+        return self.enables(known) if known else self._lists(chat, "")
+
+    def _lists(self, chat: str, peer: str) -> bool:
+        return (
+            self.owns_membership
+            or chat in self._listed
+            or bool(peer and lists(self.settings.dms, peer.split("\n")))
+        )
+
+    def enables(self, chat: ChatRow) -> bool:
+        if chat.switch:
+            return chat.switch == "on"
+        return self._lists(chat.external_id, chat.peer)
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceClock:
+    """Converts between our time and the service's, which dates its messages."""
+
+    # How far the service is ahead. None until it is measured.
+    skew: float | None = None
+
+    def service_time(self, ours: float) -> float:
+        return ours + (self.skew or 0)
+
+    def our_time(self, theirs: float) -> float:
+        return theirs - (self.skew or 0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Chat(ChatRow):
+    """What there is to know of a chat. Whoever must also act is given a store or a connector beside it.
+
+    Its functions only compute, so a transaction may call them. The defaults stand for a stopped platform.
+    """
+
+    policy: Policy
+    workspace_of: Callable[[int, int], Path]
+    clock: ServiceClock = ServiceClock()
+    capabilities: Capabilities = field(default_factory=Capabilities)
+    # The service's own tools, which are always on in its chats.
+    service_tools: frozenset[str] = frozenset()
+    # Cuts a text into posts. Slow for a long one, which must be cut before its transaction.
+    split: Callable[[str], list[str]] = lambda text: [text]
+    name_of: Callable[[Person], str] = lambda person: person.name or person.id
+    # Where the service says who owns the bot.
+    is_owner: Callable[[str], bool] | None = None
+
+    @property
+    def settings(self) -> ChatSettings:
+        return self.policy.of(self.external_id)
+
+    @property
+    def enabled(self) -> bool:
+        return self.policy.enables(self)
+
+    @property
+    def active(self) -> bool:
+        return self.enabled and self.settings.mode == "active"
+
+    @property
+    def shares_memory(self) -> bool:
+        return self.settings.memory == "tam"
+
+    @property
+    def agent_profile(self) -> str | None:
+        return self.profile or self.settings.profile
+
+    @property
+    def workspace(self) -> Path:
+        return self.workspace_of(self.id, self.epoch)
+
+    @property
+    def reply_language(self) -> str:
+        return self.language if self.settings.language == "auto" else self.settings.language
+
+    def with_row(self, row: ChatRow) -> Self:
+        """The same chat after its row has changed."""
+        return replace(self, **columns_of(row))
+
+    def phrase(self, key: str, /, **values: object) -> str:
+        return phrase(self.reply_language, key, **values)
+
+    def target_of(self, event: Message | Command | Decision) -> Target:
+        """Where the answer to this very event goes."""
+        target = Target(event.chat, route=event.route, person=event.author, direct=event.direct)
+        if not isinstance(event, Message):
+            return replace(target, private=True)
+        opens_thread = self.capabilities.opens_threads and not event.direct
+        return replace(target, thread=event.thread or (event.id if opens_thread else None), reply_to=event.id)
+
+
+def columns_of(row: ChatRow) -> dict[str, Any]:
+    return {column.name: getattr(row, column.name) for column in fields(ChatRow)}
