@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -128,6 +129,7 @@ class Guard:
             agent = self._agent
             self._steerable = agent is not None
         if agent and (turn := self.turn):
+            seams.write_no_dumps(agent)
             seams.show_tools_plainly(agent)
             if not turn.asker_is_owner:
                 seams.keep_hints_within(agent, turn.facts.workspace)
@@ -276,9 +278,9 @@ def _files_made(fields: Mapping[str, Any], since: float) -> list[Path]:
         for key in _MADE_FIELDS
         if isinstance(value := fields.get(key), str) and value.startswith("/")
     )
-    # File times come from a coarser clock.
+    # `Path.is_file` raises for a long name, such as a JPEG in base64. File times come from a coarser clock.
     return [
         path.resolve()
         for path in named
-        if path.is_file() and not path.is_symlink() and path.stat().st_mtime >= since - 1
+        if os.path.isfile(path) and not path.is_symlink() and path.stat().st_mtime >= since - 1
     ]

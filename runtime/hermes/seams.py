@@ -50,6 +50,7 @@ _NAMED = {
         "_active_children",
         "_subdirectory_hints",
         "_config_context_length",
+        "logs_dir",
         "valid_tool_names",
         "enabled_toolsets",
         "disabled_toolsets",
@@ -178,6 +179,7 @@ def isolate(agent: Any, profile_memory: bool) -> Callable[[str], str]:
     for name, value in (_NO_REVIEW if profile_memory else _NO_REVIEW | _NO_PROFILE_MEMORY).items():
         getattr(agent, name)  # A renamed field must fail here, not be silently ignored.
         setattr(agent, name, value)
+    write_no_dumps(agent)
 
     def seal(text: str) -> str:
         text = text.replace(provider_text, "") if provider_text else text
@@ -186,6 +188,11 @@ def isolate(agent: Any, profile_memory: bool) -> Callable[[str], str]:
     # Hermes saves this prompt with the session, and uses it in calls that bypass middleware.
     agent._cached_system_prompt = agent._cached_system_prompt and seal(agent._cached_system_prompt)
     return seal
+
+
+def write_no_dumps(agent: Any) -> None:
+    """Hermes saves a request that failed in clear, with its images. With no folder for it, it goes on."""
+    agent.logs_dir = None
 
 
 def without_profile_memory(text: str) -> str:

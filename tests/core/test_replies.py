@@ -31,3 +31,10 @@ def test_of_the_gateways_response_only_the_files_that_tools_made_are_taken(reply
 @pytest.mark.parametrize("unit", ["MEDIA:/a ", "`", "-/", "`a` /b.png "])
 def test_ten_times_the_answer_costs_about_ten_times_as_much(reply_from, unit):
     assert is_linear(lambda text: reply_from([text], text), lambda size: unit * (size // len(unit)), 2000)
+
+
+def test_a_result_that_holds_a_jpeg_in_base64_names_no_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("HERMES_HOME", str(tmp_path))
+    guard = import_module("hermes_troupe.runtime.hermes.guard")
+    (made := tmp_path / "a.png").touch()
+    assert guard._files_made({"image": "/9j/" + "A" * 5000, "file_path": str(made)}, 0) == [made.resolve()]
