@@ -161,7 +161,7 @@ async def _result_of(guard: Guard, ticket: Ticket) -> Reply | Failed:
     if guard.refusal:
         return Failed(guard.refusal)
     answers, failure = guard.speech.answers, guard.speech.failure
-    if failure and not answers:
-        return failure
+    if not answers:
+        return failure or Failed("Hermes discarded the model's answer; see Hermes's errors.log")
     reply = await trio.to_thread.run_sync(replies.reply_from, answers, ticket.response)
     return replace(reply, steer_failed=failure is not None)

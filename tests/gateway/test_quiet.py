@@ -84,12 +84,13 @@ def asks_by_script(room, script):
     [
         (lambda request: Answer(), "it said nothing"),
         (writes_then(RATE_LIMITED), "HTTP 429"),
+        (lambda request: "Well. <REASONING_SCRATCHPAD>never closed", "discarded"),
         (
             lambda request: Call("write_file", {"path": f"{len(request.messages)}.txt", "content": "x"}),
             "tools",
         ),
     ],
-    ids=["empty", "rate limit after a tool", "endless tools"],
+    ids=["empty", "rate limit after a tool", "discarded", "endless tools"],
 )
 def test_a_notice_of_hermess_is_not_posted_remembered_or_called_an_answer(stage, room, script, cause):
     assert asks_by_script(room, script) == NOTICE
@@ -177,6 +178,7 @@ def test_after_an_outage_the_model_knows_what_was_asked_and_which_tools_ran(room
     assert "had been called: write_file" in request.text
 
 
+@pytest.mark.lengthy
 def test_a_full_window_that_cannot_be_summarised_names_the_way_out(stage, room):
     words = " ".join(f"word{number}" for number in range(9000))
     for step in range(1, 7):
