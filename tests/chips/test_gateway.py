@@ -158,7 +158,8 @@ def test_a_clarify_question_is_a_card(room):
     asked = card(room)
     room.sim.click(asked, room.ben, asked.buttons[1])
     assert '"user_response": "production"' in room.answer(question).text
-    assert len(ended(room)) == 1
+    # One run asks and another goes on. The card gets a third if the first has ended by then.
+    assert [run.state for run in ended(room, 2)] in (["completed"] * 2, ["completed"] * 3)
 
 
 def test_a_reconnect_in_mid_run_repeats_nothing(room):
