@@ -10,7 +10,7 @@ from .turns import Question
 
 @dataclass(frozen=True, slots=True)
 class Parked:
-    """Everything that an approval is bound to, beside its conversation."""
+    """Everything that an approval is bound to, beside its chat."""
 
     question: Question
     lane: str

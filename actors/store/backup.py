@@ -33,9 +33,9 @@ def is_intact(tx: Tx) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Erasures:
-    """What one conversation has taken back, which a restore must not undo."""
+    """What one chat has taken back, which a restore must not undo."""
 
-    conversation: ChatRow
+    chat: ChatRow
     deleted: list[str]
     edited: list[tuple[Message, float]]
     forgotten: list[str]
@@ -61,7 +61,7 @@ def _erasures_in(tx: Tx, known: ChatRow) -> Erasures:
 
 def erase_again(tx: Tx, since: Erasures, clear_turns: Callable[[Tx, ChatRow], None]) -> ChatRow:
     """Deletions and edits go through the inbox, so that the actor follows them before any turn starts."""
-    later = since.conversation
+    later = since.chat
     known = chats.ensure(tx, later.platform, later.external_id)
     while known.epoch < later.epoch:
         for file in media.files_of(tx, known):

@@ -133,7 +133,7 @@ class Store:
                 await trio.sleep(_RETRY_SECONDS)
 
     async def insist_in_slices(self, work: Callable[[Tx, Sequence[T]], object], items: Sequence[T]) -> None:
-        """For a chore over many conversations. Messages are stored and acknowledged between the slices."""
+        """For a chore over many chats. Messages are stored and acknowledged between the slices."""
         for start in range(0, len(items), _SLICE):
             await self.insist(work, items[start : start + _SLICE])
 

@@ -1,4 +1,4 @@
-"""Sealing files as they stream in, and the plaintext copies that exist for one turn or one send."""
+"""Encrypting files as they stream in, and the plaintext copies that exist for one turn or one send."""
 
 import mimetypes
 import os
@@ -43,7 +43,7 @@ def describe(path: Path) -> Attachment:
 
 
 async def receive(store: Store, encrypted: EncryptedFile, stream: Callable[[Write], Awaitable[None]]) -> int:
-    """Seal what `stream` writes, and return its size. Raises `Unavailable` past the size limit."""
+    """Encrypt what `stream` writes, and return its size. Raises `Unavailable` past the size limit."""
     path, size = store.folders.media / encrypted.file, 0
 
     async def write(data: bytes) -> None:
@@ -51,14 +51,14 @@ async def receive(store: Store, encrypted: EncryptedFile, stream: Callable[[Writ
         size += len(data)
         if size > MAX_FILE_BYTES:
             raise Unavailable(TOO_LARGE)
-        sealer.write(data)
+        encryptor.write(data)
         await trio.lowlevel.checkpoint()
 
     try:
         with open(path, "wb", opener=private_opener) as out:
-            sealer = streams.Encryptor(bytes.fromhex(encrypted.key), out)
+            encryptor = streams.Encryptor(bytes.fromhex(encrypted.key), out)
             await stream(write)
-            sealer.finish()
+            encryptor.finish()
             out.flush()
             await store.offload(lambda: os.fsync(out.fileno()))
         await store.offload(lambda: sync_folder(path.parent))

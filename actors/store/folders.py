@@ -49,9 +49,9 @@ class Folders:
 
     @property
     def operator_workspace(self) -> Path:
-        """Where a service's tools take files from, outside any enabled conversation."""
+        """Where a service's tools take files from, outside any enabled chat."""
         return self.home / "troupe-workspaces" / "operator"
 
     def workspace(self, chat_id: int, epoch: int) -> Path:
-        """Where a conversation's tools may read and write."""
+        """Where a chat's tools may read and write."""
         return self.home / "troupe-workspaces" / f"{chat_id}-{epoch}"

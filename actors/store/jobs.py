@@ -1,4 +1,4 @@
-"""Standing jobs: a conversation's stored alarms."""
+"""Standing jobs: a chat's stored alarms."""
 
 from dataclasses import dataclass
 

@@ -9,7 +9,7 @@ from .folders import Folders
 from .transaction import Tx
 
 log = logging.getLogger(__name__)
-_SEALED_TABLES = (
+_ENCRYPTED_TABLES = (
     *("messages", "inbox", "turns", "outbox", "media"),
     *("memories", "approvals", "jobs", "state", "shared_records"),
 )
@@ -52,7 +52,7 @@ def reconcile(tx: Tx) -> None:
         except OSError as error:
             log.error("could not destroy the old key %s; the next start tries again: %s", name, error)
     for each in known:
-        if not keyring.load(each.key_name) and _has_sealed_rows(tx, each.id):
+        if not keyring.load(each.key_name) and _has_encrypted_rows(tx, each.id):
             keyring.lost.setdefault(each.key_name, "missing")
 
 
@@ -71,8 +71,8 @@ def _superseded(tx: Tx) -> set[str]:
     return {f"{id_}-{earlier}" for id_, epoch in cleared.items() for earlier in range(1, epoch)}
 
 
-def _has_sealed_rows(tx: Tx, chat_id: int) -> bool:
+def _has_encrypted_rows(tx: Tx, chat_id: int) -> bool:
     query = " UNION ALL ".join(
-        f"SELECT 1 FROM {table} WHERE conversation = ?1 AND body IS NOT NULL" for table in _SEALED_TABLES
+        f"SELECT 1 FROM {table} WHERE conversation = ?1 AND body IS NOT NULL" for table in _ENCRYPTED_TABLES
     )
     return bool(tx.value(f"{query} LIMIT 1", chat_id))

@@ -1,4 +1,4 @@
-"""The attachments of Tier-0 messages. The bytes are encrypted files; a row holds its file's key."""
+"""The attachments of stored messages. The bytes are encrypted files; a row holds its file's key."""
 
 import os
 import secrets

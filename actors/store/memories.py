@@ -1,4 +1,4 @@
-"""Tier-1: what a conversation remembers for the long term."""
+"""Memory: what a chat remembers for the long term."""
 
 import secrets
 from collections.abc import Iterable

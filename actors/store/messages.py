@@ -1,4 +1,4 @@
-"""Tier-0: what was said lately in a conversation."""
+"""History: what was said in a chat."""
 
 from ...platforms.port import Message
 from ..model.chat import ChatRow
@@ -62,7 +62,7 @@ def recent(tx: Tx, chat: ChatRow, limit: int) -> list[Message]:
 
 def _select(tx: Tx, chat: ChatRow, rest: str, *params: object) -> list[Message]:
     rows = tx.all(
-        # The plus keeps SQLite off the expiry index, which would visit every conversation.
+        # The plus keeps SQLite off the expiry index, which would visit every chat.
         f"""SELECT id, body FROM messages
             WHERE conversation = ? AND +expires_at > ? AND body IS NOT NULL {rest}""",
         chat.id,

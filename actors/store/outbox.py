@@ -21,7 +21,7 @@ class Draft:
     # The outbox id of the post that this one overwrites.
     replaces: str | None = None
     settled: Settled | None = None
-    # Once it is delivered: its line in Tier-0, and the memory that it completes.
+    # Once it is delivered: its line in history, and the memory that it completes.
     line: str | None = None
     memory: Memory | None = None
 

@@ -1,4 +1,4 @@
-"""What shared memory has of each conversation, and the queue of what it is still to get or to lose."""
+"""What shared memory has of each chat, and the queue of what it is still to get or to lose."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ ProjectState = Literal["open", "doomed", "erased", "hidden"]
 @dataclass(frozen=True, slots=True)
 class Queued:
     seq: int
-    conversation: ChatRow
+    chat: ChatRow
     id: str
     project: str
     text: str
@@ -25,7 +25,7 @@ class Queued:
 
 @dataclass(frozen=True, slots=True)
 class Erasure:
-    conversation: int
+    chat_id: int
     project: str
     # None for the whole project.
     memories: frozenset[str] | None
@@ -48,7 +48,7 @@ def open_project(tx: Tx, chat: ChatRow, prefix: str) -> str:
 
 
 def project_state(tx: Tx, chat: ChatRow) -> ProjectState | None:
-    """None if the conversation never used shared memory in that epoch."""
+    """None if the chat never used shared memory in that epoch."""
     query = "SELECT state FROM shared_projects WHERE conversation = ? AND epoch = ?"
     state: ProjectState | None = tx.value(query, chat.id, chat.epoch)
     return state
@@ -106,7 +106,7 @@ def mark_saved(tx: Tx, queued: Queued) -> None:
     """One that was forgotten on its way stays doomed."""
     query = """UPDATE shared_records SET state = 'saved', body = NULL
                WHERE conversation = ? AND id = ? AND state = 'queued'"""
-    tx.run(query, queued.conversation.id, queued.id)
+    tx.run(query, queued.chat.id, queued.id)
 
 
 def sessions(tx: Tx, chat: ChatRow) -> dict[str, str]:
@@ -154,7 +154,7 @@ def finish(tx: Tx, erasure: Erasure, outcome: ProjectState) -> None:
         tx.run("UPDATE shared_projects SET state = ? WHERE name = ?", outcome, erasure.project)
     for id_ in erasure.memories or ():
         query = "DELETE FROM shared_records WHERE conversation = ? AND id = ? AND state = 'doomed'"
-        tx.run(query, erasure.conversation, id_)
+        tx.run(query, erasure.chat_id, id_)
 
 
 def owes_erasure(tx: Tx, chat: ChatRow) -> bool:

@@ -30,7 +30,7 @@ class Tx:
         self.db = db
         self.keyring = keyring
         self.now = 0.0
-        # These spare the message path its queries. `conversations` keeps them true.
+        # These spare the message path its queries. `chats` keeps them true.
         self.by_id: dict[int, ChatRow] = {}
         self.ids: dict[tuple[str, str], int] = {}
         self.wakes: dict[tuple[Worker, int], None] = {}

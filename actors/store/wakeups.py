@@ -1,4 +1,4 @@
-"""Tasks that exist only while their conversation has work."""
+"""Tasks that exist only while their chat has work."""
 
 from collections.abc import Awaitable, Callable
 
@@ -29,7 +29,7 @@ class WakeUp:
 
 
 class Registry:
-    """Runs `serve(conversation, wakeup)` at most once at a time for each conversation that is woken."""
+    """Runs `serve(chat, wakeup)` at most once at a time for each chat that is woken."""
 
     def __init__(self, role: str, serve: Callable[[int, WakeUp], Awaitable[None]]) -> None:
         self._role = role
@@ -72,7 +72,7 @@ class Registry:
                 await self._serve(chat_id, wakeup)
             except Exception as error:  # noqa: BLE001
                 if not isinstance(error, NotStored):  # The store has already said why.
-                    report(f"the {self._role} of conversation {chat_id} crashed", error)
+                    report(f"the {self._role} of chat {chat_id} crashed", error)
                 await trio.sleep(backoff(failures))
                 failures += 1
                 continue

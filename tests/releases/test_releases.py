@@ -118,7 +118,7 @@ async def test_memories(store):
         ("exchange", "Ben", "send the report", "Here is the report."),
     ]
     queued = await store.run(shared_records.next_queued, 0)
-    assert (queued.conversation.external_id, queued.text, queued.is_note) == (
+    assert (queued.chat.external_id, queued.text, queued.is_note) == (
         "C3",
         "The venue is booked.",
         True,

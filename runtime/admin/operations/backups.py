@@ -112,8 +112,8 @@ def _make_safe(
         raise Refusal("the database in the backup is damaged")
     workspaces = {known.key_name for known in chats.every(tx)} if erasures is None else set()
     for since in erasures or ():
-        if backup.erase_again(tx, since, lifecycle.clear).key_name == since.conversation.key_name:
-            workspaces.add(since.conversation.key_name)
+        if backup.erase_again(tx, since, lifecycle.clear).key_name == since.chat.key_name:
+            workspaces.add(since.chat.key_name)
     for name, platform in config.platforms.items():
         for chat in platform.policy.settings.enabled_chats if isinstance(platform, PlatformConfig) else ():
             chats.ensure(tx, name, chat)

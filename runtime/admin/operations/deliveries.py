@@ -49,13 +49,13 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
     link, store = link_of(tree, platform), tree.store
     if target.chat.startswith("#"):
         target = replace(target, chat=await _chat_named(link, target.chat))
-    sealed: list[EncryptedFile] = []
+    encrypted: list[EncryptedFile] = []
     for path in paths:
         try:
             attachment = replace(files.describe(path), name=storable(path.name))
             if (attachment.size or 0) > min(link.connector.capabilities.max_file_bytes, MAX_FILE_BYTES):
                 raise Refusal(f"{path.name} is too large for {platform}, or it takes no files")
-            sealed.append(await files.encrypt_local(store, path.resolve(), attachment))
+            encrypted.append(await files.encrypt_local(store, path.resolve(), attachment))
         except (OSError, ValueError, Unavailable) as error:
             raise Refusal(f"{path.name} cannot be read: {error}") from None
 
@@ -64,10 +64,10 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
     def add(tx: Tx) -> Queued:
         chat = chat_for_posting(tx, link, target.chat)
         if chat.enabled:
-            ledger.record(tx, chat, "delivery", requester="operator", counts={"files": len(sealed)})
+            ledger.record(tx, chat, "delivery", requester="operator", counts={"files": len(encrypted)})
         words = Revisable(target)
         words.show(tx, chat, text, pieces)
-        uploads = [outbox.add(tx, chat, Draft(target, file=file)) for file in sealed]
+        uploads = [outbox.add(tx, chat, Draft(target, file=file)) for file in encrypted]
         return Queued(words, words.posts + uploads)
 
     return await store.run(add)
