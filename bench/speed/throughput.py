@@ -80,7 +80,7 @@ def scale(stores, sizes):
 
 
 def soak(stores, sizes):
-    """One run, since it is long. The timekeeper keeps its own hours until the end."""
+    """One run, since it is long. Housekeeping keeps its own hours until the end."""
     chunk = min(sizes.burst, sizes.soak // 10)
     with running(stores, "slack", sizes.most_chats) as rig:
         before, resident, pauses = buffers.contents(rig.store), [], []

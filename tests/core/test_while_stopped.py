@@ -42,7 +42,8 @@ async def test_an_answer_that_arrived_is_queued_for_shared_memory(world):
     config = interpret(world.home, {"platforms": {"slack": {"extra": {"troupe": block}}}})
     with open_store(world) as store:
         await queues.settle_post(Site(store, config), post, "sent")
-        assert "pelican" in (await store.run(shared_records.next_queued, 0)).text
+        [(_, memory)] = await store.run(shared_records.take_offers)
+        assert "pelican" in memory.text
 
 
 async def test_without_the_platforms_settings_the_post_stays_held(world):

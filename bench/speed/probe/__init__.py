@@ -201,6 +201,6 @@ class Probe:
         _host()._loop.call_soon_threadsafe(time.sleep, seconds)
 
     def tidy(self):
-        """Do now the trimming and the checkpoint that the timekeeper would do within a minute."""
+        """Do now the trimming and the checkpoint that housekeeping would do within a minute."""
         host = _host()
         host.bridge.submit(host.tree.housekeeping.tidy).result()

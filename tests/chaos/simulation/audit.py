@@ -94,7 +94,7 @@ class Audit:
             for table in _SEALED_TABLES:
                 query = f"SELECT id, body FROM {table} WHERE conversation = ? AND body IS NOT NULL"
                 for row, body in tx.all(query, conversation.id):
-                    text = tx.keyring.get(conversation.key_name).open(body, f"{table} row {row}").decode()
+                    text = tx.keyring.get(conversation.key_name).decrypt(body, f"{table} row {row}").decode()
                     self._require(chat != OTHER, "Forgetful", "text is kept of", chat)
                     check(table, chat, text, now)
             for path in folders.workspace(conversation.id, 0).parent.glob(f"{conversation.id}-*/*"):
