@@ -22,6 +22,7 @@ from .live import LIVE
 from .tickets import ticket_of
 
 if TYPE_CHECKING:
+    from ...platforms.port import Event
     from .host import Host
     from .other_chats import OtherChats
 
@@ -43,9 +44,13 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         self._host: Host | None = None
 
     @property
+    def is_joined(self) -> bool:
+        return self._host is not None
+
+    @property
     def SUPPORTS_MESSAGE_EDITING(self) -> bool:
         """An enabled chat gets one whole answer, after the gate has seen it."""
-        return LIVE.guard() is None and self._host is not None and self.other_chats.streams
+        return LIVE.guard() is None and self.is_joined and self.other_chats.streams
 
     @property
     def supports_async_delivery(self) -> bool:
@@ -67,13 +72,16 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
         from . import joining
 
         try:
-            self._host = host = await joining.join(self, self._ctx, self._home, self._raw_config)
+            host, self.other_chats = await joining.join(
+                self, self._name, self._ctx, self._home, self._raw_config
+            )
         except joining.REFUSALS as problem:
             log.error("%s cannot start: %s", self._name, problem)
             refusals.note(self._home, self._name, str(problem))
             # Hermes exits if no platform connects and none may be retried.
             self._set_fatal_error("troupe_refused", str(problem), retryable=True)
             return False
+        self._host = host
         refusals.note(self._home, self._name, None)
         await joining.start_platform(host, self._name, self.gateway_runner)
         self._mark_connected()
@@ -82,7 +90,7 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
     async def disconnect(self) -> None:
         self._mark_disconnected()
         host, self._host = self._host, None
-        if host and not any(adapter._host for adapter in host.adapters.values()):
+        if host and not any(adapter.is_joined for adapter in host.adapters.values()):
             host.closing = True
             LIVE.hosts.pop(str(self._home), None)
             await asyncio.wrap_future(host.bridge.stop())
@@ -116,6 +124,9 @@ class TroupeAdapter(BasePlatformAdapter):  # type: ignore[misc]
 
     async def hand_over(self, event: Any) -> None:
         await super().handle_message(event)
+
+    async def pass_on(self, event: "Event") -> None:
+        await self.other_chats.receive(event)
 
     async def handle_message(self, event: Any) -> None:
         """Hermes's own resumes and replays never enter an enabled chat: its actor has its own recovery."""

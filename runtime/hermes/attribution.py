@@ -6,13 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ...actors.model.sessions import is_sealed
 from . import seams
 from .live import LIVE
+from .seams import Unguarded
 
 if TYPE_CHECKING:
     from .guard import Guard
-
-
-class Unguarded(Exception):
-    """The call is, or may be, from an enabled conversation, and no guard came with it."""
 
 
 def guard_of(session_id: Any) -> "Guard | None":

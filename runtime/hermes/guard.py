@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tools import approval
 
@@ -21,8 +21,7 @@ from ...actors.model.tools import named
 from ...actors.model.wording import shorten
 from ..core.bridge import Bridge, Stopped
 from . import requests, seams, spending
-from .attribution import Unguarded
-from .live import LIVE
+from .seams import Unguarded
 from .speech import Speech, is_last_step
 
 log = logging.getLogger(__name__)
@@ -46,8 +45,16 @@ class _Call:
 _call: ContextVar[_Call | None] = ContextVar("troupe_call", default=None)
 
 
+class Guards(Protocol):
+    """Where a guard makes itself known to the hooks. `live.LIVE` is the one for this process."""
+
+    current: "ContextVar[Guard | None]"
+    subagents: "dict[str, Guard]"
+    turns: "dict[str, Guard]"
+
+
 class Guard:
-    def __init__(self, turn: TurnPort, prompt: Prompt, bridge: Bridge, runner: Any) -> None:
+    def __init__(self, turn: TurnPort, prompt: Prompt, bridge: Bridge, runner: Any, guards: Guards) -> None:
         self.turn: TurnPort | None = turn
         self.speech = Speech()
         # Why the model was not called, if we refused.
@@ -65,7 +72,8 @@ class Guard:
         self._steerable = False
         self._resumed: tuple[str, Mapping[str, Any], str] | None = None
         self._has_sealed = False
-        LIVE.turns[self._session] = self
+        self._guards = guards
+        guards.turns[self._session] = self
 
     @property
     def is_open(self) -> bool:
@@ -94,8 +102,8 @@ class Guard:
         """From now on everything is denied, and nothing of the chat is held."""
         self.turn = self._agent = self._resumed = None
         self._context, self.speech, self._steerable = "", Speech(), False
-        if LIVE.turns.get(self._session) is self:
-            del LIVE.turns[self._session]
+        if self._guards.turns.get(self._session) is self:
+            del self._guards.turns[self._session]
 
     def steer(self, text: str) -> bool:
         return self._steerable and bool(self._agent.steer(text))
@@ -113,11 +121,11 @@ class Guard:
             self._agent, self._seal = agent, seal
 
     def before_turn(self, session_id: str) -> None:
-        if session_id in LIVE.subagents:
+        if session_id in self._guards.subagents:
             # Its thread may begin with no context. Then neither its scripts' calls nor Hermes's prompts
             # about its commands could be traced to this turn.
-            if LIVE.current.get() is None:
-                LIVE.current.set(self)
+            if self._guards.current.get() is None:
+                self._guards.current.set(self)
                 seams.ask_approvals_in(self._session_key)
             agent = self._agent and seams.subagent(self._agent, session_id)
         else:

@@ -14,8 +14,9 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
-from .attribution import Unguarded, guard_of
+from .attribution import guard_of
 from .live import LIVE
+from .seams import Unguarded
 
 log = logging.getLogger(__name__)
 _REFUSAL = "Denied: the permission check failed."

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -20,12 +20,10 @@ from ..core.bridge import Bridge
 from ..core.config import Config
 from ..core.tree import Tree
 from . import events, profiles, replies, seams, transcripts, unanswered
-from .guard import Guard
+from .guard import Guard, Guards
 from .installed import HERMES
+from .roles import Adapter
 from .tickets import Ticket
-
-if TYPE_CHECKING:
-    from .adapter import TroupeAdapter
 
 log = logging.getLogger(__name__)
 _STOP_SECONDS = 5
@@ -35,10 +33,11 @@ _SUMMARY_SECONDS = 120
 class Host:
     """One for each Hermes home that receives messages. Its adapters share it."""
 
-    def __init__(self, ctx: Any, config: Config, runner: Any) -> None:
-        self.adapters: dict[str, TroupeAdapter] = {}
+    def __init__(self, ctx: Any, config: Config, runner: Any, live: Guards) -> None:
+        self.adapters: dict[str, Adapter] = {}
         self.closing = False
         self._ctx = ctx
+        self._live = live
         self._home = config.home
         self._runner = runner
         self._loop = asyncio.get_running_loop()
@@ -73,7 +72,7 @@ class Host:
             profiles.obstacle, self._runner, source.profile, self._home
         ):
             return Failed(obstacle)
-        guard = self._guards[turn.facts.id] = Guard(turn, prompt, self.bridge, self._runner)
+        guard = self._guards[turn.facts.id] = Guard(turn, prompt, self.bridge, self._runner, self._live)
         over, steers = trio.Event(), guard.speech.steers
         ticket = Ticket(guard, lambda: self.bridge.soon(over.set))
         try:
@@ -118,7 +117,7 @@ class Host:
         return bool(name) and import_module("hermes_cli.commands").resolve_command(name) is not None
 
     def pass_on(self, platform: str, event: Event) -> None:
-        self.spawn(lambda: self.adapters[platform].other_chats.receive(event))
+        self.spawn(lambda: self.adapters[platform].pass_on(event))
 
     async def document_text(self, path: Path) -> str | None:
         from tools.read_extract import ExtractionError, extract_document_text, is_extractable_document

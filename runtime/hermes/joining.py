@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...actors.store.database import StoreRefused
 from ...platforms.registry import MANIFESTS
@@ -14,9 +14,7 @@ from . import proof, seams
 from .host import Host
 from .live import LIVE
 from .other_chats import OtherChats
-
-if TYPE_CHECKING:
-    from .adapter import TroupeAdapter
+from .roles import Adapter
 
 log = logging.getLogger(__name__)
 REFUSALS = (StoreRefused, BadConfig)
@@ -25,13 +23,13 @@ _PROOF_WAIT_SECONDS = 15
 _PROVING = "this Hermes is new here, and is being tried first; the platform then starts by itself"
 
 
-async def join(adapter: "TroupeAdapter", ctx: Any, home: Path, raw_config: Any) -> Host:
+async def join(adapter: Adapter, name: str, ctx: Any, home: Path, raw_config: Any) -> tuple[Host, OtherChats]:
     """Raises one of `REFUSALS`."""
     key = str(home)
     if key not in LIVE.hosts:
         config = await asyncio.to_thread(interpret, home, raw_config)
         if key not in LIVE.hosts:  # Another adapter may have come meanwhile.
-            LIVE.hosts[key] = Host(ctx, config, adapter.gateway_runner)
+            LIVE.hosts[key] = Host(ctx, config, adapter.gateway_runner, LIVE)
             LIVE.runners.add(adapter.gateway_runner)
             with suppress(ImportError):  # A missing seam stops each platform, with its name.
                 seams.relist_tools()
@@ -41,9 +39,8 @@ async def join(adapter: "TroupeAdapter", ctx: Any, home: Path, raw_config: Any) 
     except StoreRefused:
         LIVE.hosts.pop(key, None)
         raise
-    adapter.other_chats = OtherChats(adapter, host, adapter.platform.value)
-    host.adapters[adapter.platform.value] = adapter
-    return host
+    host.adapters[name] = adapter
+    return host, OtherChats(adapter, host, name)
 
 
 async def start_platform(host: Host, name: str, runner: Any) -> None:

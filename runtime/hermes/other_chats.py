@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from gateway.platforms.base import MessageEvent, SendResult, get_document_cache_dir
@@ -41,10 +41,8 @@ from ..admin.operations.site import Refusal
 from ..core import passing
 from ..core.bridge import Stopped
 from . import events
-
-if TYPE_CHECKING:
-    from .adapter import TroupeAdapter
-    from .host import Host
+from .host import Host
+from .roles import Adapter
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -63,7 +61,7 @@ class _Prompt:
 
 
 class OtherChats:
-    def __init__(self, adapter: "TroupeAdapter", host: "Host", platform: str) -> None:
+    def __init__(self, adapter: Adapter, host: Host, platform: str) -> None:
         self._adapter = adapter
         self._host = host
         self._platform = platform

@@ -11,8 +11,8 @@ from ...actors.model.tools import CHAT_TOOLS
 from ...actors.store import chats
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
-from .attribution import Unguarded
 from .live import LIVE
+from .seams import Unguarded
 
 _DEADLINE = 400
 

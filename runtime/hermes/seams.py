@@ -67,6 +67,10 @@ _NO_REVIEW = {"_memory_nudge_interval": 0, "_skill_nudge_interval": 0}
 _NO_PROFILE_MEMORY = {"_memory_enabled": False, "_user_profile_enabled": False}
 
 
+class Unguarded(Exception):
+    """The call is, or may be, from an enabled conversation, and no guard came with it."""
+
+
 def check() -> dict[str, bool]:
     """Whether each seam exists in the Hermes that is installed."""
     found = {name: _exists(*where) for name, where in _SEAMS.items()}

@@ -12,6 +12,7 @@ from starlette.staticfiles import StaticFiles
 
 from ....platforms.simulators.model import Answer, Call, ModelRequest
 from ...admin.console import server
+from ...hermes.installed import HERMES
 from ..commands.demo import relay_for, simulator_for
 from .show import Show
 from .web_chat import MAX_BODY_BYTES, Chat
@@ -38,7 +39,7 @@ def serve(args: argparse.Namespace) -> int:
         routes = [
             *(server.endpoint(f"demo/{action.__name__}", action) for action in actions),
             Mount("/demo", StaticFiles(directory=_STATIC, html=True)),
-            *server.routes(show.gateway.home),
+            *server.routes(show.gateway.home, HERMES),
         ]
         trio.run(server.serve, routes, 0, _announce, MAX_BODY_BYTES)
     return 0
