@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 
 import pytest
+from hermes_troupe.platforms.matrix.encryption.secret_storage import write_recovery_key
 from lab.chats import MatrixChats, Scene
 from lab.people import Person
 from lab.synapse import Synapse
@@ -28,7 +29,15 @@ def scene(synapse):
         yield Scene(synapse, stack)
 
 
+class _Recovering(MatrixChats):
+    """Each test is a new device of one account, whose identity only this key lets it sign with."""
+
+    @property
+    def env(self):
+        return super().env | {"MATRIX_RECOVERY_KEY": write_recovery_key(bytes(range(32)))}
+
+
 @pytest.fixture
 def rig(scene, tmp_path):
-    with MatrixChats(scene) as chats:
+    with _Recovering(scene) as chats:
         yield Rig(chats, tmp_path)

@@ -1,6 +1,5 @@
 import pytest
 from hermes_troupe.platforms import port
-from lab.chats import MatrixChats
 from support import conformance
 
 pytestmark = pytest.mark.matrix
@@ -8,9 +7,9 @@ pytestmark = pytest.mark.matrix
 
 class TestMatrix(conformance.ConnectorSuite):
     @pytest.fixture
-    def rig(self, scene, tmp_path):
-        with MatrixChats(scene) as chats:
-            yield conformance.Rig(chats, tmp_path)
+    def rig(self, rig):
+        """The folder's, in place of the suite's."""
+        return rig
 
     async def test_a_question_button_gives_its_option(self, rig):
         """A digit means something only beside the numbered list that the runtime posts."""

@@ -55,7 +55,7 @@ class TestMatrix(journeys.GatewaySuite):
         assert not made.exists()
         approve(room.ada)
         room.stage.eventually(made.exists)
-        room.stage.eventually(lambda: "Ada approved" in card.text and not card.buttons)
+        room.stage.eventually(lambda: "`Ada` approved" in card.text and not card.buttons)
 
     def test_an_upgraded_room_stays_enabled_and_keeps_its_history(self, room):
         scene = room.sim.scene

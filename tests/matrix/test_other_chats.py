@@ -20,6 +20,8 @@ class TestMatrix(other_chats.OtherChatsSuite):
     test_hermes_send_goes_through_the_gateways_outbox = None
     test_hermes_send_needs_no_gateway_even_twice_at_once = None
     test_a_cron_job_reaches_the_home_channel_with_no_gateway = None
+    # On Matrix, Hermes holds a streamed answer back until it is whole.
+    test_a_streamed_answer_grows_over_several_posts_and_says_each_word_once = None
 
     @pytest.fixture(scope="class", autouse=True)
     @classmethod

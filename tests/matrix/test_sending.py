@@ -67,7 +67,7 @@ async def test_markdown_arrives_as_html_and_as_words(rig, scene):
 @pytest.mark.parametrize("unit", ["上海🎉", '"&<', "- a\n"], ids=["wide", "escaped", "list"])
 async def test_the_largest_part_fits_an_event_also_as_an_edit(rig, unit):
     async with rig.connected() as connector:
-        part = connector.split(unit * 10_000)[0]
+        part, _, *_ = connector.split(unit * 3000)
         post = await rig.answer(part)
         sent = await connector.send(post)
         assert await connector.send(replace(post, id=uuid.uuid4().hex, replaces=sent.message_id)) == sent

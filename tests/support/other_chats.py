@@ -184,8 +184,8 @@ class OtherChatsSuite:
         room.say(room.ben, "me too", mention=True)
         room.stage.eventually(lambda: f"Unauthorized user: {room.ben}" in room.stage.gateway.logs())
         release.set()
-        room.stage.eventually(lambda: [post for post in room.posted() if "Approval needed" in post.text])
-        room.say(room.chen, f"{self.prefix}deny", mention=True)
+        cards = room.stage.eventually(lambda: [p for p in room.posted() if "Approval needed" in p.text])
+        room.say(room.chen, f"{self.prefix}deny", mention=True, thread=cards[0].thread)
         room.answer(question)
         [card] = [post for post in room.posted() if "Approval needed" in post.text]
         assert card.reply_to == question.id or card.pings == (room.chen,)
