@@ -23,8 +23,9 @@ test-hermes-next: .venv/ready .venv-next/ready
 test-tam: .venv/ready .venv-tam/ready
 	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
 
+# By default the files with the fewest tests go last, and the kills would then run alone.
 test-matrix: .venv/ready .venv-synapse/ready
-	$(PYTEST) -n 2 --dist loadfile -rP --show-capture=stdout -m matrix
+	$(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder -rP --show-capture=stdout -m matrix tests/matrix
 
 test-model: .venv/ready .venv-synapse/ready .tools/llama/ready .tools/smollm2.gguf
 	$(PYTEST) -rP --show-capture=stdout -m model tests/model
