@@ -66,7 +66,7 @@ class MatrixChats(FaultProxy):
         self.device = self.synapse.log_in(self.scene.bot)
         self.chats = self.scene.chats
         self.people = {person.name: person.id for person in self.scene.people}
-        self._posts, self._reactions = {}, {}
+        self._posts, self._reactions, self._taps = {}, {}, {}
 
     def __exit__(self, *exc_info):
         super().__exit__(*exc_info)
@@ -112,7 +112,12 @@ class MatrixChats(FaultProxy):
         if key is None:
             [line] = [line for line in post.text.splitlines() if line.endswith(f". {button}")]
             key = f"{line[0]}\ufe0f\u20e3"
-        return self.client(person).react(post.chat, post.id, key)
+        # The server refuses the same reaction twice, so a client takes the first one back.
+        client, tap = self.client(person), (post.id, person, key)
+        if tap in self._taps:
+            client.redact(post.chat, self._taps[tap])
+        self._taps[tap] = client.react(post.chat, post.id, key)
+        return self._taps[tap]
 
     def accepted(self, room, event, kind, content):
         seen = Event(event, self.device.id, kind, content, False)

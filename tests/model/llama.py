@@ -7,7 +7,7 @@ WEIGHTS = ROOT / ".tools/smollm2.gguf"
 
 
 class Llama(Server):
-    """Decodes greedily, so that a prompt has one answer. One slot keeps the system prompt cached."""
+    """Decodes greedily, so that a prompt has one answer."""
 
     program = ROOT / ".tools/llama/bin/llama-server"
     install = ".tools/llama/ready"

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from hermes_troupe.runtime.cli.demo.relay import Relay
@@ -13,8 +14,6 @@ from support.stage import Stage
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(1800)]
 
-# Two long passages of Hermes's system prompt, on tools that this model cannot call.
-SHORT_PROMPT = {"agent": {"task_completion_guidance": False, "parallel_tool_call_guidance": False}}
 ANSWER_DEADLINE = 300
 # Well under the usual score, since a word more in the prompt can change what so small a model says.
 LEAST_SCORE = 5
@@ -27,7 +26,18 @@ def stage(llama):
         scene = Scene(stack.enter_context(Synapse()), stack, chats=2, encrypted=True)
         block = {"recording_notice": False, "chats": {scene.chats[1]: {"tier0_context_enabled": False}}}
         relay = Relay(f"{llama.url}/v1", NAME)
-        yield stack.enter_context(Stage(MatrixChats(scene), relay, block=block, config=SHORT_PROMPT))
+        yield stack.enter_context(Stage(MatrixChats(scene), lambda asked: relay(brief(asked)), block=block))
+
+
+def brief(request):
+    """The request with only the first paragraph of Hermes's system prompt. The evidence is untouched.
+
+    The rest is about tools that this model cannot call. It has each session's random ids, which would
+    change the answers from run to run, and which no cache can spare a CPU from reading.
+    """
+    system, *others = request.messages
+    system = system | {"content": system["content"].partition("\n\n")[0]}
+    return replace(request, body=request.body | {"messages": [system, *others]})
 
 
 def ask(stage, room, text):
