@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 from hermes_troupe.runtime.admin.throwaway import Gateway
 from kills import snapshot
-from support.stage import HERMES
+from support.stage import HERMES, WITHOUT_FEISHU
 
 AIMS = ("recovery", "answer", *2 * ("start-up", "intake", "effect", "send"))
 CONFIG = {
@@ -41,7 +41,7 @@ class Killer:
         self.gateway = Gateway(
             traffic.model.base_url,
             traffic.blocks(),
-            config=CONFIG,
+            config=CONFIG | ({} if "feishu" in traffic.sims else WITHOUT_FEISHU),
             credentials=traffic.credentials(),
             hermes=HERMES,
         ).__enter__()

@@ -12,7 +12,7 @@ from hermes_troupe.runtime.admin.throwaway import Gateway, merged
 HERMES = Path(os.environ["TROUPE_TEST_HERMES"]) if os.environ.get("TROUPE_TEST_HERMES") else None
 PATIENCE = 60
 # Hermes loads each adapter that we do not replace, and Feishu's takes seconds to import its SDK.
-_WITHOUT_FEISHU = {"plugins": {"disabled": ["feishu-platform"]}}
+WITHOUT_FEISHU = {"plugins": {"disabled": ["feishu-platform"]}}
 
 
 def eventually(condition, timeout=PATIENCE, explain=lambda: ""):
@@ -48,7 +48,7 @@ class Stage:
         self.sim = simulator
         self.model = ScriptedModel(script) if script else ScriptedModel()
         self._block, self._credentials = dict(block), dict(credentials)
-        config = merged({} if simulator.platform == "feishu" else _WITHOUT_FEISHU, dict(config))
+        config = merged({} if simulator.platform == "feishu" else WITHOUT_FEISHU, dict(config))
         self._options = {"config": config, "env": dict(env), "hermes": HERMES}
         self._start = start
 
