@@ -41,9 +41,12 @@ def brief(request):
 
 
 def ask(stage, room, text):
+    """Chen then deletes it, so the bot forgets it. This model would repeat any answer that it remembers."""
     posts = len(stage.sim.posted)
-    stage.sim.say(room, stage.chen, text, mention=True)
-    return stage.eventually(lambda: stage.sim.posted[posts:], ANSWER_DEADLINE)[0].text
+    question = stage.sim.say(room, stage.chen, text, mention=True)
+    answer = stage.eventually(lambda: stage.sim.posted[posts:], ANSWER_DEADLINE)[0]
+    stage.sim.delete(room, question)
+    return answer.text
 
 
 def quiz(stage, room):
@@ -54,11 +57,11 @@ def quiz(stage, room):
     shown, right = [], []
     for item in ITEMS:
         answer = ask(stage, room, item.question)
-        shown += [item] * item.is_in(stage.requests(item.question)[-1].text)
+        prompt = stage.requests(item.question)[-1].text
+        assert [each for each in ITEMS if each.question in prompt] == [item]
+        shown += [item] * item.is_in(prompt)
         right += [item] * item.is_in(answer)
         print(f"  {'right' if item in right else 'wrong'}  {item.question}  {answer!r}")
-        # Or this model repeats its last answer, whatever it is asked.
-        assert "fresh conversation" in ask(stage, room, "/new")
     return shown, right
 
 
@@ -76,4 +79,4 @@ def test_earlier_messages_let_a_real_model_answer(stage):
 
     assert (shown, leaked, guessed) == (ITEMS, [], [])
     assert len(right) >= LEAST_SCORE
-    assert len(stage.sim.posted) == 4 * len(ITEMS)
+    assert len(stage.sim.posted) == 2 * len(ITEMS)
