@@ -117,7 +117,8 @@ package-link: .venv/ready
 pins:
 	for name in dev hermes-next; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-			--extra matrix pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
+			--extra matrix $$(test $$name = dev && echo --extra feishu --extra test) \
+			pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
 	for name in synapse model; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 			requirements/$$name.in -o requirements/$$name.txt; done

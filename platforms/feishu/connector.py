@@ -23,7 +23,7 @@ from ..port import (
     Unavailable,
     Unknown,
 )
-from . import checks, render, settings, uploads, wire
+from . import checks, directory, render, settings, uploads, wire
 from .api import FAILURES, Api, path
 from .backfill import Backfill
 from .connection import MAX_PING_SECONDS, MAX_SILENT_PINGS, LongConnection, find_endpoint
@@ -136,6 +136,10 @@ class FeishuConnector:
     async def list_members(self, chat: str) -> list[Person]:
         with _as_unavailable():
             return await self._people.members(chat)
+
+    async def find_by_email(self, email: str) -> str:
+        with _as_unavailable():
+            return await directory.find_by_email(self._api, email)
 
     async def check(self) -> list[Finding]:
         try:

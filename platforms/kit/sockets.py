@@ -1,19 +1,18 @@
-"""A WebSocket client that reads and writes in batches, and whose every failure is an `Outage`.
+"""A WebSocket client over trio-websocket, through the operator's proxy, whose every failure is an `Outage`.
 
-It drives wsproto itself. Each trip through Trio's scheduler gives up the GIL, which a busy Hermes thread
-keeps for 5 ms, so all the frames of one read are handed over, and their acks written, in one trip.
+The library runs in a nursery of its own here. Its `open_websocket_url` can let out a stray `Cancelled`,
+which would silently end the caller's nursery.
 """
 
 import base64
-from collections import deque
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
 
 import h11
 import httpx
 import trio
-from wsproto import ConnectionType, WSConnection, events
-from wsproto.connection import ConnectionState
+from trio_websocket import ConnectionClosed, ConnectionRejected, wrap_client_stream
 from wsproto.utilities import ProtocolError
 
 from ..port import NETWORK_DEADLINE, Outage
@@ -25,7 +24,8 @@ MAX_MESSAGE_SIZE = 8 * 1024 * 1024
 MAX_UNREAD = 256
 CLOSE_DEADLINE = 1.0
 
-_BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, ProtocolError, h11.ProtocolError)
+_GONE = (OSError, trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError)
+_BROKEN = (*_GONE, ConnectionClosed, ProtocolError, h11.ProtocolError)
 
 
 class Closed(Outage):
@@ -45,106 +45,139 @@ class Rejected(Outage):
         self.headers = headers
 
 
-class Socket:
+class _Line(trio.abc.Stream):
+    """The stream as the library sees it. It gathers writes, and notices silence.
+
+    It raises `Closed` at its end, where the library would wait for its handshake for ever.
+    """
+
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
-        self._wire = WSConnection(ConnectionType.CLIENT)
+        self._unsent = bytearray()
         self._writing = trio.StrictFIFOLock()
-        self._unread: deque[str | bytes] = deque()
-        self._partial = bytearray()
-        self._changed = trio.lowlevel.ParkingLot()
-        self._heard = True
+        self.gathering = False
+        # Silence counts only while a read waits, and not while unread messages hold the reader up.
+        self.reading = self.silent = False
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        self._unsent += data
+        if not self.gathering:
+            async with self._writing:
+                unsent, self._unsent = self._unsent, bytearray()
+                try:
+                    with trio.fail_after(NETWORK_DEADLINE):
+                        await self._stream.send_all(unsent)
+                except _BROKEN as error:
+                    raise _broke(error) from None
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        self.reading = True
+        try:
+            data = await self._stream.receive_some(CHUNK_BYTES)
+        except _BROKEN as error:
+            raise _broke(error) from None
+        self.reading = self.silent = False
+        if not data:
+            raise Closed("the socket closed (1006)")
+        return data
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self._stream.wait_send_all_might_not_block()
+
+    async def aclose(self) -> None:
+        raise Closed("the socket is not open")
+
+
+class Socket:
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._line = _Line(stream)
+        self._sending = trio.StrictFIFOLock()
+        self._carrying = trio.CancelScope()
+        self._leaving = trio.CancelScope(shield=True)
         self._ended: Closed | None = None
 
     async def receive(self) -> str | bytes:
         """The next message. Raises `Closed` once those that came before the end have been read."""
-        while not self._unread:
-            if self._ended:
-                raise self._ended
-            await self._changed.park()
-        if len(self._unread) == MAX_UNREAD:
-            self._changed.unpark_all()
-        return self._unread.popleft()
+        try:
+            return await self._peer.get_message()
+        except ConnectionClosed as error:
+            raise self._end(error) from None
 
     async def send(self, *messages: str | bytes) -> None:
         """Write them all at once, or raise `Closed`. Any task may call it."""
-        await self._write(
-            *(events.TextMessage(m) if isinstance(m, str) else events.BytesMessage(m) for m in messages)
-        )
-
-    async def _write(self, *outgoing: events.Event) -> None:
-        async with self._writing:
+        async with self._sending:
             if self._ended:
                 raise self._ended
             try:
-                with trio.fail_after(NETWORK_DEADLINE):
-                    await self._stream.send_all(b"".join(map(self._wire.send, outgoing)))
-            except (*_BROKEN, trio.TooSlowError) as error:
-                raise self._end(Closed(f"the socket broke ({type(error).__name__})")) from None
+                for left, message in zip(reversed(range(len(messages))), messages, strict=True):
+                    self._line.gathering = left > 0
+                    await self._peer.send_message(message)
+            except (Closed, *_BROKEN) as error:
+                raise self._end(error) from None
+            finally:
+                self._line.gathering = False
 
-    async def _shake_hands(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
-        extra = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await self._write(events.Request(url.netloc.decode(), url.raw_path.decode(), extra_headers=extra))
-        while data := await self._stream.receive_some(CHUNK_BYTES):
-            self._wire.receive_data(bytes(data))
-            match next(self._wire.events(), None):
-                case events.AcceptConnection():
-                    return
-                case events.RejectConnection(status, answer):
-                    raise Rejected(status, {name.decode(): value.decode("latin-1") for name, value in answer})
-        raise Closed("the socket closed during its handshake")
-
-    async def _read(self) -> None:
+    async def _carry(
+        self, url: httpx.URL, headers: Mapping[str, str], ping_every: float | None, task_status: Any
+    ) -> None:
+        """Run the library's reader. It starts with why the socket did not open, or with None."""
         try:
-            while True:
-                for event in self._wire.events():
-                    await self._handle(event)
-                while len(self._unread) >= MAX_UNREAD:
-                    await self._changed.park()
-                self._wire.receive_data(bytes(await self._stream.receive_some(CHUNK_BYTES)) or None)
-                self._heard = True
-        except Closed as closed:
-            self._end(closed)
-        except _BROKEN as error:
-            self._end(Closed(f"the socket broke ({type(error).__name__})"))
-
-    async def _handle(self, event: events.Event) -> None:
-        match event:
-            case events.Message(data=data, message_finished=finished):
-                self._partial += data.encode() if isinstance(data, str) else data
-                if len(self._partial) > MAX_MESSAGE_SIZE:
-                    raise Closed(f"a socket message was over {MAX_MESSAGE_SIZE >> 20} MiB", 1009)
-                if finished:
-                    self._unread.append(
-                        self._partial.decode() if isinstance(data, str) else bytes(self._partial)
+            with self._carrying:
+                async with trio.open_nursery() as reader:
+                    self._peer = await wrap_client_stream(
+                        reader,
+                        self._line,  # type: ignore[arg-type]
+                        url.netloc.decode(),
+                        url.raw_path.decode(),
+                        extra_headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+                        message_queue_size=MAX_UNREAD,
+                        max_message_size=MAX_MESSAGE_SIZE,
                     )
-                    self._partial.clear()
-                    self._changed.unpark_all()
-            case events.Ping() if self._wire.state is ConnectionState.OPEN:
-                await self._write(event.response())
-            case events.CloseConnection(code=code):
-                raise Closed(f"the socket closed ({int(code)})", int(code))
+                    # Shielded, it outlives a cancelled caller, who says goodbye and then ends it.
+                    await trio.lowlevel.checkpoint_if_cancelled()
+                    self._carrying.shield = True
+                    task_status.started()
+                    await (self._watch(ping_every) if ping_every else trio.sleep_forever())
+        except* (Closed, ConnectionRejected, *_BROKEN) as errors:
+            error = errors.exceptions[0]
+            if self._carrying.shield:
+                self._end(error)
+            elif isinstance(error, ConnectionRejected):
+                answer = {name.decode(): value.decode("latin-1") for name, value in error.headers}
+                task_status.started(Rejected(error.status_code, answer))
+            else:
+                task_status.started(Outage(f"cannot open the socket: {_broke(error)}"))
 
     async def _watch(self, interval: float) -> None:
-        with suppress(Closed):
-            while True:
-                await trio.sleep(interval)
-                if not self._heard and len(self._unread) < MAX_UNREAD:
-                    raise self._end(Closed("the socket stopped answering pings"))
-                self._heard = False
-                await self._write(events.Ping())
+        await trio.sleep(interval)
+        while not self._line.silent:
+            self._line.silent = self._line.reading
+            with trio.move_on_after(interval):
+                await self._peer.ping()
+                await trio.sleep_forever()
+        self._end(Closed("the socket stopped answering pings"))
 
-    def _end(self, closed: Closed) -> Closed:
-        self._ended = self._ended or closed
-        self._changed.unpark_all()
+    def _end(self, error: Exception) -> Closed:
+        """Stop reading, and say why. The first reason stands, and a close code beats what follows it."""
+        if not self._ended and (closed := self._peer.closed):
+            too_big = f"a socket message was over {MAX_MESSAGE_SIZE >> 20} MiB"
+            code = int(closed.code)
+            error = Closed(too_big if code == 1009 else f"the socket closed ({code})", code)
+        self._ended = self._ended or _broke(error)
+        self._carrying.cancel()
+        self._leaving.cancel()
         return self._ended
 
     async def _say_goodbye(self) -> None:
-        """Nothing waits for the answer: some services never close their side."""
-        self._end(Closed("the socket was closed here", 1000))
-        with trio.move_on_after(CLOSE_DEADLINE, shield=True), suppress(*_BROKEN):
-            async with self._writing:
-                await self._stream.send_all(self._wire.send(events.CloseConnection(1000)))
+        """Some services never answer, so the wait is short."""
+        if not self._ended:
+            self._ended = Closed("the socket was closed here", 1000)
+            with self._leaving, trio.move_on_after(CLOSE_DEADLINE), suppress(Closed, *_BROKEN):
+                await self._peer.aclose()
+
+
+def _broke(error: Exception) -> Closed:
+    return error if isinstance(error, Closed) else Closed(f"the socket broke ({type(error).__name__})")
 
 
 @asynccontextmanager
@@ -155,30 +188,23 @@ async def connect(
 
     Errors raised in the block come out as they are, with no exception group around them.
     """
-    stream = None
-    try:
+    async with open_helpers() as helpers, AsyncExitStack() as ending:
         try:
             address = httpx.URL(url)
             with trio.fail_after(NETWORK_DEADLINE):
                 stream = await _dial((proxy := Proxies(env).route(address)) or address)
+                ending.push_async_callback(trio.aclose_forcefully, stream)
                 if proxy:
                     await _tunnel(stream, proxy, address)
                     stream = _secured(stream, address)
                 socket = Socket(stream)
-                await socket._shake_hands(address, headers)
-        except (*_BROKEN, trio.TooSlowError, httpx.InvalidURL) as error:
+                ending.callback(socket._carrying.cancel)
+                if failure := await helpers.start(socket._carry, address, headers, ping_every):
+                    raise failure
+        except (*_BROKEN, httpx.InvalidURL) as error:
             raise Outage(f"cannot open the socket ({type(error).__name__})") from None
-        async with open_helpers() as helpers:
-            helpers.start_soon(socket._read)
-            if ping_every:
-                helpers.start_soon(socket._watch, ping_every)
-            try:
-                yield socket
-            finally:
-                await socket._say_goodbye()
-    finally:
-        if stream:
-            await trio.aclose_forcefully(stream)
+        ending.push_async_callback(socket._say_goodbye)
+        yield socket
 
 
 def _is_secure(url: httpx.URL) -> bool:

@@ -155,3 +155,9 @@ class Lists(Protocol):
         """Names by id, of the chats that the bot is in."""
 
     async def list_members(self, chat: str) -> list[Person]: ...
+
+
+@runtime_checkable
+class HasDirectory(Protocol):
+    async def find_by_email(self, email: str) -> str:
+        """A person's id, for `troupe setup --admin`. Raise `Unavailable`."""

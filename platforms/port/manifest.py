@@ -26,7 +26,7 @@ class Option(NamedTuple):
 
 
 class Guarantees(NamedTuple):
-    """What members can count on. The conformance suite tries each one that is claimed."""
+    """What members can count on. The conformance suite tries those that are claimed, and skips the rest."""
 
     # Nothing is acknowledged before it is stored, so a crash loses no message.
     stores_before_ack: bool = False

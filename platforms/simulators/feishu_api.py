@@ -40,6 +40,7 @@ class OpenApi(Chats):
             ("GET", "/open-apis/bot/v3/info", self._bot, ""),
             ("GET", "/open-apis/application/v6/scopes", self._scopes, ""),
             ("GET", "/open-apis/contact/v3/users/{id}", self._user, "contact:user.base:readonly"),
+            ("POST", "/open-apis/contact/v3/users/batch_get_id", self._ids, "contact:user.id:readonly"),
             ("GET", f"{_IM}/chats", self._list_chats, "im:chat:read"),
             ("GET", f"{_IM}/chats/{{id}}", self._chat, "im:chat:read"),
             ("GET", f"{_IM}/chats/{{id}}/members", self._members, "im:chat.members:read"),
@@ -136,6 +137,10 @@ class OpenApi(Chats):
         if (person := request.path_params["id"]) not in PEOPLE.values():
             raise Refusal(41050)
         return {"user": {"open_id": person, "name": NAMES[person]}}
+
+    async def _ids(self, request: Request) -> Json:
+        known = {f"{name.lower()}@example.com": {"user_id": id_} for name, id_ in PEOPLE.items()}
+        return {"user_list": [{"email": e, **known.get(e, {})} for e in (await request.json())["emails"]]}
 
     def _list_chats(self, request: Request) -> Json:
         return _page(

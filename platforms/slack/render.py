@@ -1,20 +1,13 @@
 """Untrusted Markdown as Slack posts. Slack pings through `<...>` alone, and only web links get those."""
 
 import re
-from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode
 
 from ..kit import markdown
-from ..port import ApprovalCard, QuestionCard
-from .wire import APPROVE, CHOOSE, DENY
 
 # An update takes 4,000 bytes, and an answer may start with a mention of its asker.
 PART_BYTES = 3950
-SECTION_CHARACTERS = 3000
-LABEL_CHARACTERS = 75
-VALUE_CHARACTERS = 2000
-MAX_BUTTONS = 25
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 _GAP = "\u200b"
@@ -36,33 +29,6 @@ def escape(text: str) -> str:
 
 def without_bare_mentions(text: str) -> str:
     return re.sub(r"@(?=channel|here|everyone)", f"@{_GAP}", text)
-
-
-def card_blocks(text: str, card: ApprovalCard | QuestionCard, greeting: str) -> list[dict[str, Any]]:
-    """Blocks hide a post's own text, so they repeat it."""
-    parts = markdown.split(text, SECTION_CHARACTERS - len(greeting), lambda part: len(mrkdwn(part)))
-    sections = [_section(mrkdwn(part) if n else greeting + mrkdwn(part)) for n, part in enumerate(parts)]
-    if isinstance(card, ApprovalCard):
-        buttons = [
-            _button(APPROVE, card.approve_label, card.id) | {"style": "primary"},
-            _button(DENY, card.deny_label, card.id) | {"style": "danger"},
-        ]
-    else:
-        options = [option for option in card.options if option.strip()][:MAX_BUTTONS]
-        buttons = [_button(f"{CHOOSE}{n}", option, option) for n, option in enumerate(options)]
-    return [*sections, {"type": "actions", "block_id": card.id, "elements": buttons}] if buttons else sections
-
-
-def _section(text: str) -> dict[str, Any]:
-    # Without `verbatim`, Slack turns a bare @here into a ping.
-    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
-
-
-def _button(action: str, label: str, value: str) -> dict[str, Any]:
-    if len(label) > LABEL_CHARACTERS:
-        label = label[: LABEL_CHARACTERS - 1] + "…"
-    text = {"type": "plain_text", "text": label, "emoji": False}
-    return {"type": "button", "action_id": action, "text": text, "value": value[:VALUE_CHARACTERS]}
 
 
 def _blocks(parent: SyntaxTreeNode, between: str) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import httpx
@@ -121,7 +122,7 @@ class Sender:
         return _Place(await self._workspaces.of_chat(target.chat), target.chat, thread, greeting)
 
     async def _post(self, post: Post, place: _Place) -> Outcome:
-        args = {"channel": place.chat, "thread_ts": place.thread, **_content(post, place)}
+        args = {"channel": place.chat, "thread_ts": place.thread, **await _content(post, place)}
         # Slack's crawler would fetch any address that the model was talked into writing.
         args |= {"unfurl_links": False, "unfurl_media": False}
         if place.thread and self._rules.reply_broadcast:
@@ -140,13 +141,13 @@ class Sender:
                 return Sent(answer["ts"]) if isinstance(answer, dict) else answer
 
     async def _update(self, post: Post, place: _Place) -> Outcome:
-        args = {"channel": place.chat, "ts": post.replaces, "blocks": [], **_content(post, place)}
+        args = {"channel": place.chat, "ts": post.replaces, "blocks": [], **await _content(post, place)}
         answer = await place.workspace.api.attempt("chat.update", **args)
         return Sent(answer["ts"]) if isinstance(answer, dict) else answer
 
     async def _whisper(self, post: Post, place: _Place) -> Outcome:
         """A command's own address works where the bot is no member, but only five times in 30 minutes."""
-        api, target, content = place.workspace.api, post.target, _content(post, place)
+        api, target, content = place.workspace.api, post.target, await _content(post, place)
         if target.route:
             body = {**content, "response_type": "ephemeral", "replace_original": False}
             response = await http.attempt(
@@ -184,7 +185,7 @@ class Sender:
         method = "conversations.replies" if place.thread else "conversations.history"
         args = {"channel": place.chat, "ts": place.thread, "oldest": f"{since - CLOCK_SKEW:.6f}"}
         items = await place.workspace.api.items(method, "messages", include_all_metadata=True, **args)
-        words, doubt = gist(_content(post, place)["text"]), None
+        words, doubt = gist(place.greeting + render.mrkdwn(post.text)), None
         for item in (item for item in items if wire.is_ours(item, place.workspace.us)):
             if upload:
                 is_it = any(file["id"] == upload for file in item.get("files", ()))
@@ -200,10 +201,11 @@ class Sender:
         return doubt
 
 
-def _content(post: Post, place: _Place) -> dict[str, Any]:
+async def _content(post: Post, place: _Place) -> dict[str, Any]:
     content: dict[str, Any] = {"text": place.greeting + render.mrkdwn(post.text), "parse": "none"}
     if post.card:
-        content["blocks"] = render.card_blocks(post.text, post.card, place.greeting)
+        cards = await trio.to_thread.run_sync(import_module, ".cards", __package__)
+        content["blocks"] = cards.card_blocks(post.text, post.card, place.greeting)
     return content
 
 

@@ -173,7 +173,10 @@ def _platform(
         settings = PlatformSettings.model_validate(overlay(entry.defaults, block))
     except ValidationError as invalid:
         raise BadConfig(
-            "; ".join(_explain(found.path, error, entry.options) for error in invalid.errors())
+            "; ".join(
+                _explain(found.path, error, tuple(each.key for each in entry.options))
+                for error in invalid.errors()
+            )
         ) from None
     if not (entry.owns_membership or {"enabled_chats", "dms"} & block.keys()):
         raise BadConfig(f"{found.path}.enabled_chats is missing: list the chats that the bot should serve")

@@ -106,3 +106,8 @@ def test_settings_that_open_the_seal_are_called_out(tmp_path):
 def test_only_platforms_with_a_block_are_claimed(tmp_path):
     (tmp_path / "config.yaml").write_text("platforms: {slack: {enabled: true}, feishu: {extra: {troupe: }}}")
     assert list(read(tmp_path).platforms) == ["feishu"]
+
+
+def test_a_misspelt_key_of_the_platforms_own_gets_a_suggestion(tmp_path):
+    raw = {"platforms": {"line_user": {"extra": {"troupe": {"self_idd": "x"}}}}}
+    assert "self_id?" in str(interpret(tmp_path, raw).platforms["line_user"]).replace("`", "")

@@ -199,6 +199,34 @@ def test_every_platform_can_be_set_up(home, monkeypatch, platform):
         assert dotenv_values(home.dotenv).keys() >= sim.env.keys() & MANIFESTS[platform].credentials
 
 
+@pytest.fixture
+def feishu_admin(home, monkeypatch):
+    with simulator_for("feishu") as sim:
+        for name, value in sim.env.items():
+            monkeypatch.setenv(name, value)
+        flags = ["--base-url", sim.settings["base_url"], "--chat", sim.chats[0], "--admin"]
+        yield sim, lambda admin: home.troupe("setup", "feishu", *flags, admin)
+
+
+def test_without_lark_oapi_only_an_email_address_asks_for_the_extra(feishu_admin, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lark_oapi", None)
+    _, set_up = feishu_admin
+    status, printed = set_up("ada@example.com")
+    assert status == 1
+    assert "pip install 'hermes-troupe[feishu]'" in printed
+    assert set_up("Ada")[0] == 0
+
+
+@pytest.mark.slow
+def test_a_feishu_admin_is_found_by_email_address(feishu_admin, home):
+    sim, set_up = feishu_admin
+    assert "contact:user.id:readonly" in set_up("ben@example.com")[1]
+    sim.scopes.add("contact:user.id:readonly")
+    assert "nobody whom the app can see" in set_up("eve@example.com")[1]
+    assert set_up("ben@example.com")[0] == 0
+    assert read(home.path).platforms["feishu"].policy.settings.admins == (sim.people["Ben"],)
+
+
 class Terminal:
     """`troupe setup` on a pseudo-terminal, with all that it shows, echoes included, in `screen`."""
 

@@ -90,6 +90,41 @@ async def test_messages_before_a_close_are_read_whole_and_then_its_code():
     assert closed.value.code == 4001
 
 
+async def test_a_cancelled_owner_says_goodbye_after_its_batch():
+    heard, done = [], trio.Event()
+
+    async def server(stream):
+        peer = await RawPeer(stream).accept()
+        heard.append(len(data := await stream.receive_some()) >= 3 * 7)  # One write, of three frames.
+        peer.wire.receive_data(data)
+        heard.extend([await peer.next() for _ in range(4)])
+        done.set()
+
+    async with listening(server) as port:
+        with trio.CancelScope() as owner:
+            async with sockets.connect(f"ws://127.0.0.1:{port}", {}) as socket:
+                await socket.send("a", "b", b"c")
+                owner.cancel()
+                await socket.receive()
+        await done.wait()
+    assert owner.cancelled_caught
+    assert (heard[0], [event.data for event in heard[1:4]], heard[4].code) == (True, ["a", "b", b"c"], 1000)
+
+
+async def test_a_full_queue_is_not_taken_for_a_silent_peer():
+    async def server(stream):
+        await RawPeer(stream).accept(*[events.TextMessage("x")] * (sockets.MAX_UNREAD + 9))
+        await trio.sleep_forever()
+
+    async with listening(server) as port:
+        with pytest.raises(sockets.Closed, match="stopped answering pings"):  # noqa: PT012
+            async with sockets.connect(f"ws://127.0.0.1:{port}", {}, ping_every=0.1) as socket:
+                await trio.sleep(0.4)
+                read = [await socket.receive() for _ in range(sockets.MAX_UNREAD + 9)]
+                await socket.receive()
+    assert len(read) == sockets.MAX_UNREAD + 9
+
+
 @pytest.mark.parametrize(
     ("frames", "reason"), [([], "stopped answering pings"), ([events.BytesMessage(bytes(2000))], "was over")]
 )

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from hermes_troupe.platforms.port import QuestionCard
-from hermes_troupe.platforms.slack import render
+from hermes_troupe.platforms.slack import cards, render
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from slack_sdk.models.blocks import Block
@@ -63,5 +63,5 @@ def test_parts_fit_an_update_after_escaping(word):
 
 def test_cards_pass_slack_sdks_own_validation():
     [text, _] = render.split("word " * 1000)
-    blocks = render.card_blocks(text, QuestionCard("q1", "?", ("short", "long " * 500)), "<@U1> ")
+    blocks = cards.card_blocks(text, QuestionCard("q1", "?", ("short", "long " * 500)), "<@U1> ")
     assert [block.to_dict()["type"] for block in Block.parse_all(blocks)] == ["section", "section", "actions"]

@@ -1,6 +1,7 @@
 """The steps of `troupe setup`. Each takes what the flags gave, and asks for the rest if someone is there."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -146,7 +147,7 @@ class Interview:
         members = (
             {**overheard, **self._list_members(settings.enabled_chats)} if given or self.interactive else {}
         )
-        admins = [dialogue.resolve(word, members) for word in given]
+        admins = [self._by_email(word) or dialogue.resolve(word, members) for word in given]
         while self.interactive and not admins:
             dialogue.heading("Admins, who approve tool calls and can clear a chat")
             admins = dialogue.choose("Who? Numbers, names or ids, with commas", members, settings.admins)
@@ -156,6 +157,14 @@ class Interview:
             among = self._list_members(settings.enabled_chats)
             raise Failure(f"name an admin with --admin{f': {dialogue.some_of(among)}' if among else ''}")
         self.draft.add("admins", admins)
+
+    def _by_email(self, word: str) -> str | None:
+        if not (self.online and re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", word)):
+            return None
+        try:
+            return trio.run(probe.person_id, self.platform, self.draft.config().setup, word)
+        except _LOOKUP_FAILURES as why:
+            raise Failure(f"{word} cannot be looked up: {why}. A name or an id works too") from None
 
     def _list_members(self, chats: Sequence[str]) -> dict[str, str]:
         try:

@@ -18,6 +18,7 @@ from ....platforms.port import (
     Connector,
     Event,
     Finding,
+    HasDirectory,
     Lists,
     Message,
     Names,
@@ -158,6 +159,12 @@ async def members(platform: str, setup: Setup, chats: Sequence[str]) -> list[Per
             return []
         found = {person.id: person for chat in chats for person in await connector.list_members(chat)}
     return [person for person in found.values() if person.kind in ("member", "guest")]
+
+
+async def person_id(platform: str, setup: Setup, email: str) -> str | None:
+    """None where the service has no directory. Raises `Unavailable`."""
+    async with _connector(platform, setup, _Link(platform, setup.hermes_home)) as connector:
+        return await connector.find_by_email(email) if isinstance(connector, HasDirectory) else None
 
 
 async def overhear(platform: str, setup: Setup, seconds: float) -> Message | None:
