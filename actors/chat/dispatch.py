@@ -1,7 +1,7 @@
 """What each inbox event means. One function decides whether a message starts, joins or stops a turn."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from ...platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message, Person
@@ -57,9 +57,14 @@ class Dispatcher:
             await self._directory.learn([event.author], min(until - self._store.now(), _NAME_SECONDS))
         if isinstance(event, Message | Command) and await self._steers_a_turn(chat, item, event):
             return None
-        return await self._store.run(
-            self._apply, chat, item, [turn.record for turn in self._running.values()]
-        )
+        speakers = await self._speakers_for(chat, event) if isinstance(event, Message | Command) else ()
+        running = [turn.record for turn in self._running.values()]
+        return await self._store.run(self._apply, chat, item, running, speakers)
+
+    async def _speakers_for(self, chat: Chat, event: Message | Command) -> Collection[str]:
+        if tag.needs_speakers(tag_words(event.text) or "") and chat.settings.is_admin(event.author):
+            return await self._store.read(messages.speakers, chat, chat.settings.tier0_max_count)
+        return ()
 
     async def _steers_a_turn(self, chat: Chat, item: inbox.Item, event: Message | Command) -> bool:
         name, words = slash_command(event.text)
@@ -76,7 +81,9 @@ class Dispatcher:
         if isinstance(item.event, Message) and (session := turns.session_of(tx, turn)):
             derivations.note_shown(tx, chat, turn, session, [item.event.id])
 
-    def _apply(self, tx: Tx, chat: Chat, item: inbox.Item, running: list[turns.Record]) -> Erased | None:
+    def _apply(
+        self, tx: Tx, chat: Chat, item: inbox.Item, running: list[turns.Record], speakers: Collection[str]
+    ) -> Erased | None:
         inbox.finish(tx, item.seq)
         match event := item.event:
             case Edited():
@@ -95,11 +102,17 @@ class Dispatcher:
                 if clarifying.take_answer(tx, chat, event, None):
                     inbox.finish(tx, item.seq, "clarified")
             case Message() | Command():
-                return self._on_addressed(tx, chat, item, event, running)
+                return self._on_addressed(tx, chat, item, event, running, speakers)
         return None
 
     def _on_addressed(
-        self, tx: Tx, chat: Chat, item: inbox.Item, event: Message | Command, running: list[turns.Record]
+        self,
+        tx: Tx,
+        chat: Chat,
+        item: inbox.Item,
+        event: Message | Command,
+        running: list[turns.Record],
+        speakers: Collection[str],
     ) -> Erased | None:
         name, words = slash_command(event.text)
         arguments = tag_words(event.text)
@@ -109,7 +122,7 @@ class Dispatcher:
             inbox.finish(tx, item.seq, "bot_exchange")
         elif arguments is not None or name == "help":
             inbox.finish(tx, item.seq, "command")
-            return tag.run(Call(tx, chat, event, item.seq, arguments or "", tuple(self._warnings)))
+            return tag.run(Call(tx, chat, event, item.seq, arguments or "", tuple(self._warnings), speakers))
         elif name == "steer" and words:
             # Too early or too late to steer, so it is the next question.
             self._queue(tx, chat, item, replace(_as_message(tx, event), text=words))

@@ -60,6 +60,11 @@ def recent(tx: Tx, chat: ChatRow, limit: int) -> list[Message]:
     return _select(tx, chat, "ORDER BY at DESC, seq DESC LIMIT ?", limit)[::-1]
 
 
+def speakers(tx: Tx, chat: ChatRow, limit: int) -> set[str]:
+    """All ids of the authors of the latest messages."""
+    return {id_ for message in recent(tx, chat, limit) for id_ in message.author.ids}
+
+
 def _select(tx: Tx, chat: ChatRow, rest: str, *params: object) -> list[Message]:
     rows = tx.all(
         # The plus keeps SQLite off the expiry index, which would visit every chat.

@@ -8,13 +8,13 @@ have. A released name or value never changes.
 """
 
 import json
-from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, SchemaSerializer, SchemaValidator, core_schema
 
 T = TypeVar("T")
+_codecs: dict[type, tuple[SchemaValidator, SchemaSerializer]] = {}
 
 
 def _fields(always_written: str, /, **if_left_out: object) -> dict[str, object]:
@@ -75,7 +75,7 @@ FORMAT = {
 
 
 def encode(value: object) -> bytes:
-    _, writer = _codec(value.__class__)
+    _, writer = _codec(type(value))
     try:
         return writer.to_json(value, exclude_defaults=True)
     except PydanticSerializationError:
@@ -84,15 +84,16 @@ def encode(value: object) -> bytes:
 
 
 def decode(kind: type[T], record: bytes | str) -> T:
-    reader, _ = _codec(kind)  # type: ignore[arg-type]  # mypy does not see that a class is hashable.
+    reader, _ = _codec(kind)
     value: T = reader.validate_json(record)
     return value
 
 
-@cache
 def _codec(kind: type) -> tuple[SchemaValidator, SchemaSerializer]:
-    schema = _as_stored(TypeAdapter(kind).core_schema)
-    return SchemaValidator(schema), SchemaSerializer(schema)
+    if kind not in _codecs:
+        schema = _as_stored(TypeAdapter(kind).core_schema)
+        _codecs[kind] = SchemaValidator(schema), SchemaSerializer(schema)
+    return _codecs[kind]
 
 
 def _as_stored(schema: Any) -> Any:

@@ -16,6 +16,10 @@ from .tree import Tree
 T = TypeVar("T")
 
 
+class NotStarted(Exception):
+    """The tree could not start. The message says why and what to do."""
+
+
 class Stopped(Exception):
     def __init__(self) -> None:
         super().__init__("hermes-troupe is stopping or restarting")
@@ -26,7 +30,7 @@ class Bridge:
 
     def __init__(self, root: Root, clock: trio.abc.Clock | None = None) -> None:
         self.config = root.config
-        # Holds `StoreRefused` if the tree cannot start.
+        # Holds `NotStarted` if the tree cannot start.
         self.started: Future[None] = _running_future()
         self.finished: Future[None] = _running_future()
         self._root = root
@@ -81,11 +85,12 @@ class Bridge:
             trio.run(self._main, clock=clock)
         except BaseException as error:  # noqa: BLE001
             cause = leaves(error)[0]
+            reason = str(cause)
             if not isinstance(cause, StoreRefused):
                 report("the supervision tree crashed", error)
-                cause = StoreRefused(f"a bug ({type(cause).__name__}) stopped its start; see the log")
+                reason = f"a bug ({type(cause).__name__}) stopped its start; see the log"
             if not self.started.done():
-                self.started.set_exception(cause)
+                self.started.set_exception(NotStarted(reason))
         finally:
             if not self._token.done():
                 self._token.set_exception(trio.RunFinishedError())

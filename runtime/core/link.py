@@ -9,7 +9,7 @@ from ...actors.chat.maker import ChatMaker
 from ...actors.history.names import Directory
 from ...actors.model.chat import Policy, ServiceClock
 from ...actors.outbox import posting
-from ...actors.store import chats, messages
+from ...actors.store import chats, gauges, messages
 from ...actors.store import state as saved_state
 from ...actors.store.database import Store
 from ...actors.store.transaction import Tx
@@ -72,12 +72,18 @@ class PlatformLink:
 
     async def threads(self, chat: str) -> Sequence[str]:
         known = await self.store.run(chats.find, self.name, chat)
-        return await self.store.run(messages.threads, known) if known else []
+        return await self.store.read(messages.threads, known) if known else []
+
+    async def is_enabled(self, chat: str) -> bool:
+        return self.policy.is_enabled(chat, await self.store.run(chats.find, self.name, chat))
 
     async def speaks_in(self, chat: str) -> bool:
-        policy = self.policy
+        return await self.is_enabled(chat) and self.policy.of(chat).mode == "active"
+
+    async def gauge(self, chat: str) -> gauges.Gauge | None:
+        """How full the agent's window was in the chat's latest turn."""
         known = await self.store.run(chats.find, self.name, chat)
-        return policy.is_enabled(chat, known) and policy.of(chat).mode == "active"
+        return await self.store.run(gauges.get, known) if known else None
 
     def now(self) -> float:
         return self.chats.clock.service_time(self.store.now())

@@ -10,8 +10,6 @@ import trio
 from gateway.config import Platform
 
 from ...actors.model.settings import ChatSettings
-from ...actors.store import chats, gauges
-from ...actors.store.transaction import Tx
 from ...platforms.chips import host as chips
 from ...platforms.port import Connector, Link, Setup
 from ...platforms.registry import MANIFESTS
@@ -28,7 +26,7 @@ T = TypeVar("T")
 def builder(name: str, runner: Any) -> Build:
     def build(setup: Setup, link: Link) -> Connector:
         assert isinstance(link, PlatformLink)
-        host = ProfileHost(name, setup.hermes_home, link, runner)
+        host = ProfileHost(setup.hermes_home, link, runner)
         connector: Connector = MANIFESTS[name].build(setup, link, host)
         return connector
 
@@ -37,7 +35,6 @@ def builder(name: str, runner: Any) -> Build:
 
 @dataclass(frozen=True)
 class ProfileHost:
-    platform: str
     home: Path
     link: PlatformLink
     runner: Any
@@ -85,11 +82,7 @@ class ProfileHost:
         await _blocking(write)
 
     async def window(self, chat: str) -> chips.Window | None:
-        def read(tx: Tx) -> gauges.Gauge | None:
-            known = chats.find(tx, self.platform, chat)
-            return gauges.get(tx, known) if known else None
-
-        gauge = await self.link.store.run(read)
+        gauge = await self.link.gauge(chat)
         if gauge is None or gauge.window is None:
             return None
         last = gauge.last_compaction

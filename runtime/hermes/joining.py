@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ...actors.store.database import StoreRefused
 from ...platforms.registry import MANIFESTS
+from ..core.bridge import NotStarted
 from ..core.config import BadConfig, interpret
 from . import proof, seams
 from .host import Host
@@ -17,7 +17,7 @@ from .other_chats import OtherChats
 from .roles import Adapter
 
 log = logging.getLogger(__name__)
-REFUSALS = (StoreRefused, BadConfig)
+REFUSALS = (NotStarted, BadConfig)
 # Hermes gives a connect 30 s in all.
 _PROOF_WAIT_SECONDS = 15
 _PROVING = "this Hermes is new here, and is being tried first; the platform then starts by itself"
@@ -36,7 +36,7 @@ async def join(adapter: Adapter, name: str, ctx: Any, home: Path, raw_config: An
     host = LIVE.hosts[key]
     try:
         await asyncio.shield(asyncio.wrap_future(host.bridge.started))
-    except StoreRefused:
+    except NotStarted:
         LIVE.hosts.pop(key, None)
         raise
     host.adapters[name] = adapter

@@ -19,10 +19,7 @@ from tools import approval
 from ...actors.model.chat import Chat
 from ...actors.model.sessions import is_sealed
 from ...actors.model.wording import fenced, inline
-from ...actors.outbox import posting
 from ...actors.outbox.revisions import Revisable
-from ...actors.store import outbox
-from ...actors.store.transaction import Tx
 from ...platforms.port import (
     ApprovalCard,
     Command,
@@ -40,6 +37,7 @@ from ..admin.operations import deliveries
 from ..admin.operations.site import Refusal
 from ..core import passing
 from ..core.bridge import Stopped
+from ..core.link import PlatformLink
 from . import events
 from .host import Host
 from .roles import Adapter
@@ -74,17 +72,21 @@ class OtherChats:
         self._in_order: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
+    def _link(self) -> PlatformLink:
+        """The present tree's. Raises `Refusal` while the platform is stopped."""
+        return deliveries.link_of(self._host.tree, self._platform)
+
+    @property
     def streams(self) -> bool:
         link = self._host.tree.links.get(self._platform)
         return bool(link and link.policy.settings.streaming and self._can_edit(_ANSWERING.get()))
 
     def _can_edit(self, target: Target | None) -> bool:
-        link = deliveries.link_of(self._host.tree, self._platform)
-        return link.connector.capabilities.edits > 0 and not (target and target.private)
+        return self._link.connector.capabilities.edits > 0 and not (target and target.private)
 
     async def is_enabled(self, chat: str) -> bool:
         link = self._host.tree.links.get(self._platform)
-        return link is None or await self._in_store(chat, lambda tx, chat: chat.enabled)
+        return link is None or (await self._chat(chat)).enabled
 
     # In
 
@@ -98,10 +100,10 @@ class OtherChats:
 
     async def _as_hermes_event(self, event: Message | Command) -> Any:
         """None for a bare mention, which would give the model an empty message."""
-        target = await self._in_store(event.chat, lambda tx, chat: chat.target_of(event))
+        target = (await self._chat(event.chat)).target_of(event)
         _remember(self._targets, (event.chat, event.id), target)
         _remember(self._targets, (event.chat, None), target)
-        link = deliveries.link_of(self._host.tree, self._platform)
+        link = self._link
         # Nothing is fetched or downloaded for someone whom Hermes will turn away.
         allowed = next(
             (id_ for id_ in event.author.ids if self._adapter.is_operator(id_, event.direct, event.chat)),
@@ -183,9 +185,7 @@ class OtherChats:
         draft = self._drafts.get(post)
         if draft is None or not self._can_edit(draft.target):
             return SendResult(success=False, error="it cannot be edited")
-        link = deliveries.link_of(self._host.tree, self._platform)
-        pieces = await self._on_trio(deliveries.split, link, text)
-        await self._in_store(draft.target.chat, partial(draft.show, text=text, pieces=pieces, final=final))
+        await self._on_trio(deliveries.revise, self._link, draft, text, final)
         return SendResult(success=True, message_id=post)
 
     def _target(self, chat: str, reply_to: str | None, metadata: dict[str, Any]) -> Target:
@@ -212,14 +212,12 @@ class OtherChats:
             replace(self._target(chat, None, metadata), notice=True, private=False),
             secrets.token_hex(4),
         )
-
-        def add(tx: Tx, chat: Chat) -> str:
-            why, prefix = inline(description, 300), self._adapter.typed_command_prefix
-            text = chat.phrase("hermes_approval", command=fenced(command), why=why, prefix=prefix)
-            card = ApprovalCard(prompt_id, "terminal", command, (), tx.now + _APPROVAL_SECONDS)
-            return posting.post(tx, chat, target, text, approval=card)
-
-        post = await self._in_store(chat, add)
+        why, prefix = inline(description, 300), self._adapter.typed_command_prefix
+        text = (await self._chat(chat)).phrase(
+            "hermes_approval", command=fenced(command), why=why, prefix=prefix
+        )
+        card = ApprovalCard(prompt_id, "terminal", command, (), self._link.store.now() + _APPROVAL_SECONDS)
+        post = await self._on_trio(deliveries.post_whole, self._link, target, text, card)
         # Hermes answers a session's oldest prompt, so a button of an earlier one must not answer this one.
         for stale in [id_ for id_, earlier in self._prompts.items() if earlier.session_key == session_key]:
             del self._prompts[stale]
@@ -227,46 +225,33 @@ class OtherChats:
         return SendResult(success=True, message_id=post)
 
     async def _decide(self, decision: Decision) -> None:
+        chat = await self._chat(decision.chat)
+        notify = partial(self._on_trio, deliveries.notify, self._link, chat.target_of(decision))
         asked = self._prompts.get(decision.approval)
         if asked is None or asked.target.chat != decision.chat:
-            await self._in_store(
-                decision.chat,
-                lambda tx, chat: posting.notify(
-                    tx, chat, chat.target_of(decision), chat.phrase("hermes_approval_over")
-                ),
-            )
+            await notify(chat.phrase("hermes_approval_over"))
             return
-        allowed = any(
+        if not any(
             self._adapter.is_operator(id_, asked.target.direct, decision.chat) for id_ in decision.author.ids
-        )
-        if allowed:
-            del self._prompts[decision.approval]
-        resolved = allowed and approval.resolve_gateway_approval(
+        ):
+            await notify(chat.phrase("not_approver", id=decision.approval))
+            return
+        del self._prompts[decision.approval]
+        resolved = approval.resolve_gateway_approval(
             asked.session_key, "once" if decision.approved else "deny"
         )
+        verdict = "approval_was_approved" if decision.approved else "approval_was_denied"
+        text = chat.phrase(
+            verdict if resolved else "hermes_approval_over",
+            id=decision.approval,
+            tool=inline(asked.command),
+            who=inline(chat.name_of(decision.author)),
+        )
+        replaces = asked.post if chat.capabilities.edits else None
+        await self._on_trio(deliveries.post_whole, self._link, asked.target, text, None, replaces)
 
-        def report(tx: Tx, chat: Chat) -> None:
-            if not allowed:
-                posting.notify(
-                    tx, chat, chat.target_of(decision), chat.phrase("not_approver", id=decision.approval)
-                )
-                return
-            verdict = "approval_was_approved" if decision.approved else "approval_was_denied"
-            text = chat.phrase(
-                verdict if resolved else "hermes_approval_over",
-                id=decision.approval,
-                tool=inline(asked.command),
-                who=inline(chat.name_of(decision.author)),
-            )
-            replaces = asked.post if chat.capabilities.edits else None
-            outbox.add(tx, chat, outbox.Draft(asked.target, text, replaces=replaces))
-
-        await self._in_store(decision.chat, report)
-
-    async def _in_store(self, chat: str, work: Callable[[Tx, Chat], T]) -> T:
-        link = deliveries.link_of(self._host.tree, self._platform)
-        store = link.store
-        return await self._on_trio(store.run, lambda tx: work(tx, link.chats.ensure(tx, chat)))
+    async def _chat(self, external_id: str) -> Chat:
+        return await self._on_trio(deliveries.chat_of, self._link, external_id)
 
     async def _on_trio(self, function: Callable[..., Awaitable[T]], *args: object) -> T:
         return await asyncio.wrap_future(self._host.bridge.submit(function, *args))

@@ -8,7 +8,6 @@ from typing import Any
 from ...actors.model.agent import failure
 from ...actors.model.sessions import is_sealed
 from ...actors.model.tools import CHAT_TOOLS
-from ...actors.store import chats
 from ...platforms.port import OffersTools, Operation
 from . import requests, seams, tam_tools, transcripts
 from .live import LIVE
@@ -18,12 +17,11 @@ _DEADLINE = 400
 
 
 def is_enabled(platform: str, chat: str) -> bool:
-    for host in LIVE.hosts.values():
-        if link := host.tree.links.get(platform):
-            known = host.bridge.submit(host.tree.store.run, chats.find, platform, chat).result(_DEADLINE)
-            if link.policy.is_enabled(chat, known):
-                return True
-    return False
+    return any(
+        host.bridge.submit(link.is_enabled, chat).result(_DEADLINE)
+        for host in LIVE.hosts.values()
+        if (link := host.tree.links.get(platform))
+    )
 
 
 def search_unsealed(arguments: Mapping[str, Any], run: Callable[[Any], Any]) -> str:

@@ -8,13 +8,13 @@ import pytest
 import trio
 import trio.testing
 from hermes_troupe.actors.store import chats, memories, removal
-from hermes_troupe.actors.store.database import Store, StoreRefused
+from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import NotStored
 from hermes_troupe.runtime.admin import control
 from hermes_troupe.runtime.admin.operations import status
 from hermes_troupe.runtime.admin.startup import assemble
-from hermes_troupe.runtime.core.bridge import Bridge, Stopped
+from hermes_troupe.runtime.core.bridge import Bridge, NotStarted, Stopped
 from hermes_troupe.runtime.core.config import interpret
 from hermes_troupe.runtime.hermes.installed import HERMES
 from support.world import ADA, BEN, Agent
@@ -183,7 +183,7 @@ def test_a_bug_at_the_start_is_a_refusal(tmp_path, bug):
         raise bug
 
     bridge = Bridge(assemble(interpret(tmp_path, {}), Agent(), HERMES, open_store))
-    with pytest.raises(StoreRefused, match=bug.__name__):
+    with pytest.raises(NotStarted, match=bug.__name__):
         bridge.started.result(60)
     bridge.stop().result(60)
 

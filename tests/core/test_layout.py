@@ -26,6 +26,23 @@ def test_the_package_list_matches_the_tree_and_the_versions_agree():
     assert f"version: {project['project']['version']}\n" in (ROOT / "plugin.yaml").read_text()
 
 
+def test_the_import_rules_name_every_platform_and_have_no_exceptions():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    by_type = {contract["type"]: contract for contract in contracts}
+    found = {
+        f"hermes_troupe.platforms.{s.parts[1].removesuffix('.py')}"
+        for s in SOURCES
+        if s.parts[0] == "platforms"
+    }
+    hidden_from_actors = found - {"hermes_troupe.platforms.port", "hermes_troupe.platforms.__init__"}
+    assert set(by_type["protected"]["protected_modules"]) == hidden_from_actors
+    platforms = {
+        f"hermes_troupe.platforms.{path.parent.name}" for path in ROOT.glob("platforms/*/manifest.py")
+    }
+    assert set(by_type["independence"]["modules"]) == platforms & hidden_from_actors
+    assert [contract["name"] for contract in contracts if "ignore_imports" in contract] == []
+
+
 def test_every_phrase_has_both_languages_with_the_same_fields():
     def fields(text):
         return {field for _, field, _, _ in string.Formatter().parse(text) if field}

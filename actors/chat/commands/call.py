@@ -23,6 +23,8 @@ class Call:
     arguments: str
     # The codes of the platform's warnings.
     warnings: Collection[str]
+    # The ids of all who have spoken, for a command that `tag.needs_speakers`.
+    speakers: Collection[str] = ()
 
     def one_argument(self) -> str:
         if len(self.arguments.split()) != 1:

@@ -12,7 +12,7 @@ from ...model.wording import inline, moment
 from ...permissions import approvals as approving
 from ...permissions import budgets
 from ...permissions.rights import current_rights
-from ...store import ledger, messages
+from ...store import ledger
 from ...store.approvals import Approval
 from ...store.transaction import Tx
 from ...turns import lifecycle
@@ -159,9 +159,8 @@ def _mentioned(call: Call) -> Sequence[Person]:
 
 
 def _is_known(call: Call, person: Person) -> bool:
-    said = messages.recent(call.tx, call.chat, call.chat.settings.tier0_max_count)
-    people = [call.event.author, *_mentioned(call), *(message.author for message in said)]
-    return any(person.id in known.ids for known in people)
+    present = [call.event.author, *_mentioned(call)]
+    return person.id in call.speakers or any(person.id in known.ids for known in present)
 
 
 def _loan(call: Call, loan: ledger.Grant) -> str:

@@ -59,6 +59,11 @@ COMMANDS = {
 }
 
 
+def needs_speakers(arguments: str) -> bool:
+    """Whether the command asks who has spoken, which is too long a read for its own transaction."""
+    return arguments.lower().split()[:1] == ["grant"]
+
+
 def run(call: Call) -> Erased | None:
     reply = _reply_to(call)
     if isinstance(reply, str):

@@ -9,12 +9,13 @@ import trio
 
 from ....actors.model.chat import Chat
 from ....actors.model.wording import storable
+from ....actors.outbox import posting
 from ....actors.outbox.revisions import Revisable
 from ....actors.store import files, ledger, outbox
 from ....actors.store.media import EncryptedFile
 from ....actors.store.outbox import Draft
 from ....actors.store.transaction import Tx
-from ....platforms.port import MAX_FILE_BYTES, Lists, Target, Unavailable
+from ....platforms.port import MAX_FILE_BYTES, ApprovalCard, Lists, Target, Unavailable
 from ....platforms.registry import MANIFESTS
 from ...core.link import PlatformLink
 from ...core.tree import Tree
@@ -71,6 +72,39 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
         return Queued(words, words.posts + uploads)
 
     return await store.run(add)
+
+
+async def revise(link: PlatformLink, words: Revisable, text: str, final: bool) -> None:
+    pieces = await split(link, text)
+    await link.store.run(
+        lambda tx: words.show(tx, link.chats.ensure(tx, words.target.chat), text, pieces, final=final)
+    )
+
+
+async def chat_of(link: PlatformLink, external_id: str) -> Chat:
+    return await link.store.run(link.chats.ensure, external_id)
+
+
+async def notify(link: PlatformLink, target: Target, text: str) -> None:
+    await link.store.run(lambda tx: posting.notify(tx, link.chats.ensure(tx, target.chat), target, text))
+
+
+async def post_whole(
+    link: PlatformLink,
+    target: Target,
+    text: str,
+    approval: ApprovalCard | None = None,
+    replaces: str | None = None,
+) -> str:
+    """One post, with a card or in place of an earlier post. Returns its outbox id."""
+
+    def add(tx: Tx) -> str:
+        chat = link.chats.ensure(tx, target.chat)
+        if approval:
+            return posting.post(tx, chat, target, text, approval=approval)
+        return outbox.add(tx, chat, Draft(target, text, replaces=replaces))
+
+    return await link.store.run(add)
 
 
 async def split(link: PlatformLink, text: str) -> list[str]:

@@ -47,10 +47,10 @@ def relay_for(args: argparse.Namespace) -> Relay | None:
 
 def run(args: argparse.Namespace) -> int:
     end_as_on_ctrl_c()
-    if args.web:
-        status: int = import_module(".web", demo.__name__).serve(args)
-        return status
     relay = relay_for(args)
+    if args.web:
+        status: int = import_module(".web", demo.__name__).serve(simulator_for(args.platform), relay)
+        return status
     own_scene = f"{demo.__name__}.{args.platform}"
     scene = import_module(own_scene if find_spec(own_scene) else f"{demo.__name__}.late_mention")
     with ExitStack() as stack:

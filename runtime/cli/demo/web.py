@@ -1,6 +1,5 @@
 """`troupe demo --web`: the simulated chat as a page, beside the console."""
 
-import argparse
 import json
 import re
 from contextlib import ExitStack, suppress
@@ -10,10 +9,11 @@ import trio
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from ....platforms.simulators.base import Simulator
 from ....platforms.simulators.model import Answer, Call, ModelRequest
 from ...admin.console import server
 from ...hermes.installed import HERMES
-from ..commands.demo import relay_for, simulator_for
+from .relay import Relay
 from .show import Show
 from .web_chat import MAX_BODY_BYTES, Chat
 
@@ -23,9 +23,9 @@ _COMMAND = "df -h ."
 _MANDATE = {"ask_first": ["terminal"], "limits": {"turns_per_day": 200, "tool_calls_per_day": 20}}
 
 
-def serve(args: argparse.Namespace) -> int:
+def serve(simulator: Simulator, relay: Relay | None) -> int:
     with ExitStack() as stack:
-        show = Show(simulator_for(args.platform), relay_for(args), stack)
+        show = Show(simulator, relay, stack)
         show.open(f"troupe on {show.label}", script, mandate=_MANDATE)
         chat = Chat(show.sim, show.chat, show.label)
         actions: list[server.Action] = [
