@@ -132,7 +132,7 @@ class Actor:
             lifecycle.add(tx, chat, lane, question)
         if not chat.active:
             lifecycle.end_all(tx, chat, State.REFUSED, "the chat is no longer enabled and active")
-        wanted = media.every(tx, chat, "wanted")
+        wanted = media.wanted(tx, chat)
         overfull = chat.active and remembering.is_overfull(tx, chat)
         unfinished = lifecycle.survey(tx, chat)
         if clarifying.expire(tx, chat, unfinished):

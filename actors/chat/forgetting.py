@@ -35,10 +35,12 @@ from ..store.transaction import Tx
 from ..turns import clarifying, lifecycle
 from ..turns.lifecycle import State
 
+_CLOCK_SLACK = 3600
 
-def delete_message(tx: Tx, chat: Chat, message_id: str) -> None:
+
+def delete_message(tx: Tx, chat: Chat, message_id: str, still_posted: bool = False) -> None:
     old = messages.get(tx, chat, message_id)
-    messages.delete(tx, chat, message_id)
+    messages.delete(tx, chat, message_id, still_posted)
     inbox.discard(tx, chat, message_id, "withdrawn")
     lost_media = _delete_media(tx, chat, message_id, keep=())
     for turn in turns.unfinished(tx, chat):
@@ -55,7 +57,7 @@ def edit_message(tx: Tx, chat: Chat, edit: Edited) -> None:
     old = messages.get(tx, chat, new.id)
     if old is None:
         # It overtook its original, or the original has expired.
-        expires_at = min(chat.clock.our_time(new.at), tx.now) + chat.settings.tier0_ttl_seconds
+        expires_at = min(chat.clock.our_time(new.at), tx.now) + chat.settings.keep_seconds
         if new.at > chat.cleared_at and expires_at > tx.now:
             messages.add(tx, [messages.row(tx, chat, new, expires_at)])
     else:
@@ -108,7 +110,7 @@ def forget_memory(tx: Tx, chat: Chat, memory: Memory) -> None:
     merged = _marked(MEMORY_PREFIX, sources)
     remembering.discard(tx, chat, [memory.id, *merged])
     for question in filter(None, [memory.origin, *_marked(QUESTION_PREFIX, sources)]):
-        delete_message(tx, chat, question)
+        delete_message(tx, chat, question, still_posted=True)
     telltale = _telltale(tx, chat, terms(memory.text), memory.at)
     _retract(tx, chat, set(map(memory_source, [memory.id, *merged])), telltale, whole=False)
 
@@ -171,10 +173,13 @@ def _retract_our_words(
 ) -> list[str]:
     """Answers, delivered or on their way, questions back and parked calls. Returns the ids of the first."""
     turn_of = messages.turns_of_our_posts(tx, chat)
-    lines = messages.recent(tx, chat, chat.settings.tier0_max_count)
+    # Nothing said before the sources were first shown can repeat them.
+    first_shown = turns.earliest(tx, derivations.made_from(tx, chat, "turn", sources))
+    lately = tx.now - chat.settings.tier0_ttl_seconds
+    lines = messages.ours(tx, chat, chat.clock.service_time(min(first_shown, lately)) - _CLOCK_SLACK)
     deleted = [line.id for line in lines if line.id in turn_of and is_tainted(turn_of[line.id], line.text)]
     for message_id in deleted:
-        messages.delete(tx, chat, message_id)
+        messages.delete(tx, chat, message_id, still_posted=True)
     for post in outbox.unsent(tx, chat):
         origin, answer = (memory.origin, memory.answer) if (memory := post.draft.memory) else ("", "")
         if post.draft.line and (origin in sources or is_tainted(post.turn, f"{post.draft.line} {answer}")):
@@ -201,8 +206,8 @@ def _restart_sessions(tx: Tx, chat: Chat, gone: set[str]) -> int:
 def _delete_media(tx: Tx, chat: Chat, message_id: str, keep: Collection[str]) -> bool:
     doomed = [
         record.encrypted.file
-        for record in media.every(tx, chat)
-        if record.message == message_id and record.encrypted.attachment.id not in keep
+        for record in media.of_messages(tx, chat, [message_id])
+        if record.encrypted.attachment.id not in keep
     ]
     for file in doomed:
         media.delete(tx, file)
@@ -234,7 +239,7 @@ def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:
         for item in later_items:
             inbox.put_back(tx, chat, item)
         for line in later_lines:
-            expires_at = tx.now + chat.settings.tier0_ttl_seconds
+            expires_at = tx.now + chat.settings.keep_seconds
             messages.add(tx, [messages.row(tx, chat, line, expires_at)])
             media.want(tx, chat, line)
     return chat

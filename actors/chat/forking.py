@@ -15,7 +15,7 @@ def fork(tx: Tx, chat: Chat, event: Fork) -> None:
     remembered = memories.every(tx, source) if source else []
     for line in lines:
         moved = replace(line, chat=copy.external_id, route="")
-        messages.add(tx, [messages.row(tx, copy, moved, line.at + chat.settings.tier0_ttl_seconds)])
+        messages.add(tx, [messages.row(tx, copy, moved, line.at + chat.settings.keep_seconds)])
         media.want(tx, copy, moved)
     for memory in remembered:
         sources = derivations.sources_of(tx, source, "memory", memory.id) if source else []

@@ -149,7 +149,8 @@ class Intake:
         for chat in overfull:
             del self._untrimmed[chat]
             settings = self._maker.policy.of(chats.get(tx, chat).external_id)
-            messages.trim(tx, chat, settings.tier0_max_count)
+            if not settings.history_days:
+                messages.trim(tx, chat, settings.tier0_max_count)
 
 
 class _Sorter:
@@ -246,7 +247,7 @@ class _Sorter:
 
     def _keep(self, chat: ChatRow, message: Message, since: float, asks: bool = False) -> None:
         """Our own posts are kept as they are delivered, with what they were made from, and never here."""
-        ttl = self._maker.policy.of(chat.external_id).tier0_ttl_seconds
+        ttl = self._maker.policy.of(chat.external_id).keep_seconds
         expires_at = (self._tx.now if asks else since) + ttl
         if (
             message.author.kind != "self"

@@ -44,7 +44,7 @@ class Downloads:
         try:
             async with self._slots, self._shared_slots:
                 state, _ = await self._store.insist(media.outcome_of, file)
-                if state in ("wanted", "failed"):
+                if state in ("wanted", "failed", "remote"):
                     await _download(self._store, self._connector, chat, record)
         finally:
             self._running.pop(file).set()
@@ -55,6 +55,9 @@ async def _download(store: Store, connector: Connector, chat: Chat, record: medi
     try:
         if (encrypted.attachment.size or 0) > MAX_FILE_BYTES:
             raise Unavailable(files.TOO_LARGE)
+        await store.insist(
+            media.make_room, chat, MAX_CHAT_BYTES, store.now() - chat.settings.tier0_ttl_seconds
+        )
         if await store.insist(media.bytes_stored, chat) > MAX_CHAT_BYTES:
             raise Unavailable(f"the chat already holds {MAX_CHAT_BYTES // 2**30} GB of files")
         size = await _with_retries(store, connector, encrypted)

@@ -1,11 +1,13 @@
-"""People's and chats' display names, for services whose events carry only ids."""
+"""People's and chats' display names, and people's time zones, for services whose events carry only ids."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from zoneinfo import ZoneInfo
 
 import trio
 
-from ...platforms.port import Connector, Lists, Names, Person, Unavailable
+from ...platforms.port import Connector, KnowsZones, Lists, Names, Person, Unavailable
+from ..model.schedule import BadZone, zone_named
 from ..model.wording import storable
 
 _MAX_NAMES = 20_000
@@ -13,6 +15,8 @@ _MAX_NAME_CHARS = 64
 _LOOKUP_SECONDS = 3
 _KEEP_SECONDS = 6 * 3600
 _RETRY_SECONDS = 600
+# People travel.
+_ZONE_SECONDS = 3600
 
 
 class Directory:
@@ -23,6 +27,7 @@ class Directory:
         self._lookups = trio.CapacityLimiter(4)
         self._chats: Mapping[str, str] = {}
         self._chats_fresh_until = float("-inf")
+        self._zones: dict[str, tuple[ZoneInfo | None, float]] = {}
 
     def name_of(self, person: Person) -> str:
         """One short line, whatever its owner typed."""
@@ -30,13 +35,40 @@ class Directory:
         return " ".join(storable(name).split())[:_MAX_NAME_CHARS]
 
     async def chats(self, may_ask: bool) -> Mapping[str, str]:
-        """Names by id, for the operator. Empty where the service keeps no list."""
+        """Names by id. Empty where the service keeps no list."""
         if may_ask and trio.current_time() >= self._chats_fresh_until and isinstance(self._connector, Lists):
             self._chats_fresh_until = trio.current_time() + _RETRY_SECONDS
             with suppress(Unavailable), trio.move_on_after(_LOOKUP_SECONDS):
                 listed = await self._connector.list_chats()
                 self._chats = {chat: name[:_MAX_NAME_CHARS] for chat, name in listed.items() if name != chat}
         return self._chats
+
+    def chat_name(self, chat: str) -> str | None:
+        return self._chats.get(chat)
+
+    def zone_of(self, person: Person) -> ZoneInfo | None:
+        """Their own, where the service gives it."""
+        return self._zones.get(person.id, (None,))[0]
+
+    async def learn_setting(
+        self, chat: str, direct: bool, asker: Person, before_waiting: Callable[[], None]
+    ) -> None:
+        """Look up the chat's name and the asker's zone, unless they are known."""
+        now, connector = trio.current_time(), self._connector
+        list_at = self._chats_fresh_until + (_KEEP_SECONDS if chat in self._chats else 0)
+        async with trio.open_nursery() as nursery:
+            if isinstance(connector, Lists) and not direct and now >= list_at:
+                nursery.start_soon(self.chats, True)
+            if isinstance(connector, KnowsZones) and now >= self._zones.get(asker.id, (None, now))[1]:
+                nursery.start_soon(self._look_up_zone, connector, asker)
+            if nursery.child_tasks:
+                before_waiting()
+
+    async def _look_up_zone(self, zones: KnowsZones, person: Person) -> None:
+        zone = self.zone_of(person)
+        with suppress(Unavailable, BadZone), trio.move_on_after(_LOOKUP_SECONDS):
+            zone = zone_named(await zones.zone_of(person.id))
+        self._zones[person.id] = zone, trio.current_time() + _ZONE_SECONDS
 
     async def learn(
         self,
@@ -48,6 +80,7 @@ class Directory:
         if len(self._fresh_until) > _MAX_NAMES:
             self._fresh_until.clear()
             self._names.clear()
+            self._zones.clear()
         now = trio.current_time()
         nameless = {}
         for person in people:

@@ -1,4 +1,4 @@
-"""Making a changed `tier0_ttl_seconds` hold for the messages that are stored already."""
+"""Making a changed `tier0_ttl_seconds` or `history_days` hold for the messages that are stored already."""
 
 from collections.abc import Mapping
 
@@ -16,11 +16,11 @@ def apply_to_messages(tx: Tx, policies: Mapping[str, Policy]) -> None:
         key = f"tier0_ttl:{platform}"
         saved = state.load(tx, _OURS, key, if_damaged="").get(key) or {}
         # By chat, and under "" for all the others.
-        limits = {chat: policy.of(chat).tier0_ttl_seconds for chat in ("", *policy.settings.chats)}
+        limits = {chat: policy.of(chat).keep_seconds for chat in ("", *policy.settings.chats)}
         if limits == saved:
             continue
         for each in known:
             if each.platform == platform:
                 before = saved.get(each.external_id, saved.get(""))
-                messages.limit_age(tx, each, policy.of(each.external_id).tier0_ttl_seconds, before)
+                messages.limit_age(tx, each, policy.of(each.external_id).keep_seconds, before)
         state.save(tx, _OURS, {key: limits})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ..model.agent import Agent
 from ..model.chat import Chat
-from ..model.wording import moment, storable
+from ..model.wording import storable
 from ..store import derivations, ledger, memories, shared_records
 from ..store.database import Store
 from ..store.derivations import memory_source
@@ -46,8 +46,8 @@ def is_overfull(tx: Tx, chat: Chat) -> bool:
     return memories.count(tx, chat) > chat.settings.tier1_max_count
 
 
-def render(memory: Memory) -> str:
-    when = moment(memory.at)
+def render(memory: Memory, chat: Chat) -> str:
+    when = chat.moment(memory.at)
     if memory.kind == "exchange":
         return f"{when}, {memory.author_name} asked: {memory.text}\nYou answered: {memory.answer}"
     if memory.kind == "note":
@@ -68,7 +68,7 @@ async def consolidate(store: Store, agent: Agent, warnings: dict[str, str], chat
     )
     if len(everything) <= limit or len(oldest) < 2:
         return False
-    records = "\n\n".join(map(render, oldest))
+    records = "\n\n".join(render(memory, chat) for memory in oldest)
     summary = await agent.summarise(_INSTRUCTIONS, records, chat.agent_profile)
     warning = f"memory:{chat.external_id}"
     if summary:

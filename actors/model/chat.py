@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from ...platforms.port import Capabilities, Command, Decision, Message, Person, Target
 from .phrases import phrase
 from .settings import ChatSettings, PlatformSettings, for_chat, lists
+from .wording import moment
 
 MAX_MESSAGE_CHARS = 40_000
 
@@ -28,7 +30,8 @@ class ChatRow:
     peer: str
     switch: Literal["on", "off"] | None
     cleared_at: float
-    noticed: bool
+    # 0 until the recording notice is given; then 1, plus the `history_days` that it named.
+    noticed: int
     language: str
     bot_turns: int
     bot_turn_at: float
@@ -106,6 +109,8 @@ class Chat(ChatRow):
     # Cuts a text into posts. Slow for a long one, which must be cut before its transaction.
     split: Callable[[str], list[str]] = lambda text: [text]
     name_of: Callable[[Person], str] = lambda person: person.name or person.id
+    # A message's address, where the service has such.
+    link_to: Callable[[Message], str | None] = lambda message: None
     # Where the service says who owns the bot.
     is_owner: Callable[[str], bool] | None = None
 
@@ -136,6 +141,14 @@ class Chat(ChatRow):
     @property
     def reply_language(self) -> str:
         return self.language if self.settings.language == "auto" else self.settings.language
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.timezone or "UTC")
+
+    def moment(self, at: float) -> str:
+        """A time as this chat's members and model see it."""
+        return moment(at, self.zone)
 
     def with_row(self, row: ChatRow) -> Self:
         """The same chat after its row has changed."""

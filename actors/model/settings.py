@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from ...platforms.port import Person
+from .schedule import BadZone, zone_named
 from .tools import ALWAYS_ON
 
 EVERYONE = "everyone"
@@ -53,6 +54,13 @@ def _as_moment(value: object) -> object:
 
 def _in_utc(moment: datetime) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _as_zone(name: str) -> str:
+    try:
+        return zone_named(name).key
+    except BadZone:
+        raise ValueError(f"{name!r} is no time zone; write one such as Asia/Shanghai or UTC") from None
 
 
 Name = Annotated[str, BeforeValidator(_as_name)]
@@ -123,6 +131,9 @@ class ChatSettings(Block):
     tier0_context_enabled: bool = True
     tier0_ttl_seconds: PositiveFloat = 86400
     tier0_max_count: Annotated[int, Field(gt=0, le=10_000)] = 500
+    history_days: Annotated[int, Field(gt=0, le=3660)] | None = None
+    max_recap_chars: Annotated[int, Field(gt=0, le=200_000)] = 20_000
+    timezone: Annotated[str, AfterValidator(_as_zone)] | None = None
     tier1_max_count: PositiveInt = 100
     tier1_ttl_seconds: PositiveFloat | None = None
     max_context_chars: PositiveInt = 4000
@@ -132,6 +143,11 @@ class ChatSettings(Block):
     turn_timeout_seconds: PositiveFloat = 900
     mandate: Mandate = Field(default_factory=Mandate)
     people: People = {}
+
+    @property
+    def keep_seconds(self) -> float:
+        """For how long a message is kept."""
+        return self.history_days * 86400 if self.history_days else self.tier0_ttl_seconds
 
     def is_admin(self, person: Person) -> bool:
         return person.owner or person.admin or not set(self.admins).isdisjoint(person.ids)

@@ -48,6 +48,8 @@ class Tool:
     handler: str | None = None
     # The description and parameters of a tool that we add to the agent.
     schema: Mapping[str, Any] | None = None
+    # The same for one of Hermes's that we answer, whose own would promise what ours does not do.
+    retold: Mapping[str, Any] | None = None
 
 
 def _schema(description: str, required: list[str], **properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,13 +57,59 @@ def _schema(description: str, required: list[str], **properties: Mapping[str, An
     return {"description": description, "parameters": parameters}
 
 
+def _text(description: str) -> dict[str, str]:
+    return {"type": "string", "description": description}
+
+
 _IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE}
 _UNKNOWN = Tool("unknown")
 TOOLS: Mapping[str, Tool] = {
     # Ours, or answered by us.
     "clarify": Tool("chat", harmless=True, always_on="everywhere", handler="clarify:ask_back"),
-    "memory": Tool("chat", always_on="everywhere", handler="notes:change"),
-    "session_search": Tool("chat", harmless=True, always_on="everywhere", handler="search:search"),
+    "memory": Tool(
+        "chat",
+        always_on="everywhere",
+        handler="notes:change",
+        retold=_schema(
+            "Add, replace or remove a note that is worth keeping for later turns. Notes belong to this chat "
+            "alone, and all its members can read them.",
+            ["action"],
+            action={"type": "string", "enum": ["add", "replace", "remove"]},
+            content=_text("The note, written to make sense by itself."),
+            old_text=_text("To replace or remove: words that occur in exactly one note."),
+        ),
+    ),
+    "session_search": Tool(
+        "chat",
+        harmless=True,
+        always_on="everywhere",
+        handler="search:search",
+        retold=_schema(
+            "Search your notes and past answers in this chat. Gives the best five, and five messages. "
+            "For more messages, use read_history.",
+            [],
+            query=_text("Words to look for. Without it, the latest are given."),
+        ),
+    ),
+    "read_history": Tool(
+        "chat",
+        harmless=True,
+        always_on="everywhere",
+        handler="history:read_history",
+        schema=_schema(
+            "Search or page through this chat's earlier messages. With a query: best first, each with its "
+            "neighbours. Without: oldest first. Gives up to 20,000 characters, and `next` if there is more.",
+            [],
+            query=_text(
+                "Words that the messages or their documents would use. If it finds nothing, try others."
+            ),
+            since=_text("ISO 8601, in the chat's time zone unless it has an offset."),
+            until=_text("Likewise. A date alone includes that day."),
+            thread=_text("A thread's id, which is that of its first message."),
+            author=_text("A name or an id."),
+            cursor=_text("`next` from the previous result. It needs no other argument."),
+        ),
+    ),
     "open_attachment": Tool(
         "chat",
         harmless=True,
@@ -138,6 +186,7 @@ SHARED_MEMORY_TOOLS = frozenset(
 SCHEMAS: dict[str, Mapping[str, Any]] = {
     name: {"name": name, **tool.schema} for name, tool in TOOLS.items() if tool.schema
 }
+RETOLD = {name: tool.retold for name, tool in TOOLS.items() if tool.retold}
 # Of no use outside an enabled chat, and hidden there.
 CHAT_TOOLS = frozenset(SCHEMAS) - SHARED_MEMORY_TOOLS
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...platforms.port import ApprovalCard, Person, Settled
 from ..model.chat import Chat
 from ..model.mandate import Rights, approvers_left, may_approve
-from ..model.wording import fenced, inline, moment
+from ..model.wording import fenced, inline
 from ..outbox import posting
 from ..store import approvals, ledger, outbox
 from ..store.approvals import Approval, Parked
@@ -65,7 +65,7 @@ def ask(tx: Tx, chat: Chat, rights: Rights, turn: str, call: Parked, digest: str
         arguments=fenced(shown or "-"),
         approvers=", ".join(inline(chat.name_of(Person(id_))) for id_ in approvers)
         or chat.phrase("the_owner"),
-        expires=moment(expires_at),
+        expires=chat.moment(expires_at),
         id=approval_id,
     )
     card = ApprovalCard(

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from ...platforms.port import Person, Target
 from ..model.chat import Chat
 from ..model.mandate import Rights, Usage, exceeded
-from ..model.wording import moment
 from ..outbox import posting
 from ..store import ledger
 from ..store.ledger import DAY
@@ -20,8 +19,8 @@ def usage(tx: Tx, chat: Chat, person: Person) -> Usage:
     }
 
 
-def resets_at(now: float) -> str:
-    return moment((now // DAY + 1) * DAY)
+def resets_at(chat: Chat, now: float) -> str:
+    return chat.moment((now // DAY + 1) * DAY)
 
 
 def has_room(
@@ -37,7 +36,7 @@ def has_room(
             "person_budget_spent" if whose else "chat_budget_spent",
             limit=budget.per_day,
             metric=chat.phrase(f"metric_{budget.metric}"),
-            resets=resets_at(tx.now),
+            resets=resets_at(chat, tx.now),
         )
         posting.notify(tx, chat, target, text)
     return False

@@ -32,6 +32,7 @@ def ensure(tx: Tx, platform: str, chat: str) -> ChatRow:
     if known := find(tx, platform, chat):
         return known
     query = "INSERT INTO conversations (platform, chat) VALUES (?, ?) RETURNING id"
+    tx.wake("archivist")
     return _expecting_key(tx, get(tx, tx.value(query, platform, chat)))
 
 
@@ -49,6 +50,8 @@ def update(tx: Tx, chat: ChatRow, **columns: object) -> ChatRow:
     assignments = ", ".join(f"{name} = ?" for name in columns)
     tx.run(f"UPDATE conversations SET {assignments} WHERE id = ?", *columns.values(), chat.id)
     tx.by_id.pop(chat.id, None)
+    if columns.keys() & {"switch", "peer"}:  # Either may enable it.
+        tx.wake("archivist")
     return get(tx, chat.id)
 
 
@@ -57,6 +60,10 @@ def start_epoch(tx: Tx, chat: ChatRow, cleared_at: float) -> ChatRow:
     tx.require_current(chat)
     # What marks a message as deleted stays, since a late copy may have been said after the clear.
     tx.run("DELETE FROM messages WHERE conversation = ? AND body IS NOT NULL", chat.id)
+    tx.run(
+        "UPDATE archives SET state = 'complete', reason = '', unreadable = 0 WHERE conversation = ?", chat.id
+    )
+    tx.wake("indexer")
     for table in _CLEARED_TABLES:
         tx.run(f"DELETE FROM {table} WHERE conversation = ?", chat.id)
     for table, ended in _EMPTIED_TABLES.items():

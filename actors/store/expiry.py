@@ -17,6 +17,7 @@ DRAFT_SECONDS = 3600
 def expire(tx: Tx) -> int:
     """Cheap enough to run every second. Returns how many rows went."""
     tx.run("DELETE FROM jobs WHERE state = 'draft' AND at < ?", tx.now - DRAFT_SECONDS)
+    tx.wake("indexer")
     return _expire_memories(tx) + sum(
         tx.run(f"DELETE FROM {table} WHERE expires_at <= ?", tx.now) for table in ("messages", "state")
     )

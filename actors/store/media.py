@@ -1,7 +1,9 @@
 """The attachments of stored messages. The bytes are encrypted files; a row holds its file's key."""
 
+import json
 import os
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ...platforms.port import Attachment, Message
@@ -61,13 +63,47 @@ def add(tx: Tx, chat: ChatRow, message_id: str, encrypted: EncryptedFile, size: 
     return bool(added)
 
 
-def every(tx: Tx, chat: ChatRow, state: str | None = None) -> list[Record]:
-    rows = tx.all(
-        """SELECT file AS id, * FROM media
-           WHERE conversation = ? AND state = coalesce(?, state) ORDER BY rowid""",
-        chat.id,
-        state,
-    )
+def leave_with_service(tx: Tx, chat: ChatRow, message: Message, but_documents: bool) -> None:
+    """Note an old message's files, to be downloaded only if a turn asks for one."""
+    for attachment in message.attachments:
+        encrypted = EncryptedFile.new(attachment)
+        if add(tx, chat, message.id, encrypted) and not (but_documents and attachment.kind == "file"):
+            settle(tx, encrypted.file, "remote")
+
+
+def make_room(tx: Tx, chat: ChatRow, most_bytes: int, before: float) -> None:
+    """Give up the copies of the oldest files from before that date, until the rest fit."""
+    surplus = bytes_stored(tx, chat) - most_bytes
+    query = """SELECT file, size FROM media
+               JOIN messages m ON (m.conversation, m.id) = (media.conversation, message)
+               WHERE media.conversation = ? AND state = 'stored' AND at < ? ORDER BY at"""
+    for file, size in tx.all(query, chat.id, before) if surplus > 0 else ():
+        settle(tx, file, "remote")
+        tx.remove_media_file(file)
+        if (surplus := surplus - size) <= 0:
+            return
+
+
+def every(tx: Tx, chat: ChatRow) -> list[Record]:
+    return _select(tx, chat, "1")
+
+
+def wanted(tx: Tx, chat: ChatRow) -> list[Record]:
+    return _select(tx, chat, "state = 'wanted'")
+
+
+def of_messages(tx: Tx, chat: ChatRow, message_ids: Collection[str]) -> list[Record]:
+    return _select(tx, chat, "message IN (SELECT value FROM json_each(?))", json.dumps(list(message_ids)))
+
+
+def by_handle(tx: Tx, chat: ChatRow, handle: str) -> Record | None:
+    found = _select(tx, chat, "file >= ?2 AND file < ?2 || 'g'", handle)
+    return next((record for record in found if record.handle == handle), None)
+
+
+def _select(tx: Tx, chat: ChatRow, where: str, *params: object) -> list[Record]:
+    query = f"SELECT file AS id, * FROM media WHERE conversation = ? AND {where} ORDER BY rowid"
+    rows = tx.all(query, chat.id, *params)
     return [
         Record(row["message"], row["state"], row["reason"], row["size"], encrypted)
         for row, encrypted in tx.decrypt_all(chat, "media", rows, EncryptedFile)
@@ -80,6 +116,7 @@ def outcome_of(tx: Tx, file: str) -> tuple[str, str]:
 
 
 def settle(tx: Tx, file: str, state: str, reason: str = "", size: int = 0) -> bool:
+    tx.wake("indexer")
     return bool(
         tx.run("UPDATE media SET state = ?, reason = ?, size = ? WHERE file = ?", state, reason, size, file)
     )

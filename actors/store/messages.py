@@ -1,11 +1,16 @@
 """History: what was said in a chat."""
 
+import json
+from collections.abc import Collection
+
 from ...platforms.port import Message
 from ..model.chat import ChatRow
 from .transaction import Tx
 
 # Longer than any service redelivers or back-fills.
 _TOMBSTONE_SECONDS = 7 * 86400
+# For what the service still has, and would give us again with its thread.
+_FOR_GOOD_SECONDS = 3660 * 86400
 Row = tuple[int, str, float, float, str | None, str | None, bytes]
 
 
@@ -18,10 +23,12 @@ def add(tx: Tx, rows: list[Row]) -> None:
     tx.insert_many(
         "INSERT OR IGNORE INTO messages (conversation, id, at, expires_at, thread, turn, body)", rows
     )
+    tx.wake("indexer")
 
 
 def replace(tx: Tx, chat: ChatRow, message: Message, edited_at: float) -> bool:
     """False if it is gone, or a later edit is already stored."""
+    tx.wake("indexer")
     return bool(
         tx.run(
             """UPDATE messages SET body = ?, edited_at = ?
@@ -35,15 +42,22 @@ def replace(tx: Tx, chat: ChatRow, message: Message, edited_at: float) -> bool:
     )
 
 
-def delete(tx: Tx, chat: ChatRow, message_id: str) -> None:
+def delete(tx: Tx, chat: ChatRow, message_id: str, still_posted: bool = False) -> None:
+    tx.wake("indexer")
     tx.run(
         """INSERT INTO messages (conversation, id, at, expires_at) VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET body = NULL, expires_at = excluded.expires_at""",
+           ON CONFLICT DO UPDATE SET body = NULL,
+           expires_at = iif(body IS NULL, max(expires_at, excluded.expires_at), excluded.expires_at)""",
         chat.id,
         message_id,
         tx.now,
-        tx.now + _TOMBSTONE_SECONDS,
+        tx.now + (_FOR_GOOD_SECONDS if still_posted else _TOMBSTONE_SECONDS),
     )
+
+
+def is_known(tx: Tx, chat: ChatRow, message_id: str) -> bool:
+    """Stored, or deleted."""
+    return bool(tx.value("SELECT 1 FROM messages WHERE conversation = ? AND id = ?", chat.id, message_id))
 
 
 def was_deleted(tx: Tx, chat: ChatRow, message_id: str) -> bool:
@@ -55,9 +69,47 @@ def get(tx: Tx, chat: ChatRow, message_id: str) -> Message | None:
     return next(iter(_select(tx, chat, "AND id = ?", message_id)), None)
 
 
-def recent(tx: Tx, chat: ChatRow, limit: int) -> list[Message]:
+def recent(tx: Tx, chat: ChatRow, limit: int, since: float = 0) -> list[Message]:
     """Oldest first."""
-    return _select(tx, chat, "ORDER BY at DESC, seq DESC LIMIT ?", limit)[::-1]
+    return _select(tx, chat, "AND at >= ? ORDER BY at DESC, seq DESC LIMIT ?", since, limit)[::-1]
+
+
+def ours(tx: Tx, chat: ChatRow, since: float) -> list[Message]:
+    return _select(tx, chat, "AND turn IS NOT NULL AND +at >= ?", since)
+
+
+def in_thread(tx: Tx, chat: ChatRow, thread: str, limit: int) -> list[Message]:
+    """Its latest replies, oldest first."""
+    return _select(tx, chat, "AND thread = ? ORDER BY at DESC, seq DESC LIMIT ?", thread, limit)[::-1]
+
+
+def by_line(tx: Tx, chat: ChatRow, lines: Collection[int]) -> dict[int, Message]:
+    """A line is a message's `seq`, by which the index knows it."""
+    query = """SELECT seq, messages.id, body FROM json_each(?) CROSS JOIN messages ON seq = value
+               WHERE conversation = ? AND expires_at > ? AND body IS NOT NULL"""
+    rows = tx.all(query, json.dumps(list(lines)), chat.id, tx.now)
+    return {row["seq"]: message for row, message in tx.decrypt_all(chat, "messages", rows, Message)}
+
+
+def latest_lines(tx: Tx, chat: ChatRow, limit: int) -> list[int]:
+    query = """SELECT seq FROM messages WHERE conversation = ? AND body IS NOT NULL
+               ORDER BY at DESC, seq DESC LIMIT ?"""
+    return tx.column(query, chat.id, limit)
+
+
+def extent(tx: Tx, chat: ChatRow) -> tuple[int, float | None]:
+    """How many there are, and the date of the oldest. Quicker than `count`, but ahead of expiry."""
+    rows = "FROM messages WHERE conversation = ?1 AND body IS NOT NULL"
+    ((number, oldest),) = tx.all(f"SELECT (SELECT count(*) {rows}), (SELECT min(at) {rows})", chat.id)
+    return number, oldest
+
+
+def all_stand(tx: Tx, chat: ChatRow, read: Collection[Message]) -> bool:
+    """Whether none of these has been edited, deleted or expired since it was read."""
+    query = """SELECT messages.id, body FROM json_each(?) CROSS JOIN messages
+               ON conversation = ? AND messages.id = value WHERE expires_at > ? AND body IS NOT NULL"""
+    rows = tx.all(query, json.dumps([message.id for message in read]), chat.id, tx.now)
+    return {message for _, message in tx.decrypt_all(chat, "messages", rows, Message)} == set(read)
 
 
 def speakers(tx: Tx, chat: ChatRow, limit: int) -> set[str]:
@@ -98,12 +150,14 @@ def we_spoke_in(tx: Tx, chat: ChatRow, thread: str) -> bool:
     return bool(tx.value(query, chat.id, thread))
 
 
-def threads(tx: Tx, chat: ChatRow) -> list[str]:
+def threads(tx: Tx, chat: ChatRow, since: float) -> list[str]:
     """The most recently active first."""
     return tx.column(
-        """SELECT thread FROM messages WHERE conversation = ? AND thread IS NOT NULL
+        """SELECT thread FROM messages INDEXED BY messages_in_order
+           WHERE conversation = ? AND body IS NOT NULL AND at >= ? AND thread IS NOT NULL
            GROUP BY thread ORDER BY max(at) DESC""",
         chat.id,
+        since,
     )
 
 

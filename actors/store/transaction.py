@@ -16,7 +16,7 @@ from .removal import Remover
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 # Who has new work once the transaction commits.
-Worker = Literal["actor", "sender", "housekeeping", "shared_memory"]
+Worker = Literal["actor", "sender", "housekeeping", "shared_memory", "indexer", "archivist"]
 _ROWS_PER_STATEMENT = 128
 _CHAT = "SELECT * FROM conversations WHERE id = ?"
 

@@ -1,5 +1,7 @@
 """Reading turns. Only `turns/lifecycle.py` changes them."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -104,6 +106,12 @@ def unfinished_ids(tx: Tx, chat: ChatRow) -> list[str]:
 
 def count(tx: Tx, chat: ChatRow, state: str) -> int:
     return int(tx.value("SELECT count(*) FROM turns WHERE conversation = ? AND state = ?", chat.id, state))
+
+
+def earliest(tx: Tx, turn_ids: Collection[str]) -> float:
+    """When the first of these was made; now, if there is none."""
+    query = "SELECT min(at) FROM turns WHERE id IN (SELECT value FROM json_each(?))"
+    return float(tx.value(query, json.dumps(list(turn_ids))) or tx.now)
 
 
 def is_running(tx: Tx, turn: str, starts: int) -> bool:

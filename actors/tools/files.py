@@ -18,8 +18,7 @@ class _Opening(BaseModel):
 
 async def open_attachment(call: ToolCall) -> str:
     chat, opening = call.chat, _Opening.model_validate(call.arguments)
-    records = await call.store.read(media.every, chat)
-    record = next((record for record in records if record.handle == opening.id.strip()), None)
+    record = await call.store.read(media.by_handle, chat, opening.id.strip())
     if record is None:
         raise Mistake("this chat has no file with that id")
     await call.store.run(call.note_shown, [record.message], [])

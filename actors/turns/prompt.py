@@ -1,33 +1,35 @@
 """Gathering what a turn is shown: the messages, files and memories that matter, within their budgets."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 
 import trio
 
-from ...platforms.port import NETWORK_DEADLINE, Connector, Fetches, Message, Unavailable
+from ...platforms.port import Connector, Message
 from ..history.attachments import Attached, Attachments, label
 from ..history.evidence.model import Line, Media, Pick, Selection
 from ..history.evidence.selector import select
+from ..history.fetching import Fetcher
+from ..history.lookback import Lookback, look_back
 from ..history.names import Directory
+from ..history.search import reading
 from ..memory import recall, remembering
 from ..memory.shared import Caller, SharedMemory
 from ..model import layout
 from ..model.agent import Over, Prompt
-from ..model.chat import MAX_MESSAGE_CHARS, Chat
+from ..model.chat import Chat
 from ..model.settings import Mandate
 from ..model.tools import ALWAYS_ON
 from ..model.wording import shorten
 from ..permissions.gate import Gate
-from ..store import derivations, lanes, media, memories, messages, turns
+from ..store import archives, derivations, lanes, media, memories, messages, turns
 from ..store.database import Store
 from ..store.memories import Memory
 from ..store.transaction import Tx
-from . import lifecycle
+from . import bearings, lifecycle
 from .slots import Slot
 
-log = logging.getLogger(__name__)
 MAX_SERVICE_NOTE_CHARS = 20_000
 _MAX_OTHER_FILES = 10
 _MIN_LINE_CHARS = 200
@@ -50,6 +52,10 @@ class _Snapshot:
     media: list[media.Record]
     already_said: set[str]
     has_file_tools: bool
+    # How many messages the whole history has besides the question, and the date of the oldest.
+    extent: tuple[int, float | None]
+    archive: archives.Archive | None
+    refused: set[str]
 
 
 class PromptBuilder:
@@ -66,7 +72,7 @@ class PromptBuilder:
         shared_memory: SharedMemory | None,
     ) -> None:
         self._store = store
-        self._connector = connector
+        self._fetcher = Fetcher(chat, store, connector, slot.give_back)
         self._directory = directory
         self._shared_memory = shared_memory
         self._chat = chat
@@ -75,42 +81,36 @@ class PromptBuilder:
         self._gate = gate
         self._attachments = attachments
         self._slot = slot
-        self._unreadable: set[str] = set()
 
     async def gather(self, also_attach: Sequence[str] = ()) -> Prompt:
         """Build the prompt, and record what is in it. Raises `Outdated` or `Over`."""
-        chat, ask = self._chat, self._ask
-        for anchor in dict.fromkeys(filter(None, (ask.quotes, ask.thread))):
-            await self._fetch(anchor)
-        opened = await self._store.insist(self._open_session)
-        seen = await self._store.read(self._snapshot, *opened)
-        partial = [message.id for message in [*seen.history[-20:], ask] if message.partial]
-        if any([await self._fetch(message_id) for message_id in partial[-3:]]):
-            seen = await self._store.read(self._snapshot, *opened)
-        if ask.partial:
-            whole = await self._store.insist(messages.get, chat, ask.id)
-            ask = whole or ask
-        speakers = [
-            person
-            for message in [ask, *reversed(seen.history)]
-            for person in (message.author, *message.mentions)
-        ]
-        await self._directory.learn(speakers, before_waiting=self._slot.give_back)
-
+        chat, question = self._chat, self._turn.question
+        ask, seen = await self._read()
+        zone, chat_name = await self._look_up(ask, seen)
+        lookback = await self._look_back(ask, seen, zone)
         selection, recalled = await self._store.offload(lambda: self._choose(seen, ask))
         by_id = {message.id: message for message in seen.history}
-        question = self._turn.question
-        attached = await self._attachments.attach(seen.media, question.sources, selection.media, also_attach)
+        again = [await self._store.read(media.by_handle, chat, handle) for handle in also_attach]
+        records = list(dict.fromkeys([*seen.media, *filter(None, again)]))
+        attached = await self._attachments.attach(records, question.sources, selection.media, also_attach)
         picks = [
             pick for pick in selection.messages if pick.id not in seen.already_said or pick.id == ask.quotes
         ]
         posters = [record.message for record in attached.records if record.message in by_id]
         shown = [by_id[id_] for id_ in dict.fromkeys([*(pick.id for pick in picks), *posters])]
         lines, budget = self._lines(shown, attached)
-        recalled = _within(recalled, budget)
-        shown = [message for message in shown if message.id in lines]
-
+        recalled = _within(chat, recalled, budget)
         reasons = {pick.id: pick.reason for pick in (*selection.messages, *selection.media)}
+        for message, (reason, text) in reversed(list(lookback.lines.items())):
+            is_known = message.id in seen.already_said and reason != "recap"
+            if not (is_known or message.id in seen.refused):
+                by_id.setdefault(message.id, message)
+                reasons.setdefault(message.id, reason)
+                if message.id not in posters and len(text) > len(lines.get(message.id, "")):
+                    lines[message.id] = text
+        shown = [by_id[id_] for id_ in lines]
+        files = await self._store.read(media.of_messages, chat, by_id)
+
         given = turns.Given(
             selection.scope,
             tuple((message.id, reasons.get(message.id, "posted_the_file")) for message in shown),
@@ -119,19 +119,23 @@ class PromptBuilder:
             len(attached.left_out),
         )
         sections = [
+            ("This chat's name", [layout.item(chat_name)] if chat_name else []),
             (
                 "From the service",
                 [layout.item(shorten(ask.briefing, MAX_SERVICE_NOTE_CHARS))] if ask.briefing else [],
             ),
-            ("Remembered from this chat", [layout.item(remembering.render(memory)) for memory in recalled]),
+            (
+                "Remembered from this chat",
+                [layout.item(remembering.render(memory, chat)) for memory in recalled],
+            ),
             ("From shared memory", await self._shared(seen.session, ask, recalled)),
             (
                 "Earlier messages, oldest first",
-                [lines[message.id] for message in seen.history if message.id in lines],
+                [lines[message.id] for message in _in_order(by_id.values()) if message.id in lines],
             ),
             ("Text of attached documents", attached.documents),
             ("Could not be shown", [*attached.left_out, *self._unread(ask, shown)]),
-            ("Other files in this chat, for open_attachment", self._others(seen, attached, by_id)),
+            ("Other files in this chat, for open_attachment", self._others(files, attached, by_id)),
         ]
         if not await self._store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
             raise Over
@@ -142,54 +146,66 @@ class PromptBuilder:
             if question.job
             else "Message to you"
         )
+        notes = [
+            *bearings.time_zones(chat, ask, zone),
+            *bearings.history(chat, *seen.extent, seen.archive, len(lines), lookback),
+        ]
         return Prompt(
             seen.session,
-            layout.question(ask, chat.name_of, occasion) + _asked_back(question),
-            layout.context(sections, chat.workspace if seen.has_file_tools else None),
+            layout.question(ask, chat, occasion) + _asked_back(question),
+            layout.context(sections, chat.workspace if seen.has_file_tools else None, notes),
             tuple(attached.files),
         )
 
-    async def _fetch(self, message_id: str) -> bool:
-        """Complete a message that we lack, or hold only in part."""
-        chat, connector = self._chat, self._connector
-        if not isinstance(connector, Fetches) or (message_id == self._ask.id and not self._ask.partial):
-            return False
-        if not await self._store.insist(self._lacks, message_id):
-            return False
-        self._slot.give_back()
-        with trio.move_on_after(NETWORK_DEADLINE):
-            try:
-                await self._store.insist(self._keep, await connector.fetch(chat.external_id, message_id))
-                return True
-            except Unavailable as failure:
-                log.info("%s: could not fetch message %s: %s", chat, message_id, failure)
-        self._unreadable.add(message_id)
-        return False
+    async def _read(self) -> tuple[Message, _Snapshot]:
+        """The question and the recent history, completed from the service where they need it."""
+        chat, ask, fetcher = self._chat, self._ask, self._fetcher
+        if ask.thread and ask.thread != ask.id and chat.settings.tier0_context_enabled:
+            await fetcher.thread(ask.thread, before=ask.at)
+        for anchor in dict.fromkeys(filter(None, (ask.quotes, ask.thread))):
+            if anchor != ask.id:
+                await fetcher.message(anchor)
+        opened = await self._store.insist(self._open_session)
+        seen = await self._store.read(self._snapshot, *opened)
+        partial = [message.id for message in [*seen.history[-20:], ask] if message.partial]
+        if any([await fetcher.message(message_id) for message_id in partial[-3:]]):
+            seen = await self._store.read(self._snapshot, *opened)
+        whole = await self._store.insist(messages.get, chat, ask.id) if ask.partial else None
+        return whole or ask, seen
 
-    def _lacks(self, tx: Tx, message_id: str) -> bool:
-        stored = messages.get(tx, self._chat, message_id)
-        return stored.partial if stored else not messages.was_deleted(tx, self._chat, message_id)
+    async def _look_up(self, ask: Message, seen: _Snapshot) -> tuple[tzinfo, str | None]:
+        """Learn the speakers' names. Returns the asker's zone and the chat's name."""
+        chat, directory, pause = self._chat, self._directory, self._slot.give_back
+        said = [ask, *reversed(seen.history)]
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(directory.learn_setting, chat.external_id, chat.direct, ask.author, pause)
+            await directory.learn([p for m in said for p in (m.author, *m.mentions)], before_waiting=pause)
+        return directory.zone_of(ask.author) or chat.zone, directory.chat_name(chat.external_id)
 
-    def _keep(self, tx: Tx, message: Message) -> None:
+    async def _look_back(self, ask: Message, seen: _Snapshot, zone: tzinfo) -> Lookback:
         chat = self._chat
-        # After a clear, the service still has what we were told to forget.
-        if message.at <= chat.cleared_at:
-            return
-        message = replace(message, text=message.text[:MAX_MESSAGE_CHARS], quoted=None, partial=False)
-        if not messages.replace(tx, chat, message, 0):
-            expires_at = tx.now + self._chat.settings.tier0_ttl_seconds
-            messages.add(tx, [messages.row(tx, chat, message, expires_at)])
-        media.want(tx, chat, message)
+        if not chat.settings.tier0_context_enabled:
+            return Lookback()
+        speakers = (
+            await self._store.read(reading.speakers, chat)
+            if chat.settings.history_days
+            else [m.author for m in seen.history]
+        )
+        await self._directory.learn(speakers, before_waiting=self._slot.give_back)
+        return await self._store.read(look_back, chat, ask, zone, reading.names_of(chat, speakers))
 
     def _open_session(self, tx: Tx) -> tuple[str, bool]:
         self._gate.require_live(tx)
         return lanes.use(tx, self._chat, self._turn.lane)
 
     def _snapshot(self, tx: Tx, session: str, fresh: bool) -> _Snapshot:
-        """Read the whole history, off the writer. `_commit` checks that what was picked still stands."""
+        """Read the recent history, off the writer. `_commit` checks that what was picked still stands."""
         chat, settings, ask = self._chat, self._chat.settings, self._ask
+        since = ask.at - settings.tier0_ttl_seconds if settings.history_days else 0
         history = (
-            messages.recent(tx, chat, settings.tier0_max_count) if settings.tier0_context_enabled else []
+            messages.recent(tx, chat, settings.tier0_max_count, since)
+            if settings.tier0_context_enabled
+            else []
         )
         ids = [message.id for message in history]
         if ask.id in ids:
@@ -201,14 +217,18 @@ class PromptBuilder:
         refused = turns.refused_by_model(tx, chat) - {ask.id, ask.quotes}
         history = [message for message in [*filter(None, anchors), *history] if message.id not in refused]
         offered = self._gate.offers(tx)
+        stored, oldest = messages.extent(tx, chat)
         return _Snapshot(
             session,
             fresh,
-            sorted(history, key=lambda message: message.at),
+            _in_order(history),
             memories.every(tx, chat),
-            media.every(tx, chat),
+            media.of_messages(tx, chat, [*self._turn.question.sources, *(said.id for said in history)]),
             turns.said_in(tx, chat, session),
             has_file_tools=offered is None or bool(offered - ALWAYS_ON - set(Mandate().tools)),
+            extent=(stored - messages.is_known(tx, chat, ask.id), oldest),
+            archive=archives.get(tx, chat),
+            refused=refused,
         )
 
     def _choose(self, seen: _Snapshot, ask: Message) -> tuple[Selection, list[Memory]]:
@@ -242,9 +262,9 @@ class PromptBuilder:
         lines, budget = {}, self._chat.settings.max_context_chars
         for index, message in enumerate(shown):
             notes = [f"attached here: {label(r)}" for r in attached.records if r.message == message.id]
-            overhead = len(layout.line(replace(message, text=""), self._chat.name_of, 0, notes)) + 1
+            overhead = len(layout.line(replace(message, text=""), self._chat, 0, notes)) + 1
             share = budget if index == len(shown) - 1 else max(budget // 2, min(budget, _MIN_LINE_CHARS))
-            text = layout.line(message, self._chat.name_of, max(share - overhead, 1), notes)
+            text = layout.line(message, self._chat, max(share - overhead, 1), notes)
             if share > overhead:
                 lines[message.id] = text
                 budget -= len(text)
@@ -263,14 +283,17 @@ class PromptBuilder:
         problems = []
         if any(message.partial for message in (ask, *shown)):
             problems.append("- A forwarded message could not be read. Say so if it matters.")
-        if ask.quotes in self._unreadable:
+        if self._fetcher.thread_is_incomplete:
+            problems.append("- Some of this thread's messages may be missing: the service did not give them.")
+        if ask.quotes in self._fetcher.unreadable:
             problems.append("- The message that this one quotes could not be read.")
         return problems
 
-    def _others(self, seen: _Snapshot, attached: Attached, by_id: dict[str, Message]) -> list[str]:
-        others = [r for r in seen.media if r.message in by_id and r not in attached.records][
-            -_MAX_OTHER_FILES:
-        ]
+    def _others(
+        self, files: Sequence[media.Record], attached: Attached, by_id: dict[str, Message]
+    ) -> list[str]:
+        others = [r for r in files if r.handle not in {shown.handle for shown in attached.records}]
+        others = sorted(others, key=lambda record: by_id[record.message].at)[-_MAX_OTHER_FILES:]
         return [
             layout.item(f"{label(r)}, from {self._chat.name_of(by_id[r.message].author)}") for r in others
         ]
@@ -296,7 +319,7 @@ class PromptBuilder:
             tx.wake("actor", chat.id)
             return False
         if (
-            any(messages.get(tx, chat, message.id) != message for message in shown)
+            not messages.all_stand(tx, chat, shown)
             or (recalled and not set(recalled) <= set(memories.every(tx, chat)))
             or any(media.outcome_of(tx, record.encrypted.file)[0] != "stored" for record in records)
             or lanes.use(tx, chat, self._turn.lane)[0] != session
@@ -329,10 +352,14 @@ def _with_recent_discussion(selection: Selection, history: Sequence[Message]) ->
     return replace(selection, messages=(*selection.messages, *latest[:20]))
 
 
-def _within(recalled: Sequence[Memory], chars: int) -> list[Memory]:
+def _in_order(said: Iterable[Message]) -> list[Message]:
+    return sorted(said, key=lambda message: message.at)
+
+
+def _within(chat: Chat, recalled: Sequence[Memory], chars: int) -> list[Memory]:
     kept = []
     for memory in recalled:
-        if (cost := len(remembering.render(memory))) <= chars:
+        if (cost := len(remembering.render(memory, chat))) <= chars:
             kept.append(memory)
             chars -= cost
     return kept

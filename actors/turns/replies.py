@@ -134,7 +134,7 @@ def note_delivered(tx: Tx, chat: Chat, entry: Entry, message_id: str) -> None:
     line = Message(chat.external_id, message_id, US, draft.line, at, thread=target.thread)
     if target.reply_to != target.thread:
         line = replace(line, quotes=target.reply_to)
-    messages.add(tx, [messages.row(tx, chat, line, tx.now + chat.settings.tier0_ttl_seconds, entry.turn)])
+    messages.add(tx, [messages.row(tx, chat, line, tx.now + chat.settings.keep_seconds, entry.turn)])
     if session := turns.session_of(tx, entry.turn):
         derivations.add(tx, chat, "session", session, [message_id])
     if draft.memory:
@@ -143,10 +143,13 @@ def note_delivered(tx: Tx, chat: Chat, entry: Entry, message_id: str) -> None:
 
 
 def recording_notice(tx: Tx, chat: Chat) -> list[str]:
-    """What is recorded, once per chat."""
-    if chats.get(tx, chat.id).noticed or not chat.settings.recording_notice:
+    """What is recorded: once, and again whenever `history_days` has changed."""
+    days = chat.settings.history_days or 0
+    if chats.get(tx, chat.id).noticed == 1 + days or not chat.settings.recording_notice:
         return []
-    chats.update(tx, chat, noticed=True)
+    chats.update(tx, chat, noticed=1 + days)
+    if days:
+        return [chat.phrase("recording_days", days=days)]
     return [chat.phrase("recording", hours=f"{chat.settings.tier0_ttl_seconds / 3600:.3g}")]
 
 

@@ -14,7 +14,9 @@ from ..port import (
     Message,
     NeedsOperator,
     NotStored,
+    Outage,
     Outcome,
+    Page,
     Person,
     Post,
     Progress,
@@ -124,6 +126,19 @@ class FeishuConnector:
         self._people.saw(message)
         return message
 
+    async def read_back(self, chat: str, cursor: str | None) -> Page:
+        with _as_unavailable(but=Outage):
+            return self._seen(await self._history.read_back(chat, cursor, await self._intake.identify()))
+
+    async def read_thread(self, chat: str, thread: str) -> Page:
+        with _as_unavailable(but=Outage):
+            return self._seen(await self._history.read_thread(chat, thread, await self._intake.identify()))
+
+    def _seen(self, page: Page) -> Page:
+        for message in page.messages:
+            self._people.saw(message)
+        return page
+
     async def name_of(self, person_id: str) -> str:
         with _as_unavailable():
             return await self._people.name_of(person_id)
@@ -156,9 +171,11 @@ class FeishuConnector:
 
 
 @contextmanager
-def _as_unavailable() -> Iterator[None]:
+def _as_unavailable(but: type[Outage] | tuple[()] = ()) -> Iterator[None]:
     try:
         yield
+    except but:
+        raise
     except FAILURES as error:
         raise Unavailable(str(error)) from None
     except wire.MALFORMED as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from urllib.parse import quote
 
 from ..kit import clock, http
 from ..kit.nursery import open_helpers
@@ -14,6 +15,7 @@ from ..port import (
     Message,
     Outage,
     Outcome,
+    Page,
     Person,
     Post,
     Progress,
@@ -21,7 +23,7 @@ from ..port import (
     Target,
     Unavailable,
 )
-from . import checks, media, render, wire
+from . import checks, history, media, render, wire
 from .api import FAILURES, Api, ApiError, path
 from .encryption import Encryption
 from .indicator import Indicator
@@ -93,9 +95,26 @@ class MatrixConnector:
 
     async def fetch(self, chat: str, message_id: str) -> Message:
         with _as_unavailable():
-            return await self._reader.fetch(
-                await self._intake.place(await self._upgrades.room_of(chat)), message_id
-            )
+            return await self._reader.fetch(await self._place(chat), message_id)
+
+    async def read_back(self, chat: str, cursor: str | None) -> Page:
+        with _as_unavailable(but=Outage):
+            return await history.read_back(self._api, self._reader, await self._place(chat), cursor)
+
+    async def read_thread(self, chat: str, thread: str) -> Page:
+        with _as_unavailable(but=Outage):
+            return await history.read_thread(self._api, self._reader, await self._place(chat), thread)
+
+    async def _place(self, chat: str) -> wire.Place:
+        return await self._intake.place(await self._upgrades.room_of(chat))
+
+    def link_to(self, message: Message) -> str:
+        return f"https://matrix.to/#/{quote(message.chat)}/{quote(message.id, safe='')}"
+
+    async def zone_of(self, person_id: str) -> str:
+        with _as_unavailable():
+            profile = await self._api.call("GET", path("profile", person_id))
+            return wire.string(profile, "m.tz") or wire.string(profile, "us.cloke.msc4175.tz")
 
     async def name_of(self, person_id: str) -> str:
         with _as_unavailable():
@@ -134,9 +153,11 @@ class MatrixConnector:
 
 
 @contextmanager
-def _as_unavailable() -> Iterator[None]:
+def _as_unavailable(but: type[Outage] | tuple[()] = ()) -> Iterator[None]:
     try:
         yield
+    except but:
+        raise
     except FAILURES as error:
         raise Unavailable(str(error)) from None
     except wire.MALFORMED as error:

@@ -42,14 +42,17 @@ class Reader:
         original = await self._rooms.event(place.room, id_)
         if original is None or wire.is_redacted(original):
             raise Unavailable("the message is gone")
+        if message := await self.as_it_stands(place, original):
+            return message
+        raise Unavailable("it is not a message")
+
+    async def as_it_stands(self, place: Place, original: Json) -> Message | None:
+        """Of an event that was fetched, and so has its latest edit with it. Raises `Unavailable`."""
         edit, content = wire.part(original, "unsigned", "m.relations", "m.replace"), None
         if edit.get("content") and _may_edit(original, edit, edit.get("type") != wire.ENCRYPTED):
             edit = await self._encryption.decrypt_fetched(place.room, edit)
             content = wire.part(edit, "content", "m.new_content") or None
-        message = wire.message(place, await self._encryption.decrypt_fetched(place.room, original), content)
-        if message is None:
-            raise Unavailable("it is not a message")
-        return message
+        return wire.message(place, await self._encryption.decrypt_fetched(place.room, original), content)
 
     async def _edit(self, place: Place, id_: str, edit: Json, in_clear: bool) -> Edited | None:
         """The server lets anyone send an edit of anything, and leaves it to clients to ignore it."""

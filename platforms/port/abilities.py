@@ -1,6 +1,6 @@
 """What a connector may offer besides. Each ability is found by type."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from .connector import Origin
 from .events import Message, Person
 from .posts import Outcome, Post, Refused, Target
+
+MAX_THREAD_REPLIES = 1000
 
 
 @runtime_checkable
@@ -26,6 +28,42 @@ class Names(Protocol):
 class Fetches(Protocol):
     async def fetch(self, chat: str, message_id: str) -> Message:
         """A quoted message or thread root that we lack, or a partial one in full. Raise `Unavailable`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A stretch of a chat's past."""
+
+    messages: Sequence[Message]
+    # Continues further back. None at the chat's beginning.
+    cursor: str | None = None
+    # The threads that begin here, where their replies are not among the messages.
+    threads: Sequence[str] = ()
+    # How many messages could not be read, as for want of a key.
+    unreadable: int = 0
+
+
+@runtime_checkable
+class ReadsHistory(Protocol):
+    """Both raise `Outage` for what may pass, such as a rate limit, and else `Unavailable`."""
+
+    async def read_back(self, chat: str, cursor: str | None) -> Page:
+        """One page, in about one call. With no cursor, the latest."""
+
+    async def read_thread(self, chat: str, thread: str) -> Page:
+        """Its replies, in any order, up to `MAX_THREAD_REPLIES`."""
+
+
+@runtime_checkable
+class Links(Protocol):
+    def link_to(self, message: Message) -> str | None:
+        """An address that opens the message. Called on any thread, so it only computes."""
+
+
+@runtime_checkable
+class KnowsZones(Protocol):
+    async def zone_of(self, person_id: str) -> str:
+        """The IANA name of a person's time zone. The runtime caches it. Raise `Unavailable`."""
 
 
 @runtime_checkable

@@ -49,6 +49,7 @@ class WebApi(ChatServer, ABC):
         self.chats = chats
         self.scopes = SCOPES
         self.page_size = 100
+        self.zones: dict[str, str] = {}
         self.calls: list[tuple[str, Json]] = []
         self.history: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self._files: dict[str, Upload] = {}
@@ -59,7 +60,13 @@ class WebApi(ChatServer, ABC):
         self._methods: dict[str, Callable[[Json], Json]] = {
             "apps.connections.open": lambda _: {"url": f"{self.ws_url}/link?ticket=1"},
             "assistant.threads.setStatus": lambda _: {},
-            "auth.test": lambda _: {"team_id": TEAM, "team": "Troupe", "user_id": BOT_USER, "bot_id": BOT_ID},
+            "auth.test": lambda _: {
+                "team_id": TEAM,
+                "team": "Troupe",
+                "url": "https://troupe.slack.com/",
+                "user_id": BOT_USER,
+                "bot_id": BOT_ID,
+            },
             "chat.postEphemeral": self._post_ephemeral,
             "chat.postMessage": self._post_message,
             "chat.update": self._update,
@@ -106,7 +113,7 @@ class WebApi(ChatServer, ABC):
         ts = self.next_ts()
         message = {"type": "message", **message, "ts": ts}
         if thread and (root := self.history[chat].get(thread)):
-            root |= {"thread_ts": thread, "latest_reply": ts}
+            root |= {"thread_ts": thread, "latest_reply": ts, "reply_count": root.get("reply_count", 0) + 1}
             message |= {"thread_ts": thread, "parent_user_id": root.get("user")}
         self.history[chat][ts] = message
         self.raise_event({**message, "channel": chat})
@@ -156,7 +163,8 @@ class WebApi(ChatServer, ABC):
         if (person := args["user"]) not in _NAMES:
             raise _Error("user_not_found")
         profile = {"display_name": _NAMES[person]}
-        return {"user": {"id": person, "team_id": TEAM, "is_bot": person == BOT_USER, "profile": profile}}
+        user = {"id": person, "team_id": TEAM, "is_bot": person == BOT_USER, "profile": profile}
+        return {"user": user | {"tz": self.zones.get(person, "UTC")}}
 
     def _list_chats(self, args: Json) -> Json:
         return self._page(args, "channels", [{"id": chat, "name": chat[2:].lower()} for chat in self.chats])
@@ -208,7 +216,8 @@ class WebApi(ChatServer, ABC):
         )
 
     def _messages(self, args: Json, messages: list[Json]) -> Json:
-        messages = [message for message in messages if float(message["ts"]) > float(args.get("oldest", 0))]
+        oldest, latest = float(args.get("oldest", 0)), float(args.get("latest", "inf"))
+        messages = [message for message in messages if oldest < float(message["ts"]) < latest]
         if args.get("include_all_metadata") not in (True, "true", "1"):
             messages = [{key: m[key] for key in m if key != "metadata"} for m in messages]
         return self._page(args, "messages", messages)

@@ -14,7 +14,9 @@ from ..port import (
     Finding,
     Link,
     Message,
+    Outage,
     Outcome,
+    Page,
     Person,
     Post,
     Progress,
@@ -22,7 +24,7 @@ from ..port import (
     Target,
     Unavailable,
 )
-from . import checks, render, wire
+from . import checks, history, render, wire
 from .api import DEFAULT_URL, FAILURES, Api
 from .indicator import Indicator
 from .intake import Intake
@@ -94,7 +96,8 @@ class SlackConnector:
 
         team, _, url = attachment.handle.partition(" ")
         with _as_unavailable():
-            api = (await self._workspaces.by_team())[team].api
+            teams = await self._workspaces.by_team()
+            api = (teams[team] if team else next(iter(teams.values()))).api  # An import names no team.
             url = url or wire.download_url((await api.call("files.info", file=attachment.id))["file"])
             if not self._may_see_token(httpx.URL(url)):
                 raise Unavailable("the file is kept outside Slack")
@@ -108,6 +111,26 @@ class SlackConnector:
                 if item["ts"] == message_id and item.get("subtype") != "tombstone":
                     return wire.message(chat, item, workspace.us)
         raise Unavailable("the message is gone")
+
+    async def read_back(self, chat: str, cursor: str | None) -> Page:
+        with _as_unavailable(but=Outage):
+            return await history.read_back(await self._workspaces.of_chat(chat), chat, cursor)
+
+    async def read_thread(self, chat: str, thread: str) -> Page:
+        with _as_unavailable(but=Outage):
+            return await history.read_thread(await self._workspaces.of_chat(chat), chat, thread)
+
+    def link_to(self, message: Message) -> str | None:
+        workspace = self._workspaces.known_home(message.chat)
+        if not (workspace and workspace.url):
+            return None
+        within = f"?thread_ts={message.thread}&cid={message.chat}" if message.thread else ""
+        return f"{workspace.url}archives/{message.chat}/p{message.id.replace('.', '')}{within}"
+
+    async def zone_of(self, person_id: str) -> str:
+        with _as_unavailable():
+            workspace = await self._workspaces.of_person(person_id)
+            return str((await workspace.api.call("users.info", user=person_id))["user"]["tz"])
 
     async def name_of(self, person_id: str) -> str:
         return (await self._person(person_id)).name
@@ -143,9 +166,11 @@ class SlackConnector:
 
 
 @contextmanager
-def _as_unavailable() -> Iterator[None]:
+def _as_unavailable(but: type[Outage] | tuple[()] = ()) -> Iterator[None]:
     try:
         yield
+    except but:
+        raise
     except FAILURES as error:
         raise Unavailable(str(error)) from None
     except (*wire.MALFORMED, httpx.InvalidURL) as error:

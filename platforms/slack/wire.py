@@ -65,7 +65,7 @@ def parse(kind: str, payload: Json, us: Identity) -> Event | None:
 
 def said(chat: str, item: Json, us: Identity, shared: bool | None = None) -> Message | Echo | None:
     """What an event or an item of the history adds to a chat."""
-    if item.get("subtype") not in _SAID:
+    if not is_said(item):
         return None
     if is_ours(item, us):
         return Echo(chat, _id(item["ts"]), post) if (post := post_id(item)) else None
@@ -102,6 +102,10 @@ def person(user: Json, us: Identity) -> Person:
     if user.get("is_bot"):
         return Person(user["id"], name, "self" if user["id"] == us.user else "bot")
     return Person(user["id"], name, "member" if user.get("team_id", us.team) == us.team else "guest")
+
+
+def is_said(item: Json) -> bool:
+    return item.get("subtype") in _SAID
 
 
 def is_direct(chat: str) -> bool:

@@ -17,6 +17,8 @@ class Workspace:
     api: Api
     us: Identity
     name: str
+    # Such as https://acme.slack.com/.
+    url: str
 
 
 class Workspaces:
@@ -49,6 +51,10 @@ class Workspaces:
         if len(self.apis) > 1:
             self._homes[chat] = workspace
 
+    def known_home(self, chat: str) -> Workspace | None:
+        """Without asking Slack."""
+        return self._homes.get(chat) if len(self.apis) > 1 else next(iter(self._by_team.values()), None)
+
     async def of_chat(self, chat: str) -> Workspace:
         return await self._home(chat, "conversations.info", "channel")
 
@@ -79,7 +85,7 @@ async def identify(api: Api) -> Workspace:
     if "bot_id" not in answer:
         raise NeedsOperator(f"{api.source} belongs to a person. Use the app's Bot User OAuth Token")
     us = Identity(answer["team_id"], answer["user_id"], answer["bot_id"])
-    return Workspace(api, us, answer.get("team", us.team))
+    return Workspace(api, us, answer.get("team", us.team), answer.get("url", ""))
 
 
 def app_token(setup: Setup) -> str:

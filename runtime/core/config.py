@@ -17,6 +17,7 @@ from ruamel.yaml.error import YAMLError
 
 from ...actors.model import tools
 from ...actors.model.chat import Policy
+from ...actors.model.schedule import BadZone, zone_named
 from ...actors.model.settings import (
     EVERYONE,
     Block,
@@ -169,6 +170,9 @@ def _platform(
     }
     if not entry.replaces_builtin:
         block["other_chats"] = "ignore"
+    with suppress(BadZone):  # Hermes passes over a bad one too.
+        zone = zone_named(str(env.get("HERMES_TIMEZONE") or raw.get("timezone")).strip())
+        block["timezone"] = block.get("timezone") or zone.key
     try:
         settings = PlatformSettings.model_validate(overlay(entry.defaults, block))
     except ValidationError as invalid:

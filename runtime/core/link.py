@@ -72,7 +72,8 @@ class PlatformLink:
 
     async def threads(self, chat: str) -> Sequence[str]:
         known = await self.store.run(chats.find, self.name, chat)
-        return await self.store.read(messages.threads, known) if known else []
+        since = self.now() - self.policy.of(chat).tier0_ttl_seconds
+        return await self.store.read(messages.threads, known, since) if known else []
 
     async def is_enabled(self, chat: str) -> bool:
         return self.policy.is_enabled(chat, await self.store.run(chats.find, self.name, chat))

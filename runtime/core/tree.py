@@ -1,7 +1,7 @@
 """The supervision tree of one profile.
 
     store
-    ├─ intakes, housekeeping, shared memory
+    ├─ intakes, archivists, indexers, housekeeping, shared memory
     ├─ connections, one per platform
     ├─ senders, one per chat with something to send
     └─ actors, one per busy chat, with their turns and downloads
@@ -23,7 +23,9 @@ from ...actors.chat.dispatch import Dispatcher
 from ...actors.chat.intake import Intake
 from ...actors.chat.maker import ChatMaker
 from ...actors.chat.purging import Purger
+from ...actors.history.archivist import Archivist
 from ...actors.history.downloads import MAX_DOWNLOADS, Downloads
+from ...actors.history.search.indexer import Indexer
 from ...actors.memory import remembering
 from ...actors.memory.shared import SharedMemory
 from ...actors.model.agent import Agent
@@ -78,14 +80,17 @@ class Tree:
         self._new_actor: dict[str, Callable[[int, WakeUp, trio.Nursery], Actor]] = {}
         self._sender: dict[str, Sender] = {}
         self._platforms: dict[int, str] = {}
+        self._keepers: dict[Worker, list[WakeUp]] = {"archivist": [], "indexer": []}
         self.housekeeping = Housekeeping(store, self._purger.purge, policies, self._trim)
         store.on_wake = self._wake
+        self._send_only = False
         self._core: trio.Nursery
         self._connections: trio.Nursery
 
     @asynccontextmanager
     async def running(self, send_only: bool = False) -> AsyncIterator[None]:
         """With `send_only`, nothing is received and no turn runs."""
+        self._send_only = send_only
         await self.store.remove(self.store.folders.scratch)
         async with AsyncExitStack() as layers:
             layers.push_async_callback(self._close_connectors)
@@ -132,6 +137,8 @@ class Tree:
             self.actors.wake(waiting)
             self.senders.wake(waiting)
         self.housekeeping.wakeup.ring()
+        if not self._send_only:
+            await self._keep_history(link)
         if connect:
             self.reconnect(name)
 
@@ -159,6 +166,17 @@ class Tree:
             consolidate=partial(remembering.consolidate, store, agent, link.warnings),
             report_clear=partial(report_clear, store, self._purger, self.shared_memory),
         )
+
+    async def _keep_history(self, link: PlatformLink) -> None:
+        """Where no chat keeps a long history, this only removes what an earlier config left."""
+        archivist = Archivist(self.store, link.connector, link.chats.with_archives_to_be)
+        indexer = Indexer(self.store, self._agent, link.chats.behind_in_index)
+        await archivist.survey()
+        if any(layer.history_days for layer in link.policy.settings.layers()):
+            self._keepers["archivist"].append(archivist.wakeup)
+            self._keepers["indexer"].append(indexer.wakeup)
+            self._keep(self._core, f"{link.name} archivist", archivist.run)
+        self._keep(self._core, f"{link.name} indexer", indexer.run)
 
     def _service_of(self, tool: str) -> Connector | None:
         return next((link.connector for link in self.links.values() if tool in link.tools), None)
@@ -208,6 +226,9 @@ class Tree:
                 self.senders.wake(chat_id)
             case "housekeeping":
                 self.housekeeping.wakeup.ring()
+            case "archivist" | "indexer":
+                for wakeup in self._keepers[worker]:
+                    wakeup.ring()
             case "shared_memory" if self.shared_memory:
                 self.shared_memory.wake()
 

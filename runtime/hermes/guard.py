@@ -17,7 +17,7 @@ from tools import approval
 from ...actors.model import layout
 from ...actors.model.agent import Over, Permit, Prompt, TurnPort, failure
 from ...actors.model.chat import Cleared
-from ...actors.model.tools import named
+from ...actors.model.tools import RETOLD, named
 from ...actors.model.wording import shorten
 from ..core.bridge import Bridge, Stopped
 from . import requests, seams, spending
@@ -192,6 +192,12 @@ class Guard:
                 "the agent could not be isolated from shared memory; see `troupe doctor`"
             )
         request = requests.rewrite_system(request, api_mode, self._seal)
+        request = requests.rewrite_system(request, api_mode, requests.cut_history_hint)
+        # With the profile's memory, Hermes answers `memory` itself.
+        ours = {
+            name: schema for name, schema in RETOLD.items() if name != "memory" or not self._profile_memory
+        }
+        request = requests.retell_tools(request, ours)
         if not in_subagent:
             request = requests.cut_inlined_files(request, api_mode)
             self._run_approved_call(ctx, turn)

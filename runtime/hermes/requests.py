@@ -20,6 +20,10 @@ _MEMORY_HEADER = re.compile(rf"{_RULE}\n[^\n]*\[\d+% — ([\d,]+)/[\d,]+ chars\]
 _FIRST_CONTACT = re.compile(r"(^|\n\n)\[System note: This is the user's very first message ever\.[^\]\[]*+\]")
 # Hermes's answer to a call of a tool that does not exist.
 _TOOL_LIST = re.compile(r"(?<=' does not exist\. Available tools: )[\w.:, -]*+")
+# Hermes's note on Slack and Discord, which would keep the model from calling read_history.
+_NO_HISTORY = re.compile(r"\*\*Platform notes:\*\*[^\n]{0,200}cannot search channel history[^\n]*+")
+# On Anthropic subscriptions, Hermes gives every tool this prefix.
+_SUBSCRIPTION_PREFIX = "mcp__"
 _LAST_STEP = "This is your last step: call no tool. Answer with what you have, and say what is left to do.\n"
 
 
@@ -37,6 +41,10 @@ def cut_memory(text: str, titles: Iterable[str]) -> str:
     if any(f"{title} [" in text for title in titles):
         raise Unsealable("a memory block is in a form that we cannot cut")
     return text
+
+
+def cut_history_hint(text: str) -> str:
+    return _NO_HISTORY.sub("", text)
 
 
 def conversation_key(api_mode: str) -> str:
@@ -83,9 +91,8 @@ def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
     """
 
     def name(tool: Mapping[str, Any]) -> str:
-        written = str((tool.get("function") or tool.get("toolSpec") or tool).get("name") or tool.get("type"))
-        # On Anthropic subscriptions, Hermes gives every tool this prefix.
-        return written if keep(written) else written.removeprefix("mcp__")
+        written = _name_of(tool)
+        return written if keep(written) else written.removeprefix(_SUBSCRIPTION_PREFIX)
 
     def only_kept(listed: re.Match[str]) -> str:
         return ", ".join(filter(keep, listed[0].split(", "))) or "none"
@@ -106,6 +113,33 @@ def keep_tools(request: Request, keep: Callable[[str], bool]) -> Request:
     if tools := [tool for tool in request.get("tools") or () if keep(name(tool))]:
         return {**request, "tools": tools}
     return _without_tools(request)
+
+
+def _name_of(tool: Mapping[str, Any]) -> str:
+    return str((tool.get("function") or tool.get("toolSpec") or tool).get("name") or tool.get("type"))
+
+
+def retell_tools(request: Request, schemas: Mapping[str, Mapping[str, Any]]) -> Request:
+    """Give these tools another description and other parameters."""
+
+    def retold(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+        if not (schema := schemas.get(_name_of(tool).removeprefix(_SUBSCRIPTION_PREFIX))):
+            return tool
+        description, parameters = schema["description"], schema["parameters"]
+        if "toolSpec" in tool:
+            spec = {"description": description, "inputSchema": {"json": parameters}}
+            return {"toolSpec": {**tool["toolSpec"], **spec}}
+        if "function" in tool:
+            return {**tool, "function": {**tool["function"], **schema}}
+        return {
+            **tool,
+            "description": description,
+            "input_schema" if "input_schema" in tool else "parameters": parameters,
+        }
+
+    if config := request.get("toolConfig"):
+        return {**request, "toolConfig": {**config, "tools": list(map(retold, config["tools"]))}}
+    return {**request, "tools": list(map(retold, request["tools"]))} if request.get("tools") else request
 
 
 def _everywhere(node: Any, rewrite: Callable[[str], str]) -> Any:

@@ -19,6 +19,7 @@ from hermes_troupe.platforms.port import (
     Edited,
     Message,
     NotSent,
+    Page,
     Person,
     Sent,
     Unavailable,
@@ -70,6 +71,33 @@ class Service:
 
     async def aclose(self):
         pass
+
+
+class ServiceWithPast(Service):
+    """`past` is all that the service holds, and `failures` are what its next calls raise."""
+
+    def __init__(self):
+        super().__init__()
+        self.past = []
+        self.failures = []
+        self.calls = []
+
+    async def read_back(self, chat, cursor):
+        self._note(chat, cursor)
+        roots = sorted((m for m in self.past if m.chat == chat and not m.thread), key=lambda m: -m.at)
+        start = int(cursor or 0)
+        page, replied = roots[start : start + 10], {message.thread for message in self.past}
+        further = str(start + 10) if roots[start + 10 :] else None
+        return Page(page, further, [root.id for root in page if root.id in replied])
+
+    async def read_thread(self, chat, thread):
+        self._note(chat, thread)
+        return Page([m for m in self.past if m.chat == chat and thread in (m.id, m.thread)])
+
+    def _note(self, *call):
+        self.calls.append(call)
+        if self.failures:
+            raise self.failures.pop(0)
 
 
 class ReconcilingService(Service):
@@ -212,6 +240,11 @@ class World:
     async def settle(self, seconds=1):
         await trio.sleep(seconds)
 
+    async def skip(self, seconds):
+        """Much quicker than `settle` for days, since nothing runs meanwhile. As when a laptop sleeps."""
+        self._epoch += seconds
+        await self.settle(62)
+
     async def submit(self, *events, settle=True):
         await self.service.link.submit(events).wait()
         if settle:
@@ -238,6 +271,19 @@ class World:
         """Ask, and return all that the bot posted in answer."""
         message = await self.ask(person, text, **fields)
         return "\n".join(post.text for post in self.service.posted if post.target.reply_to == message.id)
+
+    async def call(self, person, tool, chat="C1", **arguments):
+        """Have the agent call one tool for this person, and return its result."""
+        results, before = [], self.agent.script
+
+        async def script(asked):
+            results.append(await asked.call(tool, **arguments))
+            return "Done."
+
+        self.agent.script = script
+        await self.ask(person, "please", chat=chat)
+        self.agent.script = before
+        return results[0]
 
     async def edit(self, message, text):
         await self.submit(Edited(message.chat, replace(message, text=text), self.now()))

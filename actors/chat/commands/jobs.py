@@ -108,7 +108,7 @@ def _unknown(call: Call) -> str:
 
 def _describe(call: Call, job: Job) -> str:
     task = job.task
-    when = dict.fromkeys([moment(job.next_run, ZoneInfo(task.zone)), moment(job.next_run)])
+    when = dict.fromkeys([moment(job.next_run, ZoneInfo(task.zone)), call.chat.moment(job.next_run)])
     what = f"{inline(task.description)}, `{schedule.describe(task.schedule)}` {task.zone}"
     return (
         what if job.state == "paused" else call.chat.phrase("job_next_run", job=what, when=" = ".join(when))

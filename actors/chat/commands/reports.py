@@ -4,12 +4,14 @@ from ....platforms.port import Message
 from ...history.evidence.reasons import REASONS
 from ...memory import recall
 from ...model.chat import Chat
-from ...model.wording import inline, moment
+from ...model.wording import inline
 from ...store import approvals, gauges, jobs, ledger, media, memories, messages, outbox, turns
 from ...turns.lifecycle import State
 from .call import Call
 
 MAX_LISTED = 30
+
+_MAX_EXPLAINED = 20
 
 
 def reason_text(chat: Chat, code: str) -> str:
@@ -17,7 +19,7 @@ def reason_text(chat: Chat, code: str) -> str:
         return REASONS[code][chat.reply_language == "zh"]
     return (
         chat.phrase(f"reason_{code}")
-        if code in ("own_file", "posted_the_file", "recent_discussion")
+        if code in ("own_file", "posted_the_file", "recent_discussion", "recap", "older")
         else code
     )
 
@@ -37,19 +39,20 @@ def why(call: Call) -> str:
             memories=len(given.memories),
         )
     ]
-    for message_id, reason in given.messages:
+    for message_id, reason in given.messages[:_MAX_EXPLAINED]:
         message = messages.get(tx, chat, message_id)
         what = (
-            f"{inline(chat.name_of(message.author))} {moment(message.at)} {inline(message.text, 60)}"
+            f"{inline(chat.name_of(message.author))} {chat.moment(message.at)} {inline(message.text, 60)}"
             if message
             else chat.phrase("gone")
         )
         lines.append(f"- {what}: {reason_text(chat, reason)}")
-    names = {record.handle: record.encrypted.attachment for record in media.every(tx, chat)}
+    if more := len(given.messages[_MAX_EXPLAINED:]):
+        lines.append(f"- {chat.phrase('why_more', count=more)}")
     for handle, reason in given.media:
-        what = (
-            inline(names[handle].name or names[handle].kind, 60) if handle in names else chat.phrase("gone")
-        )
+        record = media.by_handle(tx, chat, handle)
+        file = record.encrypted.attachment if record else None
+        what = inline(file.name or file.kind, 60) if file else chat.phrase("gone")
         lines.append(f"- {what}: {reason_text(chat, reason)}")
     lines += [f"- {chat.phrase('why_memory', id=memory_id)}" for memory_id in given.memories]
     if given.left_out:
@@ -69,7 +72,7 @@ def memory(call: Call) -> str:
     for item in listed:
         words = " → ".join(inline(text, 100) for text in (item.text, item.answer) if text)
         author = f" {inline(item.author_name)}" if item.author_name else ""
-        lines.append(f"- `{item.id}` {moment(item.at)}{author}: {words}")
+        lines.append(f"- `{item.id}` {call.chat.moment(item.at)}{author}: {words}")
     return "\n".join(lines)
 
 
@@ -102,7 +105,12 @@ def context(call: Call) -> str:
 
 def count(call: Call) -> str:
     tx, chat = call.tx, call.chat
-    history = min(messages.count(tx, chat), chat.settings.tier0_max_count)
+    settings = chat.settings
+    history = (
+        messages.extent(tx, chat)[0]
+        if settings.history_days
+        else min(messages.count(tx, chat), settings.tier0_max_count)
+    )
     active = sum(job.state == "active" for job in jobs.every(tx, chat).values())
     return f"`tier0={history} tier1={memories.count(tx, chat)} standing_jobs={active}`"
 
@@ -133,5 +141,5 @@ def audit(call: Call) -> str:
     for entry in ledger.entries(call.tx, call.chat, 10):
         fields = {key: entry[key] for key in ("action", "outcome", "requester", "approver") if entry[key]}
         details = " ".join(f"{key}={value}" for key, value in (fields | entry["counts"]).items())
-        lines.append(f"- {moment(entry['at'])} {inline(f'''{entry['event']} {details}''', 300)}")
+        lines.append(f"- {call.chat.moment(entry['at'])} {inline(f'''{entry['event']} {details}''', 300)}")
     return "\n".join(lines) or call.chat.phrase("audit_none")

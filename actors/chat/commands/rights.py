@@ -8,7 +8,7 @@ from ...model import schedule, tools
 from ...model.chat import Chat
 from ...model.mandate import Rights
 from ...model.settings import Limits
-from ...model.wording import inline, moment
+from ...model.wording import inline
 from ...permissions import approvals as approving
 from ...permissions import budgets
 from ...permissions.rights import current_rights
@@ -47,7 +47,7 @@ def mandate(call: Call) -> str:
     lines += [f"- {_loan(call, loan)}" for loan in ledger.grants(call.tx, chat, person.ids)]
     if terms.expires:
         key = "mandate_expired" if rights.expired(call.tx.now) else "mandate_expires"
-        lines.append(f"- {chat.phrase(key, when=moment(terms.expires.timestamp()))}")
+        lines.append(f"- {chat.phrase(key, when=call.chat.moment(terms.expires.timestamp()))}")
     granted = {*terms.tools, *terms.ask_first} - chat.service_tools
     if rights.owner or any(tools.opens_the_seal(tool, terms.remote_tools) for tool in granted):
         lines.append(f"- {chat.phrase('seal_open')}")
@@ -58,7 +58,7 @@ def usage(call: Call) -> str:
     chat, person = call.chat, call.event.author
     used = budgets.usage(call.tx, chat, person)
     limits = {(budget.scope, budget.metric): budget.per_day for budget in _rights(call, person).budgets}
-    lines = [chat.phrase("usage_today", resets=budgets.resets_at(call.tx.now))]
+    lines = [chat.phrase("usage_today", resets=budgets.resets_at(chat, call.tx.now))]
     for scope, amounts in used.items():
         if scope == "person" and not any(limited == scope for limited, _ in limits):
             continue  # What someone does in other chats is shown only where a limit makes it matter.
@@ -165,4 +165,6 @@ def _is_known(call: Call, person: Person) -> bool:
 
 def _loan(call: Call, loan: ledger.Grant) -> str:
     key = "loan" if loan.uses_left is None else "loan_with_uses"
-    return call.chat.phrase(key, tool=inline(loan.tool), until=moment(loan.expires_at), uses=loan.uses_left)
+    return call.chat.phrase(
+        key, tool=inline(loan.tool), until=call.chat.moment(loan.expires_at), uses=loan.uses_left
+    )

@@ -8,7 +8,7 @@ def wordlist(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_COMMON = wordlist("""
+COMMON = wordlist("""
     a about actually after again against ah all already also always am an and another any anybody anyone
     anything anyway are aren around as at away back be because been before being between both btw but by can
     cannot cant com come could couldn d did didn do does doesn doesnt doing don done dont down each either
@@ -27,7 +27,7 @@ _COMMON = wordlist("""
     se ser si sin sobre son su sus sí también te tengo tiene todo tu tus tú un una uno unos y ya yo él
 """)
 # Particles, pronouns and all hiragana: cutting at them keeps character pairs from straddling two words.
-_GLUE = Pattern(
+GLUE = Pattern(
     "什么|怎么样|怎么|怎样|为什么|如何|多少|可以|一下|一个|没有|帮忙|麻烦|谢谢|现在|已经|还是|就是|觉得|知道|应该|需要|大家"
     "|什麼|怎麼|時候|时候|[\u3041-\u309f的了吗嗎呢吧啊呀嘛哦哈么是在我你您他她它们們这這那哪谁誰和也都就还還很太不没沒有把被给給帮幫请請个個啥]"
 )
@@ -35,7 +35,7 @@ _GLUE = Pattern(
 
 def keywords(text: str) -> frozenset[str]:
     """Stems of all but the commonest words of English, Spanish, Chinese and Japanese."""
-    found = set(terms(text if text.isascii() else _GLUE.erase(fold(text)))) - _COMMON
+    found = set(terms(text if text.isascii() else GLUE.erase(fold(text)))) - COMMON
     return frozenset([_stem(word) if len(word) > 3 else word for word in found])
 
 

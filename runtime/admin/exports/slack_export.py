@@ -1,10 +1,10 @@
-"""Chat history for `troupe evidence`, read from a Slack export: a zip, or the folder that it unpacks to."""
+"""Chat history, read from a Slack export: a zip, or the folder that it unpacks to."""
 
 import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.resources.abc import Traversable
@@ -38,6 +38,31 @@ def read_export(path: Path, bot: str | None) -> Iterator[Entry]:
             }
             for message in sorted(messages.values(), key=lambda message: message.at):
                 yield _entry(message, people, asked)
+
+
+def read_days(path: Path) -> Generator[list[Message], None, None]:
+    """Each channel's messages, a day at a time, under the channel's id and with people's names."""
+    with _opened(path) as top:
+        root = _root(top)
+        people, ids = _people(root), _channel_ids(root)
+        for channel in _channels(root):
+            chat = ids.get(channel.name, channel.name)
+            for day in _days(channel):
+                said = list(_messages(channel, day, people))
+                yield [
+                    replace(each, chat=chat, author=people.get(each.author.id, each.author)) for each in said
+                ]
+
+
+def _channel_ids(root: Traversable) -> dict[str, str]:
+    """By folder. A direct chat's folder bears its id."""
+    lists = [root / name for name in ("channels.json", "groups.json", "mpims.json")]
+    try:
+        return {
+            each["name"]: each["id"] for file in lists if file.is_file() for each in _objects(file, file.name)
+        }
+    except wire.MALFORMED:
+        raise Unreadable("channels.json, groups.json or mpims.json is not a list of Slack channels") from None
 
 
 @contextmanager

@@ -164,7 +164,7 @@ class _Planner:
     def _line_objection(self, line: Line) -> str | None:
         if not line.message_id or tag_words(line.text) is not None:
             return "it is a command"
-        if line.created_at + self._settings.tier0_ttl_seconds <= self._tx.now:
+        if line.created_at + self._settings.keep_seconds <= self._tx.now:
             return "older than tier0_ttl_seconds"
         if self._was_deleted(line.message_id):
             return "it has been deleted since"

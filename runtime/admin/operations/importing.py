@@ -88,7 +88,7 @@ def _write(tx: Tx, source: Source, chat: str, sealed: Mapping[str, EncryptedFile
     for item in sealed.keys() - planned.media.keys():
         tx.remove_media_file(sealed[item].file)
     lines = (replace(line, attachments=tuple(attached[line.id])) for line in planned.messages.values())
-    messages.add(tx, [messages.row(tx, conversation, m, m.at + settings.tier0_ttl_seconds) for m in lines])
+    messages.add(tx, [messages.row(tx, conversation, m, m.at + settings.keep_seconds) for m in lines])
     for memory, sources in planned.memories.values():
         memories.add(tx, conversation, memory, settings.tier1_ttl_seconds)
         derivations.add(tx, conversation, "memory", memory.id, sources)

@@ -7,7 +7,7 @@ from typing import Any
 from ....actors.chat import lost_keys
 from ....actors.model.chat import ChatRow
 from ....actors.model.settings import Limits
-from ....actors.store import approvals, chats, gauges, inbox, keys, ledger, outbox, turns
+from ....actors.store import approvals, archives, chats, gauges, inbox, keys, ledger, messages, outbox, turns
 from ....actors.store.transaction import Tx
 from ...core import refusals
 from ...core.config import BadConfig
@@ -110,8 +110,17 @@ def _conversation(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
         "queued": turns.count(tx, chat, "queued"),
         "used_today": ledger.spent_in_chat(tx, chat),
         "limits": {key.removesuffix("_per_day"): most for key, most in limits if most is not None},
+        "history": _history(tx, chat),
         "context": gauge
         and {
             key: value for key, value in asdict(gauge).items() if key not in ("session", "turn", "peak_turn")
         },
     }
+
+
+def _history(tx: Tx, chat: ChatRow) -> dict[str, Any] | None:
+    if (archive := archives.get(tx, chat)) is None:
+        return None
+    count, oldest = messages.extent(tx, chat)
+    progress = {key: getattr(archive, key) for key in ("days", "state", "reason", "unreadable")}
+    return {"messages": count, "oldest": oldest, "unindexed": archives.backlog(tx, chat), **progress}

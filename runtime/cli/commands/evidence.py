@@ -5,12 +5,16 @@ import json
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ....actors.history.evidence.model import WINDOW, Line, Selection
+from ....actors.history.evidence.model import WINDOW, Line, Pick, Selection
 from ....actors.history.evidence.reasons import REASONS
 from ....actors.history.evidence.selector import select
+from ....actors.history.search.ranking import rank
+from ....actors.history.search.reading import index_lines
+from ....actors.store.index import Scope
 from ...admin.exports.slack_export import is_export, read_export
 from ...admin.exports.transcripts import Entry, Unreadable, read_transcript
 from ..terminal.failure import Failure
@@ -18,6 +22,7 @@ from ..terminal.failure import Failure
 Question = tuple[str, Sequence[Line], Line]  # the chat, its history, and the question itself
 
 _EXCERPT = 100  # characters
+_SEARCH_PICKS = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--explain", action="store_true", help="show each pick with its text and its reason")
     parser.add_argument(
         "--json", action="store_true", help="with --explain: JSON Lines, with the reasons added"
+    )
+    parser.add_argument(
+        "--search", action="store_true", help="rank each chat's whole history, as read_history does"
     )
     parser.add_argument("--chat", metavar="NAME", help="only this chat or channel")
     parser.add_argument("--ask", metavar="TEXT", help="ask this at the end of each chat, and nothing else")
@@ -49,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     asked = False
     try:
         for chat, history, ask in _questions(_in_chat(_entries(args), args.chat), args):
-            selection = select(history, ask)
+            selection = _search(history, ask) if args.search else select(history, ask)
             if args.explain and not args.json:
                 print(_explanation(chat, history, ask, selection), flush=True)
             else:
@@ -63,6 +71,13 @@ def run(args: argparse.Namespace) -> int:
             file=sys.stderr,
         )
     return 0
+
+
+def _search(history: Sequence[Line], ask: Line) -> Selection:
+    names = {line.author: line.author for line in history}
+    with closing(index_lines(enumerate(history))) as index:
+        best = rank(index, ask.text, Scope(), names).lines[:_SEARCH_PICKS]
+    return Selection("plain", tuple(Pick(history[line].id, "shared_words") for line in best), ())
 
 
 def _entries(args: argparse.Namespace) -> Iterator[Entry]:
@@ -92,7 +107,7 @@ def _in_chat(entries: Iterable[Entry], chat: str | None) -> Iterator[Entry]:
 
 
 def _questions(entries: Iterable[Entry], args: argparse.Namespace) -> Iterator[Question]:
-    histories: dict[str, deque[Line]] = defaultdict(lambda: deque(maxlen=WINDOW))
+    histories: dict[str, deque[Line]] = defaultdict(lambda: deque(maxlen=None if args.search else WINDOW))
     warned = False
     for entry in entries:
         history = histories[entry.chat]

@@ -24,6 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--admin", action="append", default=[], help="an admin, by name or id; repeatable")
     parser.add_argument("--mode", choices=("active", "observe"), help="observe stores, and never answers")
     parser.add_argument(
+        "--history-days",
+        type=int,
+        metavar="N",
+        help="keep messages this long, so that members can ask about them",
+    )
+    parser.add_argument(
         "--base-url", metavar="URL", help="a proxy, a private deployment, or chatmux's MCP URL"
     )
     parser.add_argument("--guide", action="store_true", help="only print how to make the app")
@@ -81,6 +87,9 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
             interview.check_chats()
     elif admins:
         draft.add("admins", admins)
+    if args.history_days is not None:
+        draft.set("history_days", args.history_days)
+    interview.offer_extras()
 
 
 def _say_what_is_next(draft: Draft) -> None:

@@ -46,6 +46,9 @@ def run(args: argparse.Namespace) -> int:
         ),
         empty="No enabled chat has spoken yet.",
     )
+    if archived := [chat for chat in report["conversations"] if chat["history"]]:
+        print()
+        print_table(("History of", "Days", "Messages", "Back to", "Its past"), map(_history, archived))
     if report["approvals"]:
         print()
         print_table(
@@ -60,6 +63,24 @@ def run(args: argparse.Namespace) -> int:
         f"{report['undelivered']} undelivered. Inbox: {report['quarantined']} quarantined."
     )
     return 0
+
+
+def _history(chat: Mapping[str, Any]) -> tuple[object, ...]:
+    history = chat["history"]
+    past = [
+        history["state"],
+        history["reason"],
+        history["unreadable"] and f"{history['unreadable']:,} could not be read",
+        history["unindexed"] and f"{history['unindexed']:,} to index",
+    ]
+    name = labelled(f"{chat['platform']}/{chat['chat']}", chat["name"])
+    return (
+        name,
+        history["days"],
+        f"{history['messages']:,}",
+        when(history["oldest"]),
+        "; ".join(filter(None, past)),
+    )
 
 
 def _budgets(chat: Mapping[str, Any]) -> str:

@@ -42,8 +42,11 @@ class Draft:
         self._document: Node = document or CommentedMap()
         self._block = self._claim()
 
-    def set(self, key: str, value: str) -> None:
-        self._block[key] = _scalar(value)
+    def set(self, key: str, value: str | int) -> None:
+        self._block[key] = _scalar(value) if isinstance(value, str) else value
+
+    def has(self, key: str) -> bool:
+        return key in self._block
 
     def add(self, key: str, ids: Iterable[str]) -> None:
         present = getattr(self.config().policy.settings, key) if key in self._block else ()

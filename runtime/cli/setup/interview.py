@@ -158,6 +158,21 @@ class Interview:
             raise Failure(f"name an admin with --admin{f': {dialogue.some_of(among)}' if among else ''}")
         self.draft.add("admins", admins)
 
+    def offer_extras(self) -> None:
+        """What is off unless the operator wants it. Asked at a platform's first set-up only."""
+        if not self.interactive or self.platform in self.draft.before.platforms:
+            return
+        if not self.draft.has("history_days"):
+            dialogue.heading("History")
+            print(
+                "  Messages are kept, encrypted, for 24 hours. With longer, members can ask about last month."
+            )
+            question = "Days to keep them, such as 90, or Enter for 24 hours"
+            while (days := dialogue.ask(question)) and not (days.isdecimal() and 0 < int(days[:5]) <= 3660):
+                print("  Give a number from 1 to 3660.")
+            if days:
+                self.draft.set("history_days", int(days))
+
     def _by_email(self, word: str) -> str | None:
         if not (self.online and re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", word)):
             return None

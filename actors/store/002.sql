@@ -1,0 +1,46 @@
+-- Chats that keep a long history, and how far the reading of their past from the service has come.
+CREATE TABLE archives (
+    conversation INTEGER PRIMARY KEY,
+    days INTEGER NOT NULL,
+    state TEXT NOT NULL DEFAULT 'reading', -- reading, complete, failed
+    reason TEXT NOT NULL DEFAULT '',
+    cursor TEXT,                       -- the service's own, for the next page back
+    reached REAL,                      -- the date of the oldest message that was read
+    unreadable INTEGER NOT NULL DEFAULT 0
+);
+
+-- The search index. `term` is the chat's id above a keyed hash, and `line` is a message's `seq`.
+CREATE TABLE postings (
+    term INTEGER NOT NULL,
+    line INTEGER NOT NULL,
+    weight INTEGER NOT NULL,
+    PRIMARY KEY (term, line)
+) WITHOUT ROWID;
+CREATE INDEX postings_by_line ON postings (line);
+
+-- Lines whose postings are out of date. Triggers fill it, so that no change to a message can miss the index.
+CREATE TABLE unindexed (line INTEGER PRIMARY KEY, conversation INTEGER NOT NULL);
+CREATE INDEX unindexed_by_conversation ON unindexed (conversation);
+
+CREATE TRIGGER message_added AFTER INSERT ON messages
+WHEN NEW.conversation IN (SELECT conversation FROM archives) BEGIN
+    DELETE FROM unindexed WHERE line = NEW.seq;
+    INSERT INTO unindexed VALUES (NEW.seq, NEW.conversation);
+END;
+CREATE TRIGGER message_changed AFTER UPDATE OF body ON messages
+WHEN NEW.conversation IN (SELECT conversation FROM archives) BEGIN
+    DELETE FROM unindexed WHERE line = NEW.seq;
+    INSERT INTO unindexed VALUES (NEW.seq, NEW.conversation);
+END;
+CREATE TRIGGER message_removed AFTER DELETE ON messages
+WHEN OLD.conversation IN (SELECT conversation FROM archives) BEGIN
+    INSERT OR IGNORE INTO unindexed VALUES (OLD.seq, OLD.conversation);
+END;
+CREATE TRIGGER file_stored AFTER UPDATE OF state ON media
+WHEN NEW.state = 'stored' AND NEW.conversation IN (SELECT conversation FROM archives) BEGIN
+    INSERT OR IGNORE INTO unindexed
+    SELECT seq, conversation FROM messages WHERE conversation = NEW.conversation AND id = NEW.message;
+END;
+
+CREATE INDEX messages_in_threads ON messages (conversation, thread, at) WHERE thread IS NOT NULL;
+CREATE INDEX media_wanted ON media (conversation) WHERE state = 'wanted';
