@@ -16,17 +16,18 @@ from ..history.downloads import Downloads
 from ..memory import remembering
 from ..model.chat import Chat, Cleared
 from ..model.faults import backoff, report
-from ..outbox import posting
+from ..outbox import drafts, posting
 from ..outbox.progress import Reporter
 from ..permissions import approvals
 from ..store import inbox, media, turns
 from ..store.database import Store
 from ..store.transaction import Tx
 from ..store.wakeups import WakeUp
-from ..tasks import standing
+from ..tasks import alarms
 from ..turns import clarifying, lifecycle
 from ..turns.lifecycle import State
 from ..turns.runner import Turn
+from . import cancelling
 from .commands.erasing import Erased
 from .dispatch import Dispatcher
 from .maker import ChatMaker
@@ -58,7 +59,7 @@ class Actor:
         maker: ChatMaker,
         new_dispatcher: Callable[[Mapping[str, Turn]], Dispatcher],
         new_downloads: Callable[[trio.Nursery], Downloads],
-        new_turn: Callable[[Chat, turns.Record, trio.Nursery, Downloads], Turn],
+        new_turn: Callable[[Chat, turns.Record, Reporter, Downloads], Turn],
         consolidate: Callable[[Chat], Awaitable[bool]],
         report_clear: Callable[[Erased, list[trio.Event]], Awaitable[None]],
     ) -> None:
@@ -73,15 +74,15 @@ class Actor:
         self._report_clear = report_clear
         self._downloads = new_downloads(nursery)
         self._lanes: dict[str, Turn] = {}
+        # For the turns that wait for their lane.
+        self._waiting: dict[str, Reporter] = {}
         self._dispatcher = new_dispatcher(self._lanes)
         self._consolidate_after = 0.0
 
     async def run(self) -> None:
         """Serve the chat until it has been idle for a while."""
         for chat, turn in await self._store.insist(self._recover):
-            Reporter(self._nursery, self._store, self._connector, chat, turn.id, turn.question.target).tell(
-                Ended("interrupted")
-            )
+            self._reporter(chat, turn).tell(Ended("interrupted"))
         while True:
             match await self._store.insist(self._next):
                 case (chat, seq):
@@ -91,6 +92,9 @@ class Actor:
                     asking = any(turn.state == State.ASKING for turn in work.turns)
                     if not (await self._wakeup.wait(IDLE_SECONDS) or self._nursery.child_tasks or asking):
                         return
+
+    def _reporter(self, chat: Chat, turn: turns.Record) -> Reporter:
+        return Reporter(self._nursery, self._store, self._connector, chat, turn.id, turn.question.target)
 
     def _recover(self, tx: Tx) -> list[tuple[Chat, turns.Record]]:
         """No turn is running yet, so one that is marked started was cut short."""
@@ -128,8 +132,9 @@ class Actor:
     def _survey(self, tx: Tx) -> _Work:
         chat = self._maker.get(tx, self._id)
         approvals.expire(tx, chat)
-        for lane, question in standing.take_due(tx, chat).items():
+        for lane, question in alarms.take_due(tx, chat).items():
             lifecycle.add(tx, chat, lane, question)
+        cancelling.stop_cancelled_work(tx, chat)
         if not chat.active:
             lifecycle.end_all(tx, chat, State.REFUSED, "the chat is no longer enabled and active")
         wanted = media.wanted(tx, chat)
@@ -138,6 +143,7 @@ class Actor:
         if clarifying.expire(tx, chat, unfinished):
             unfinished = lifecycle.survey(tx, chat)
         _cancel_lapsed_approvals(tx, chat, unfinished)
+        drafts.close_ended(tx, chat)
         return _Work(chat, unfinished, wanted, overfull)
 
     def _align(self, work: _Work) -> list[trio.Event]:
@@ -152,17 +158,34 @@ class Actor:
             if row is None or requeued:
                 turn.halt()
                 halted.append(turn.over)
-        most = 1 if chat.direct else chat.capabilities.lanes
         for record in work.turns:
-            if len(self._lanes) < most and record.lane not in self._lanes and record.state == State.QUEUED:
-                self._lanes[record.lane] = self._new_turn(chat, record, self._nursery, self._downloads)
-                self._nursery.start_soon(self._run_turn, self._lanes[record.lane])
+            is_running = any(turn.record.id == record.id for turn in self._lanes.values())
+            if record.state == State.QUEUED and not is_running:
+                self._start_or_mark(chat, record)
+        for gone in self._waiting.keys() - stored.keys():
+            if (reporter := self._waiting.pop(gone)).has_begun:
+                reporter.tell(Ended("stopped"))
         for wanted in work.downloads:
             self._downloads.start(chat, wanted)
         if work.overfull and self._store.now() >= self._consolidate_after:
             self._consolidate_after = float("inf")
             self._spawn("merging memories", lambda: self._consolidate(chat))
         return halted
+
+    def _start_or_mark(self, chat: Chat, record: turns.Record) -> None:
+        """Background work has a lane apart, so that it keeps no question waiting."""
+        reporter, is_work = (
+            self._waiting.pop(record.id, None) or self._reporter(chat, record),
+            bool(record.question.job),
+        )
+        most = 1 if chat.direct or is_work else chat.capabilities.lanes
+        alike = sum(bool(turn.record.question.job) == is_work for turn in self._lanes.values())
+        if alike < most and record.lane not in self._lanes:
+            self._lanes[record.lane] = self._new_turn(chat, record, reporter, self._downloads)
+            self._nursery.start_soon(self._run_turn, self._lanes[record.lane])
+        else:
+            self._waiting[record.id] = reporter
+            reporter.mark_seen()
 
     async def _run_turn(self, turn: Turn) -> None:
         try:

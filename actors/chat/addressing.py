@@ -1,5 +1,7 @@
 """Whether a message is meant for us, and the rule that says so. Pure."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +14,11 @@ MAX_WAITING_QUESTIONS = 20
 MAX_BOT_TURNS = 10
 # An exchange among bots that has paused this long is over, and the count starts again.
 BOT_EXCHANGE_SECONDS = 3600
+_STOP = re.compile(
+    r"(?:please|pls|请|請|麻烦)?\W*(?:stop|cancel|停止?|停下来?|取消)\W*(?:please|pls|吧|一下)?\W*"
+)
+_GREETING = "(?:thanks|thank you|thx|ty|cheers|hi|hey|sorry|ok|agreed|good catch|谢谢|多谢|感谢|辛苦了?)"
+_MAX_ADDRESS_CHARS = 80
 
 
 class Rule(NamedTuple):
@@ -46,6 +53,7 @@ RULES = TRIGGERS | {
     "bot_exchange": Rule(f"bots had taken {MAX_BOT_TURNS} turns with no person speaking"),
     "busy": Rule(f"{MAX_WAITING_QUESTIONS} questions were already waiting in the chat"),
     "withdrawn": Rule("it was deleted before its turn"),
+    "for_another": Rule("it followed the bot's post, but was meant for another person", "triggers.reply"),
     "command": Rule("it was a command"),
     "clarified": Rule("it answered the agent's question"),
     "dropped": Rule("an operator dropped it from quarantine"),
@@ -83,6 +91,24 @@ def rule_for(message: Message, settings: ChatSettings, now: float) -> str:
     too_old = settings.max_answer_age_seconds and now - message.at > settings.max_answer_age_seconds
     objection = objection_to(message.author, without_prefix(message, settings).text, settings)
     return objection or ("too_old" if too_old else trigger)
+
+
+def says_stop(text: str) -> bool:
+    return len(text) < 40 and bool(_STOP.fullmatch(text.strip().lower()))
+
+
+def is_for_another(message: Message, names: Iterable[str]) -> bool:
+    """Whether it speaks to one of these people, as in "thanks Ben" or "Ben, can you?", and not of them."""
+    text = message.text.strip().lower()
+    calls = {way for name in map(str.lower, names) for way in (name, name.partition(" ")[0]) if way}
+    calls |= {f"@{person.id}".lower() for person in message.mentions}
+    start, end = text[:_MAX_ADDRESS_CHARS], text[-_MAX_ADDRESS_CHARS:]
+    for call in (call for call in calls if call in start or call in end):
+        name = rf"@?{re.escape(call)}(?![a-z0-9'’])"
+        opening = rf"{_GREETING}\W*{name}|{name}\s*(?:[,:，：!！]|$|你)|(?=@){name}"
+        if re.match(opening, start) or re.search(rf"(?:[,，]|\b{_GREETING})\s*{name}\W*$", end):
+            return True
+    return False
 
 
 def without_prefix(message: Message, settings: ChatSettings) -> Message:

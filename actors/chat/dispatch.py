@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ...platforms.port import Choice, Command, Decision, Deleted, Echo, Edited, Fork, Message, Person
 from ..history.names import Directory
+from ..history.search import reading
 from ..model.agent import Agent
 from ..model.chat import MAX_MESSAGE_CHARS, Chat
 from ..model.slash import slash_command, tag_words
@@ -15,10 +16,11 @@ from ..store import chats, derivations, inbox, lanes, ledger, media, messages, t
 from ..store.database import Store
 from ..store.transaction import Tx
 from ..store.turns import CHAT_LANE, Question
+from ..tasks import alarms
 from ..turns import clarifying, lifecycle, replies
 from ..turns.lifecycle import State
 from ..turns.runner import Turn
-from . import forgetting, forking, lost_keys
+from . import addressing, forgetting, forking, lost_keys
 from .addressing import BOT_EXCHANGE_SECONDS, MAX_BOT_TURNS, MAX_WAITING_QUESTIONS
 from .commands import rights, tag
 from .commands.call import Call
@@ -57,9 +59,17 @@ class Dispatcher:
             await self._directory.learn([event.author], min(until - self._store.now(), _NAME_SECONDS))
         if isinstance(event, Message | Command) and await self._steers_a_turn(chat, item, event):
             return None
+        if item.rule == "reply" and isinstance(event, Message) and await self._is_for_another(chat, event):
+            await self._store.run(inbox.finish, seq, "for_another")
+            return None
         speakers = await self._speakers_for(chat, event) if isinstance(event, Message | Command) else ()
         running = [turn.record for turn in self._running.values()]
         return await self._store.run(self._apply, chat, item, running, speakers)
+
+    async def _is_for_another(self, chat: Chat, message: Message) -> bool:
+        others = [p for p in await self._store.read(reading.speakers, chat) if p.id != message.author.id]
+        await self._directory.learn(others, _NAME_SECONDS)
+        return addressing.is_for_another(message, reading.names_of(chat, others).values())
 
     async def _speakers_for(self, chat: Chat, event: Message | Command) -> Collection[str]:
         if tag.needs_speakers(tag_words(event.text) or "") and chat.settings.is_admin(event.author):
@@ -98,6 +108,8 @@ class Dispatcher:
                 reply = rights.judge(tx, chat, event.approval, event.author, event.approved, event.verified)
                 if reply and not event.verified:
                     posting.notify(tx, chat, chat.target_of(event), reply)
+            case Choice() if alarms.press(tx, chat, event):
+                pass
             case Choice() | Message() if isinstance(event, Choice) or item.rule == "not_addressed":
                 if clarifying.take_answer(tx, chat, event, None):
                     inbox.finish(tx, item.seq, "clarified")
@@ -135,6 +147,11 @@ class Dispatcher:
             posting.notify(
                 tx, chat, chat.target_of(event), _control(tx, chat, event, name, running, self._agent)
             )
+        elif addressing.says_stop(event.text) and (theirs := _own_turns(chat, event, running)):
+            inbox.finish(tx, item.seq, "command")
+            for turn in theirs:
+                _stop(tx, chat, turn, event.author)
+            posting.notify(tx, chat, chat.target_of(event), chat.phrase("stopped"))
         elif isinstance(event, Message) and clarifying.take_answer(tx, chat, event, _lane_of(event)):
             inbox.finish(tx, item.seq, "clarified")
         else:
@@ -205,6 +222,12 @@ def _turns_meant(chat: Chat, event: Message | Command, running: Iterable[turns.R
     ]
     here = [turn for turn in theirs if lane in (turn.lane, turn.question.target.thread)]
     return here or (theirs if lane in (CHAT_LANE, turns.aside_lane(event.author.id)) else [])
+
+
+def _own_turns(chat: Chat, event: Message | Command, running: Iterable[turns.Record]) -> list[turns.Record]:
+    """Unlike `/stop`, a bare word reaches nobody else's, and background work only if nothing else runs."""
+    own = [turn for turn in running if turn.question.message.author.id == event.author.id]
+    return _turns_meant(chat, event, [turn for turn in own if not turn.question.job] or own)
 
 
 def _stop(tx: Tx, chat: Chat, turn: turns.Record, person: Person) -> bool:

@@ -14,12 +14,13 @@ from ..model import layout
 from ..model.chat import Chat
 from ..model.sessions import EARLIER_SESSIONS
 from ..model.wording import shorten
-from ..outbox import posting
+from ..outbox import drafts, posting
 from ..permissions import approvals as approving
 from ..store import (
     chats,
     derivations,
     inbox,
+    jobs,
     lanes,
     ledger,
     media,
@@ -34,8 +35,11 @@ from ..store.memories import Memory
 from ..store.transaction import Tx
 from ..turns import clarifying, lifecycle
 from ..turns.lifecycle import State
+from . import cancelling
 
 _CLOCK_SLACK = 3600
+# Clocks differ, so a task may seem a little older than the words that it was made from.
+_SAME_TURN_SECONDS = 600
 
 
 def delete_message(tx: Tx, chat: Chat, message_id: str, still_posted: bool = False) -> None:
@@ -47,6 +51,8 @@ def delete_message(tx: Tx, chat: Chat, message_id: str, still_posted: bool = Fal
         if message_id in turn.question.sources:
             lifecycle.end(tx, turn.id, State.WITHDRAWN)
     _withdraw_approvals(tx, chat, message_id)
+    cancelling.withdraw(tx, chat, lambda task: task.origin == message_id)
+    drafts.forget(tx, chat, message_id)
     text, since = (old.text, old.at) if old else _as_remembered(tx, chat, message_id)
     words = [*terms(text), *(_words_drawn_from(tx, chat, message_id) if lost_media else ())]
     _retract(tx, chat, {message_id}, _telltale(tx, chat, words, since), whole=True)
@@ -145,6 +151,9 @@ def _telltale(tx: Tx, chat: Chat, words: Iterable[str], since: float) -> set[str
     for memory in memories.every(tx, chat):
         if memory.at < since:
             telltale.difference_update(terms(f"{memory.text} {memory.answer}"))
+    for job in jobs.every(tx, chat).values():
+        if chat.clock.service_time(job.task.made_at) < since - _SAME_TURN_SECONDS:
+            telltale.difference_update(terms(f"{job.task.title} {job.task.description}"))
     return telltale
 
 
@@ -163,8 +172,9 @@ def _retract(tx: Tx, chat: Chat, sources: set[str], telltale: set[str], whole: b
     # What only shared memory still has cannot be read here, so it goes on suspicion.
     doomed |= derived if whole else derived - {each.id for each in held}
     remembering.discard(tx, chat, sorted(doomed))
+    origins = cancelling.withdraw(tx, chat, lambda task: is_tainted(None, task.words))
     gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, chat, sources, is_tainted)}
-    sessions = _restart_sessions(tx, chat, gone)
+    sessions = _restart_sessions(tx, chat, gone | origins)
     ledger.record(tx, chat, "forgot", counts={"items": len(gone), "sessions": sessions})
 
 
@@ -234,7 +244,11 @@ def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:
         tx.remove_media_file(file)
     tx.discard(chat.workspace)
 
+    in_progress = drafts.every(tx, old)
     chat = chat.with_row(chats.start_epoch(tx, old, at))
+    for shown in in_progress:
+        if outbox.message_id(tx, shown.post):
+            drafts.close(tx, chat, shown, chat.phrase("progress_stopped"))
     if chat.enabled:
         for item in later_items:
             inbox.put_back(tx, chat, item)

@@ -13,6 +13,7 @@ from ..model.wording import storable
 _MAX_NAMES = 20_000
 _MAX_NAME_CHARS = 64
 _LOOKUP_SECONDS = 3
+_LISTING_SECONDS = 10
 _KEEP_SECONDS = 6 * 3600
 _RETRY_SECONDS = 600
 # People travel.
@@ -27,6 +28,7 @@ class Directory:
         self._lookups = trio.CapacityLimiter(4)
         self._chats: Mapping[str, str] = {}
         self._chats_fresh_until = float("-inf")
+        self._members: dict[str, tuple[list[Person] | None, float]] = {}
         self._zones: dict[str, tuple[ZoneInfo | None, float]] = {}
 
     def name_of(self, person: Person) -> str:
@@ -70,6 +72,23 @@ class Directory:
             zone = zone_named(await zones.zone_of(person.id))
         self._zones[person.id] = zone, trio.current_time() + _ZONE_SECONDS
 
+    async def people_in(self, chat: str, asker: Person, speakers: Iterable[Person]) -> dict[Person, str]:
+        """The chat's members with their names. Where the service lists none, those who have spoken."""
+        listed, fresh_until = self._members.get(chat, (None, float("-inf")))
+        if trio.current_time() >= fresh_until and isinstance(self._connector, Lists):
+            with suppress(Unavailable), trio.move_on_after(_LISTING_SECONDS):
+                listed = await self._connector.list_members(chat)
+            self._members[chat] = listed, trio.current_time() + _RETRY_SECONDS
+        heard = {person.id: person for person in [*speakers, asker]}
+        for person in listed or ():
+            self._names[person.id] = person.name or self._names.get(person.id, "")
+        await self.learn(heard.values())
+        people = {
+            **{each.id: heard.get(each.id, each) for each in listed or heard.values()},
+            asker.id: asker,
+        }.values()
+        return {person: self.name_of(person) for person in people if person.kind in ("member", "guest")}
+
     async def learn(
         self,
         people: Iterable[Person],
@@ -81,6 +100,7 @@ class Directory:
             self._fresh_until.clear()
             self._names.clear()
             self._zones.clear()
+            self._members.clear()
         now = trio.current_time()
         nameless = {}
         for person in people:

@@ -61,9 +61,7 @@ _SINCE_I_SPOKE = either(
     "我不在 我上次 我离开 我離開 我走 我休假 我请假 错过 錯過 我漏",
 )
 _SINCE = Pattern(r"(?:since|from|after|starting) (?:this |last |the )?$|(?:从|從|自)$")
-_ONWARDS = Pattern(
-    r"^.{0,6}(?:以[来來后]|到[现現]在|至今|之[后後]|起)|^ (?:and|to|until) (?:today|now)"
-)
+_ONWARDS = Pattern(r"^.{0,6}(?:以[来來后]|到[现現]在|至今|之[后後]|起)|^ (?:and|to|until) (?:today|now)")
 _LAST_SO_LONG = Pattern(
     rf"(?:last|past|previous|最近|过去|過去|近|前|这|這)的? ?(?:a )?({calendar.AMOUNT})? ?"
     r"(?:of )?(?:an? )?[个個]? ?"

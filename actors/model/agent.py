@@ -90,6 +90,13 @@ class TurnPort(Protocol):
     def asker_is_owner(self) -> bool:
         """As it stands now. Any thread may ask."""
 
+    @property
+    def streams(self) -> bool:
+        """Whether it wants to `hear` the answer as it is written."""
+
+    def hear(self, words: str) -> None:
+        """What the model has said so far in its latest response. Members may be shown it."""
+
     def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
         """The arguments as a parked call would hold them; None if they would be refused."""
 

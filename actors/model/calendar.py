@@ -30,7 +30,7 @@ _MONTH = f"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)
 _DAY = r"(?<![\d:])(\d\d?)(?:st|nd|rd|th)?(?![\d:]| ?[ap]m)"
 _CLOCK = (
     r"(?<![\d-])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d))? ?(?P<half>[ap])\.?m\b\.?|(?P<noon>\bnoon|\bmidnight)"
-    rf"|(?P<part>凌晨|早上|早晨|上午|中午|下午|傍晚|晚上|早|晚)? ?(?<![\d-])(?P<h>{_NUMBER})"
+    rf"|(?P<part>凌晨|早上|早晨|上午|中午|下午|傍晚|晚上|早|晚)?(?(part) ?)(?<![\d-])(?P<h>{_NUMBER})"
     rf"(?:[点點时時]钟?(?:(?P<past>半)|(?P<m>{_NUMBER})分?)?|:(?P<mm>\d\d))"
 )
 

@@ -41,6 +41,8 @@ def _as_list(value: object) -> object:
 
 
 def _as_word(value: object) -> object:
+    if value is False:  # As YAML reads `off`.
+        return "off"
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -128,6 +130,9 @@ class ChatSettings(Block):
     profile_memory: bool = False
     language: Annotated[Literal["auto", "en", "zh"], _WORD] = "auto"
     recording_notice: bool = True
+    tasks: Annotated[Literal["members", "admins", "off"], _WORD] = "members"
+    mentions: bool = True
+    progress: Annotated[Literal["steps", "text", "off"], _WORD] = "steps"
     tier0_context_enabled: bool = True
     tier0_ttl_seconds: PositiveFloat = 86400
     tier0_max_count: Annotated[int, Field(gt=0, le=10_000)] = 500
@@ -151,6 +156,9 @@ class ChatSettings(Block):
 
     def is_admin(self, person: Person) -> bool:
         return person.owner or person.admin or not set(self.admins).isdisjoint(person.ids)
+
+    def may_set_tasks(self, person: Person) -> bool:
+        return self.tasks == "members" or (self.tasks == "admins" and self.is_admin(person))
 
     def bars(self, person: Person) -> str | None:
         """The rule of `triggers` by which this person can start nothing, if any."""

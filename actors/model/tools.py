@@ -61,6 +61,11 @@ def _text(description: str) -> dict[str, str]:
     return {"type": "string", "description": description}
 
 
+_DUE = _text(
+    "ISO 8601 such as 2030-01-31T09:00, in the asker's time zone unless it has an offset; or `in 20m`."
+)
+_ASSIGNEE = _text("A name or an id of someone in this chat.")
+_STATUS = {"type": "string", "enum": ["open", "done", "cancelled"]}
 _IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE}
 _UNKNOWN = Tool("unknown")
 TOOLS: Mapping[str, Tool] = {
@@ -120,6 +125,48 @@ TOOLS: Mapping[str, Tool] = {
             ["id"],
             id={"type": "string"},
             offset={"type": "integer", "description": "The character to continue a long document from."},
+        ),
+    ),
+    "task_create": Tool(
+        "chat",
+        always_on="everywhere",
+        handler="tasks:create",
+        schema=_schema(
+            "Make a task in this chat. A title alone, or with an assignee, is a to-do. With `due` or "
+            "`repeat` it is a reminder: the title is posted then, with a ping. With `instructions` it is "
+            "work that you do in the background, now or when due, and whose result is posted here. "
+            "Tell the asker the due time that the result spells out.",
+            ["title"],
+            title=_text("What to do or to be reminded of, in a line."),
+            due=_DUE,
+            repeat=_text(
+                "Such as `daily`, `weekdays 9:00`, `every Friday 9am`, `monthly`, `every 2h`, or cron."
+            ),
+            assignee=_ASSIGNEE,
+            instructions=_text(
+                "Only for work of your own. Complete in itself: you will not see this exchange."
+            ),
+        ),
+    ),
+    "task_list": Tool(
+        "chat",
+        harmless=True,
+        always_on="everywhere",
+        handler="tasks:listing",
+        schema=_schema("List this chat's tasks; by default the open ones.", [], status=_STATUS),
+    ),
+    "task_update": Tool(
+        "chat",
+        always_on="everywhere",
+        handler="tasks:update",
+        schema=_schema(
+            "Change a task. Only its requester, its assignee and admins may.",
+            ["id"],
+            id={"type": "string"},
+            status=_STATUS,
+            due=_DUE,
+            assignee=_ASSIGNEE,
+            note=_text("Replaces its note."),
         ),
     ),
     # Neither can name a project. The operator is warned of `memory: tam` itself.
@@ -186,6 +233,7 @@ SHARED_MEMORY_TOOLS = frozenset(
 SCHEMAS: dict[str, Mapping[str, Any]] = {
     name: {"name": name, **tool.schema} for name, tool in TOOLS.items() if tool.schema
 }
+TASK_TOOLS = frozenset(name for name, tool in TOOLS.items() if (tool.handler or "").startswith("tasks:"))
 RETOLD = {name: tool.retold for name, tool in TOOLS.items() if tool.retold}
 # Of no use outside an enabled chat, and hidden there.
 CHAT_TOOLS = frozenset(SCHEMAS) - SHARED_MEMORY_TOOLS

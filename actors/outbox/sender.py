@@ -132,7 +132,16 @@ async def _attempt(store: Store, connector: Connector, chat: Chat, entry: Entry)
         draft.approval, expires_at=chat.clock.service_time(draft.approval.expires_at)
     )
     card = approval or draft.question
-    post = Post(entry.id, draft.target, draft.text, card=card, turn=entry.turn, settled=draft.settled)
+    post = Post(
+        entry.id,
+        draft.target,
+        draft.text,
+        card=card,
+        turn=entry.turn,
+        settled=draft.settled,
+        pings=draft.pings,
+        live=draft.live,
+    )
     if draft.replaces:
         post = replace(post, replaces=await store.insist(outbox.message_id, draft.replaces))
         if not post.replaces:
@@ -166,9 +175,15 @@ def settle(
     tx: Tx, chat: Chat, entry: Entry, outcome: Outcome, can_look_up: bool, on_delivered: OnDelivered
 ) -> None:
     """Record what came of an attempt."""
+    chat = chat.with_row(chats.get(tx, chat.id))
     match outcome:
         case Sent(message_id):
             confirm(tx, chat, entry.id, message_id, on_delivered)
+        case Refused(reason) if entry.draft.or_post and (current := outbox.get(tx, chat, entry.id)):
+            outbox.rewrite(tx, chat, entry.id, replace(current.draft, replaces=None, or_post=False))
+            outbox.defer(tx, entry.id, "pending", reason, 0, 0)
+        case Refused(reason) if entry.draft.live:
+            outbox.end(tx, entry.id, "dropped", reason)
         case Refused(reason):
             _refuse(tx, chat, entry, reason)
         case NotSent(reason, retry_after, parked):
@@ -183,6 +198,8 @@ def settle(
             tries = entry.tries + 1 if entry.state == "unsure" else 0
             if can_look_up and tries < MAX_RECONCILES:
                 outbox.defer(tx, entry.id, "unsure", reason, SETTLING_SECONDS * 2**tries, tries)
+            elif entry.draft.live:  # Not worth an operator's time.
+                outbox.end(tx, entry.id, "dropped", reason)
             else:
                 outbox.defer(tx, entry.id, "held", reason, 0, tries)
                 log.warning("%s: holding post %s (%s); see `troupe outbox`", chat, entry.id, reason)

@@ -71,7 +71,8 @@ def ask(tx: Tx, chat: Chat, rights: Rights, turn: str, call: Parked, digest: str
     card = ApprovalCard(
         approval_id, call.tool, shown, approvers, expires_at, chat.phrase("approve"), chat.phrase("deny")
     )
-    post = posting.post(tx, chat, replace(call.question.target, notice=True), text, turn=turn, approval=card)
+    target, calling = replace(call.question.target, notice=True), map(Person, approvers)
+    post = posting.post(tx, chat, target, text, turn=turn, approval=card, calling=calling)
     approvals.add(tx, chat, Approval(approval_id, turn, "pending", expires_at, digest, "", post, call))
     return approval_id
 

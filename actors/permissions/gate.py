@@ -92,6 +92,8 @@ class Gate:
             return None
         mandate, lent = rights.mandate, self._loans(tx)
         named = {*self._always_on, *mandate.tools, *mandate.ask_first, *lent}
+        if self._chat.settings.tasks == "off":
+            named -= tools.TASK_TOOLS
         return frozenset(
             tool
             for tool in named

@@ -7,8 +7,10 @@ from ..model.chat import Chat
 from ..model.mandate import Rights, rights_of
 
 
+def as_of_now(chat: Chat, person: Person) -> Person:
+    """By whom the service calls the owner today."""
+    return replace(person, owner=chat.is_owner(person.id)) if chat.is_owner else person
+
+
 def current_rights(chat: Chat, person: Person) -> Rights:
-    """By today's config, and by whom the service calls the owner today."""
-    if chat.is_owner:
-        person = replace(person, owner=chat.is_owner(person.id))
-    return rights_of(chat.policy.settings, chat.external_id, person)
+    return rights_of(chat.policy.settings, chat.external_id, as_of_now(chat, person))

@@ -44,3 +44,17 @@ END;
 
 CREATE INDEX messages_in_threads ON messages (conversation, thread, at) WHERE thread IS NOT NULL;
 CREATE INDEX media_wanted ON media (conversation) WHERE state = 'wanted';
+
+-- The one message that shows a turn's progress, until its answer or its end takes that message's place.
+CREATE TABLE drafts (
+    id TEXT PRIMARY KEY,               -- the turn's
+    conversation INTEGER NOT NULL,
+    post TEXT NOT NULL,                -- the outbox ids of the message, and of its latest edit
+    latest TEXT NOT NULL,
+    edits INTEGER NOT NULL DEFAULT 0,
+    body BLOB NOT NULL
+);
+
+-- Jobs now hold all tasks. Those with no alarm are open, done or cancelled, and `at` is their last change.
+CREATE INDEX jobs_by_conversation ON jobs (conversation);
+CREATE INDEX jobs_by_alarm ON jobs (next_run) WHERE state = 'active';

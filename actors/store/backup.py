@@ -89,6 +89,7 @@ def stand_down(tx: Tx, cursor_prefix: str, end_turns: Callable[[Tx, ChatRow, str
         # A service will offer again what was said since, and that was answered then.
         chats.update(tx, known, cleared_at=tx.now)
     tx.run("DELETE FROM state WHERE instr(key, ?) = 1 OR conversation IS NOT NULL", cursor_prefix)
+    tx.run("DELETE FROM drafts")  # Their messages may hold answers by now.
     return {
         "posts held": tx.run("UPDATE outbox SET state = 'held', reason = ? WHERE body IS NOT NULL", _WHY),
         "events quarantined": tx.run(

@@ -6,7 +6,7 @@ from ..model.chat import ChatRow
 from .transaction import Tx
 
 # What a clear takes along with the messages. The ledger and the day's usage stay.
-_CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state")
+_CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state", "drafts")
 # These keep their rows, without bodies and in a final state.
 _EMPTIED_TABLES = {"inbox": "done", "outbox": "dropped", "approvals": "cancelled"}
 _MAX_SKEW_SECONDS = 3600
@@ -93,6 +93,7 @@ def with_work(tx: Tx, platform: str) -> list[int]:
         """SELECT id FROM conversations WHERE platform = ? AND id IN (
                SELECT conversation FROM inbox WHERE state = 'waiting'
                UNION SELECT conversation FROM turns WHERE body IS NOT NULL
+               UNION SELECT conversation FROM drafts
                UNION SELECT conversation FROM media WHERE state = 'wanted'
                UNION SELECT conversation FROM outbox WHERE body IS NOT NULL)""",
         platform,

@@ -69,6 +69,7 @@ def drop_old_records(tx: Tx) -> None:
         cutoff,
     )
     tx.run("DELETE FROM approvals WHERE expires_at < ?", cutoff)
+    tx.run("DELETE FROM jobs WHERE state IN ('done', 'cancelled') AND at < ?", cutoff)
     tx.run("DELETE FROM grants WHERE expires_at < ?", tx.now)
     tx.run("DELETE FROM usage WHERE day < ?", cutoff // DAY)
     tx.run("DELETE FROM audit WHERE at < ?", tx.now - AUDIT_DAYS * DAY)

@@ -2,9 +2,9 @@
 
 import secrets
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
-from ...platforms.port import ApprovalCard, QuestionCard, Settled, Target
+from ...platforms.port import ApprovalCard, Ping, QuestionCard, Settled, Target
 from ..model.chat import ChatRow
 from .media import EncryptedFile
 from .memories import Memory
@@ -24,6 +24,10 @@ class Draft:
     # Once it is delivered: its line in history, and the memory that it completes.
     line: str | None = None
     memory: Memory | None = None
+    pings: tuple[Ping, ...] = ()
+    live: Literal["steps", "text"] | None = None
+    # If the post that it replaces cannot be edited, it goes out as one of its own.
+    or_post: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,12 +134,18 @@ def dismiss(tx: Tx, post: str) -> None:
 
 def keep_nothing_of(tx: Tx, chat: ChatRow, entry: Entry) -> None:
     """The asker still gets this answer, but it leaves no line and no memory."""
-    draft = replace(entry.draft, line=None, memory=None)
-    tx.run(
-        "UPDATE outbox SET body = ? WHERE id = ?",
-        tx.encrypt(chat, "outbox", entry.id, draft),
-        entry.id,
-    )
+    rewrite(tx, chat, entry.id, replace(entry.draft, line=None, memory=None))
+
+
+def rewrite(tx: Tx, chat: ChatRow, post: str, draft: Draft) -> None:
+    query = "UPDATE outbox SET body = ? WHERE id = ? AND body IS NOT NULL"
+    tx.run(query, tx.encrypt(chat, "outbox", post, draft), post)
+
+
+def drop_unsent(tx: Tx, post: str, reason: str) -> bool:
+    """False if it has gone out, or may have."""
+    query = "UPDATE outbox SET state = 'dropped', reason = ?, body = NULL WHERE id = ? AND state = 'pending'"
+    return bool(tx.run(query, reason, post))
 
 
 def is_on_its_way(tx: Tx, chat: ChatRow, turn: str) -> bool:

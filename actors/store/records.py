@@ -49,13 +49,14 @@ FORMAT = {
     "Settled": _fields("approval state"),
     "Draft": _fields(
         "target", text="", file=None, approval=None, question=None, replaces=None, settled=None, line=None,
-        memory=None,
+        memory=None, pings=(), live=None, or_post=False,
     ),
+    "Ping": _fields("person start end"),
     # Turns
     "Query": _fields("text options"),
     "Answer": _fields("text source"),
     "Clarification": _fields("queries answers asked_by expires_at"),
-    "Question": _fields("message target", approval=None, job=None, clarification=None),
+    "Question": _fields("message target", approval=None, job=None, clarification=None, late_for=None),
     "Given": _fields("scope messages media memories left_out"),
     "Parked": _fields(
         "question lane tool arguments revision file_digests folder attachments", by_service=False,
@@ -69,7 +70,10 @@ FORMAT = {
     "EncryptedFile": _fields("attachment file key"),
     "Memory": _fields("id kind text author author_name at", session="", origin="", answer=""),
     "SharedText": _fields("text is_note"),
-    "Task": _fields("description schedule zone creator", route=""),
+    "Task": _fields(
+        "description schedule zone creator", route="", title="", assignee=None, note="", thread=None,
+        origin="", made_at=0.0, card=None,
+    ),
 }
 # fmt: on
 

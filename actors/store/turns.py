@@ -54,10 +54,12 @@ class Question:
     target: Target
     # Set when the turn continues one whose call was approved.
     approval: str | None = None
-    # Set when a standing job asks.
+    # Set when a task asks.
     job: str | None = None
     # Set when the turn continues one that asked back.
     clarification: Clarification | None = None
+    # When the task was due, if it runs late.
+    late_for: float | None = None
 
     @property
     def sources(self) -> list[str]:
@@ -112,6 +114,10 @@ def earliest(tx: Tx, turn_ids: Collection[str]) -> float:
     """When the first of these was made; now, if there is none."""
     query = "SELECT min(at) FROM turns WHERE id IN (SELECT value FROM json_each(?))"
     return float(tx.value(query, json.dumps(list(turn_ids))) or tx.now)
+
+
+def has_ended(tx: Tx, turn: str) -> bool:
+    return not tx.value(f"SELECT 1 FROM turns WHERE id = ? AND {_UNFINISHED}", turn)
 
 
 def is_running(tx: Tx, turn: str, starts: int) -> bool:

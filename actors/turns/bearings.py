@@ -16,6 +16,11 @@ def time_zones(chat: Chat, ask: Message, askers_zone: tzinfo) -> list[str]:
     return [f"Times here are in {chat.zone}. For the asker it is {moment(ask.at, askers_zone)}."]
 
 
+def mentions(chat: Chat) -> list[str]:
+    pings = chat.settings.mentions and not chat.direct
+    return ["Writing @Name notifies that member, so do it only where they must look."] if pings else []
+
+
 def history(
     chat: Chat, stored: int, oldest: float | None, archive: Archive | None, shown: int, lookback: Lookback
 ) -> list[str]:

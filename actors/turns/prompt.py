@@ -34,7 +34,7 @@ MAX_SERVICE_NOTE_CHARS = 20_000
 _MAX_OTHER_FILES = 10
 _MIN_LINE_CHARS = 200
 _OCCASIONS = {
-    "job": "Standing job, now due",
+    "job": "A task that you were given earlier is due: do it now, and answer with its result",
     "approval": "The call that you requested was approved; this is the message that led to it",
 }
 
@@ -148,6 +148,7 @@ class PromptBuilder:
         )
         notes = [
             *bearings.time_zones(chat, ask, zone),
+            *bearings.mentions(chat),
             *bearings.history(chat, *seen.extent, seen.archive, len(lines), lookback),
         ]
         return Prompt(

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ...platforms.port import MAX_FILE_BYTES, Message, Person, Unavailable
+from ...platforms.port import MAX_FILE_BYTES, Message, Person, Ping, Unavailable
+from ..history.names import Directory
+from ..history.search import reading
 from ..memory import remembering
 from ..model import layout
 from ..model.agent import Reply
 from ..model.chat import Chat
 from ..model.wording import inline, shorten, storable
-from ..outbox.posting import continuing
+from ..outbox import drafts, mentions
+from ..outbox.posting import call_on, continuing
 from ..permissions.gate import Gate
 from ..store import chats, derivations, files, lanes, memories, messages, outbox, turns
 from ..store.database import Store
@@ -34,7 +37,7 @@ class _Outgoing:
 
 
 async def deliver(
-    store: Store, chat: Chat, turn: turns.Record, gate: Gate, session: str, reply: Reply
+    store: Store, directory: Directory, chat: Chat, turn: turns.Record, gate: Gate, session: str, reply: Reply
 ) -> None:
     mentioned = [path for path in map(gate.current_copy, reply.mentioned) if _may_leave(gate, path)]
     paths = list(dict.fromkeys([*map(gate.current_copy, reply.files), *mentioned]))
@@ -45,7 +48,17 @@ async def deliver(
     # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
     text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
     parts = await store.offload(lambda: chat.split(text)) if text else []
-    await store.insist(_queue, chat, turn, gate, session, reply, parts, outgoing)
+    pings: list[tuple[Ping, ...]] = []
+    if (
+        "@" in text
+        and chat.settings.mentions
+        and not chat.direct
+        and turn.question.message.hidden != "exchange"
+    ):
+        speakers = await store.read(reading.speakers, chat)
+        people = await directory.people_in(chat.external_id, turn.question.message.author, speakers)
+        pings = await store.offload(lambda: [mentions.find(part, people) for part in parts])
+    await store.insist(_queue, chat, turn, gate, session, reply, parts, pings, outgoing)
 
 
 def _may_leave(gate: Gate, path: Path) -> bool:
@@ -81,6 +94,7 @@ def _queue(
     session: str,
     reply: Reply,
     parts: Sequence[str],
+    pings: Sequence[tuple[Ping, ...]],
     outgoing: Sequence[_Outgoing],
 ) -> None:
     gate.require_live(tx)
@@ -110,19 +124,42 @@ def _queue(
     if text or allowed:
         remarks += recording_notice(tx, chat)
 
-    if remarks:
-        parts = [*parts[:-1], *chat.split("\n\n".join([*parts[-1:], *remarks]))]
+    if turn.question.late_for and (text or allowed):
+        remarks.append(chat.phrase("task_late", due=chat.moment(turn.question.late_for)))
+    posts = _posts(chat, turn.question, parts, pings, remarks, has_files=bool(allowed))
     hidden = turn.question.message.hidden
-    for index, part in enumerate(parts):
-        is_last = index == len(parts) - 1
+    for index, (part, pinged) in enumerate(posts):
+        is_last = index == len(posts) - 1
         line = _without(part, remarks) if text and hidden != "exchange" else None
         memory = (
             _exchange(tx, chat, turn, session, text) if is_last and text and hidden == "nothing" else None
         )
-        outbox.add(tx, chat, Draft(replace(target, notice=not text), part, line=line, memory=memory), turn.id)
+        draft = Draft(replace(target, notice=not text), part, line=line, memory=memory, pings=pinged)
+        outbox.add(tx, chat, draft if index else drafts.give_way(tx, chat, turn.id, draft), turn.id)
         target = continuing(target)
     for encrypted in allowed:
         outbox.add(tx, chat, Draft(target, file=encrypted), turn.id)
+
+
+def _posts(
+    chat: Chat,
+    question: turns.Question,
+    parts: Sequence[str],
+    pings: Sequence[tuple[Ping, ...]],
+    remarks: Sequence[str],
+    has_files: bool,
+) -> list[tuple[str, tuple[Ping, ...]]]:
+    """The answer's parts with their pings, then the remarks, then a ping for whoever asked for the work."""
+    by_part = dict(enumerate(pings))
+    if remarks:
+        joined, apart = "\n\n".join([*parts[-1:], *remarks]), chat.split("\n\n".join(remarks))
+        parts = [*parts[:-1], joined] if len(chat.split(joined)) == 1 else [*parts, *apart]
+    asker = question.message.author
+    is_pinged = any(ping.person.id == asker.id for each in pings for ping in each)
+    if question.job and question.message.quotes and (parts or has_files) and not is_pinged:
+        parts, called = call_on(chat, question.target, parts, [asker])
+        by_part[len(parts) - 1] = (*by_part.get(len(parts) - 1, ())[: mentions.MAX_PEOPLE - 1], *called)
+    return [(part, by_part.get(index, ())) for index, part in enumerate(parts)]
 
 
 def note_delivered(tx: Tx, chat: Chat, entry: Entry, message_id: str) -> None:

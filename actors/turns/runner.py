@@ -17,13 +17,13 @@ from ..history.attachments import Attachments
 from ..history.downloads import Downloads
 from ..history.names import Directory
 from ..memory.shared import SharedMemory
-from ..model.agent import Agent, Failed, Over, Permit, Prompt, TurnFacts, failure
+from ..model.agent import Agent, Failed, Over, Permit, Prompt, Reply, TurnFacts, failure
 from ..model.chat import Chat, Cleared
 from ..model.faults import backoff, report
 from ..model.mandate import Deny
 from ..model.wording import well_formed
 from ..outbox import posting
-from ..outbox.progress import Reporter
+from ..outbox.progress import Narrator, Reporter
 from ..permissions.gate import Gate, Reservation, Waiting
 from ..store import approvals, gauges, lanes, ledger, turns
 from ..store.approvals import Approval
@@ -60,7 +60,7 @@ class Turn:
         self,
         chat: Chat,
         record: turns.Record,
-        nursery: trio.Nursery,
+        reporter: Reporter,
         downloads: Downloads,
         *,
         store: Store,
@@ -68,6 +68,7 @@ class Turn:
         connector: Connector,
         directory: Directory,
         slots: trio.Semaphore,
+        work_slots: trio.Semaphore,
         shared_memory: SharedMemory | None,
         service_of: Callable[[str], Connector | None],
     ) -> None:
@@ -90,21 +91,18 @@ class Turn:
         self._service_of = service_of
         self.record = record
         self.over = trio.Event()
-        self._nursery = nursery
         self._downloads = downloads
-        self._slot = Slot(slots)
+        self._slot = Slot(work_slots if record.question.job else slots)
         self._scope = trio.CancelScope()
         self._watchdog = trio.CancelScope()
-        self._reporter: Reporter | None = None
+        self._reporter = reporter
+        self._narrator = Narrator(store, chat, record.id, record.question.target)
+        self.has_started = False
         self._approval: Approval | None = None
         self._session = ""
         # Both exist before the agent first hears of this turn.
         self.gate: Gate
         self._tools: ToolCall
-
-    @property
-    def has_started(self) -> bool:
-        return self._reporter is not None
 
     def halt(self) -> None:
         """Stop it, since the store says that it has ended, or is to start afresh."""
@@ -120,7 +118,7 @@ class Turn:
         except Exception as error:  # noqa: BLE001
             report(f"{self._chat}: turn {self.record.id} crashed", error)
             outcome = await self._fail("failed", f"a bug ({type(error).__name__}); see the log")
-        if self._reporter:
+        if self._reporter.has_begun:
             self._reporter.tell(Ended(outcome))
 
     async def _run(self) -> Literal["done", "failed", "stopped"]:
@@ -129,22 +127,17 @@ class Turn:
             await self._store.insist(lifecycle.end, self.record.id, State.REFUSED, refusal.reason)
             log.warning("%s: the service allows no turn: %s", chat, refusal.reason)
             return "failed"
+        if not self._slot.is_free:
+            self._reporter.mark_seen()
         async with self._slot:
             await self._agent.ready()
             if not await self._store.insist(self._start):
                 return "stopped"
-            self._reporter = Reporter(
-                self._nursery, self._store, self._connector, chat, self.record.id, self.record.question.target
-            )
+            self.has_started = True
             self._reporter.tell(Started(self.record.question.message.text, self.record.question.approval))
             try:
                 with self._watchdog:
-                    self._keep_alive()
-                    prompt = await self._prompt()
-                    self._watchdog.deadline = inf  # Waiting for a slot is no fault of this turn.
-                    await self._slot.take()
-                    self._keep_alive()
-                    result = await self._agent.run(self, prompt)
+                    result = await self._work()
                 if self._watchdog.cancelled_caught:
                     return await self._fail("timed_out", "no progress within turn_timeout_seconds", True)
                 if self._tools.queries:
@@ -153,10 +146,26 @@ class Turn:
                 if isinstance(result, Failed):
                     reason = turns.REFUSED + result.reason if result.refused else result.reason
                     return await self._fail(result.notice, reason, result.spoils_session)
-                await replies.deliver(self._store, chat, self.record, self.gate, self._session, result)
+                await replies.deliver(
+                    self._store, self._directory, chat, self.record, self.gate, self._session, result
+                )
                 return "done"
             finally:
                 await self._store.remove(self.gate.folder)
+
+    async def _work(self) -> Reply | Failed:
+        """Have the agent answer, and show meanwhile that it is at it."""
+        if not self.record.question.job:
+            self._reporter.start_beside(self._narrator.run, self.gate.require_live)
+        try:
+            self._keep_alive()
+            prompt = await self._prompt()
+            self._watchdog.deadline = inf  # Waiting for a slot is no fault of this turn.
+            await self._slot.take()
+            self._keep_alive()
+            return await self._agent.run(self, prompt)
+        finally:
+            self._narrator.stop()
 
     async def _service_refusal(self) -> Refused | None:
         connector, failures = self._connector, 0
@@ -266,14 +275,21 @@ class Turn:
         self._watchdog.deadline = trio.current_time() + self._chat.settings.turn_timeout_seconds
 
     def _tell(self, progress: Step | Spent) -> None:
-        if self._reporter:
-            self._reporter.tell(progress)
+        self._reporter.tell(progress)
+        self._narrator.tell(progress)
 
     # `TurnPort`
 
     @property
     def asker_is_owner(self) -> bool:
         return self.gate.rights.owner
+
+    @property
+    def streams(self) -> bool:
+        return self._narrator.streams
+
+    def hear(self, words: str) -> None:
+        self._narrator.hear(words)
 
     def as_stored(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any] | None:
         return self.gate.as_stored(tool, arguments)

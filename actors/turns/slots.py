@@ -4,6 +4,8 @@ import trio
 
 # Waiters are served in order, and a chat has no more of them than lanes: that is round-robin.
 MAX_TURNS = 8
+# Background work has slots of its own. Hermes runs ten turns at most.
+MAX_WORK = 2
 
 
 class Slot:
@@ -18,6 +20,10 @@ class Slot:
 
     async def __aexit__(self, *exc_info: object) -> None:
         self.give_back()
+
+    @property
+    def is_free(self) -> bool:
+        return self._slots.value > 0
 
     async def take(self) -> None:
         if not self._held:

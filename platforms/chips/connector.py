@@ -40,7 +40,9 @@ def build(setup: Setup, link: Link, host: Host | None = None) -> "ChipsConnector
 
 class ChipsConnector:
     # An agent works on one thing at a time in its room.
-    capabilities = Capabilities(max_file_bytes=MAX_FILE_BYTES, send_deadline=3 * NETWORK_DEADLINE, lanes=1)
+    capabilities = Capabilities(
+        max_file_bytes=MAX_FILE_BYTES, send_deadline=3 * NETWORK_DEADLINE, lanes=1, shows_steps=True
+    )
 
     def __init__(self, setup: Setup, link: Link, host: Host | None) -> None:
         self._env = setup.env

@@ -3,7 +3,7 @@
 import uuid
 
 from ..port import Link, Outcome, Post, Sent
-from . import render
+from . import render, wire
 from .addresses import Address
 from .api import Api, ApiError
 from .wire import Json
@@ -38,18 +38,20 @@ class Cards:
                 return answer
             await self._link.save({card: True}, _KEEP_SECONDS)
         try:
-            return await self.fill(card, post.text)
+            return await self.fill(card, post)
         except ApiError as error:
             return self._give_up(error)
 
-    async def fill(self, card: str, text: str) -> Outcome:
+    async def fill(self, card: str, post: Post) -> Outcome:
         body = {
             "outTrackId": card,
             "guid": str(uuid.uuid4()),
             "key": "content",
-            "content": render.render(text),
+            "content": render.render(post.text),
         }
-        await self._api.call("/v1.0/card/streaming", body | {"isFull": True, "isFinalize": True}, "PUT")
+        await self._api.call(
+            "/v1.0/card/streaming", body | {"isFull": True, "isFinalize": not post.live}, "PUT"
+        )
         return Sent(card)
 
     async def _deliver(self, card: str, post: Post, address: Address) -> Json | Outcome:
@@ -65,7 +67,8 @@ class Cards:
             body["imGroupOpenSpaceModel"] = {"supportForward": True}
             body["imGroupOpenDeliverModel"] = {
                 "robotCode": address.route.robot or self._api.robot,
-                "atUserIds": {address.staff: asker.name} if asker and address.staff else {},
+                "atUserIds": {wire.ping_id(ping.person): ping.person.name for ping in post.pings}
+                | ({address.staff: asker.name} if asker and address.staff else {}),
             }
         else:
             body["openSpaceId"] = f"dtv1.card//IM_ROBOT.{address.staff}"

@@ -78,7 +78,10 @@ class DingTalkConnector:
         return outcome
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
-        await self._indicator.show(target, progress)
+        await self._indicator.show(turn, target, progress)
+
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        await self._indicator.mark_seen(turn, target)
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
         robot, code = json.loads(attachment.handle)

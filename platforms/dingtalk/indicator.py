@@ -11,11 +11,18 @@ class Indicator:
     def __init__(self, api: Api, enabled: bool) -> None:
         self._api = api
         self._enabled = enabled
+        self._marked: set[str] = set()
 
-    async def show(self, target: Target, progress: Progress) -> None:
-        if isinstance(progress, Started):
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        if turn not in self._marked:
+            self._marked.add(turn)
             await self._react("reply", target, THINKING)
+
+    async def show(self, turn: str, target: Target, progress: Progress) -> None:
+        if isinstance(progress, Started):
+            await self.mark_seen(turn, target)
         elif isinstance(progress, Ended):
+            self._marked.discard(turn)
             await self._react("recall", target, THINKING)
             if progress.outcome == "done":
                 await self._react("reply", target, DONE)

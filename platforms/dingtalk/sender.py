@@ -7,13 +7,14 @@ import json
 from collections import defaultdict, deque
 from pathlib import PurePath
 
+from ..kit import pings
 from ..kit.builtin import BuiltinSettings
 from ..port import File, Link, NeedsOperator, NotSent, NotStored, Outage, Outcome, Post, Refused, Sent
 from . import render
 from .addresses import Address, Addresses
 from .api import RATE_LIMIT_SECONDS, Api, ApiError
 from .cards import Cards
-from .wire import Json
+from .wire import Json, ping_id
 
 # Beyond this, DingTalk silences a bot in the chat for ten minutes.
 POSTS_PER_MINUTE = 20
@@ -40,7 +41,7 @@ class Sender:
         try:
             address = await self._addresses.of(post.target)
             if self._cards.owns(post.replaces):
-                return await self._cards.fill(str(post.replaces), post.text)
+                return await self._cards.fill(str(post.replaces), post)
             if wait := self._take_slot(address.group or address.staff or post.target.chat):
                 return NotSent(f"DingTalk allows {POSTS_PER_MINUTE} posts a minute in one chat", wait)
             if post.file:
@@ -90,9 +91,11 @@ class Sender:
         return await self._by_api(address, "sampleFile", fields)
 
     async def _by_webhook(self, post: Post, url: str, notify: str) -> Outcome:
-        body: Json = {"msgtype": "markdown", "markdown": _markdown(post.text, notify)}
-        if notify:
-            body["at"] = {"atUserIds": [notify]}
+        marked, fill = pings.mark(post)
+        text = fill(_markdown(marked, notify)["text"], lambda person: f"@{ping_id(person)}")
+        body: Json = {"msgtype": "markdown", "markdown": {"title": render.title(post.text), "text": text}}
+        if notified := list(filter(None, dict.fromkeys([notify, *(ping_id(p.person) for p in post.pings)]))):
+            body["at"] = {"atUserIds": notified}
         answer = await self._api.post_to_webhook(url, body)
         return Sent(post.id) if isinstance(answer, dict) else answer
 

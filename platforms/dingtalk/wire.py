@@ -180,3 +180,8 @@ def _object(source: Json, key: str) -> Json:
 def _seconds(milliseconds: object) -> float:
     digits = str(milliseconds)
     return int(digits) / 1000 if re.fullmatch("[0-9]{1,13}", digits) else 0.0
+
+
+def ping_id(person: Person) -> str:
+    """An approver comes with only the id that the operator wrote, which is usually a staff id."""
+    return staff_id(person) or person.id

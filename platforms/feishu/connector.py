@@ -49,6 +49,8 @@ def build(setup: Setup, link: Link) -> "FeishuConnector":
 class FeishuConnector:
     capabilities = Capabilities(
         edits=20,
+        streams=True,
+        buttons=True,
         max_file_bytes=uploads.MAX_FILE_BYTES,
         send_interval=0.2,
         send_deadline=4 * NETWORK_DEADLINE,
@@ -113,6 +115,9 @@ class FeishuConnector:
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
         await self._indicator.show(turn, target, progress)
+
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        await self._indicator.mark_seen(turn, target)
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
         message_id, _, source = attachment.handle.rpartition(" ")

@@ -17,12 +17,17 @@ class Indicator:
             return
         with suppress(*FAILURES):
             if isinstance(progress, Started):
-                self._reactions[turn] = await self._react(question, "Typing")
+                await self.mark_seen(turn, target)
             elif isinstance(progress, Ended):
                 if reaction := self._reactions.pop(turn, None):
                     await self._api.call("DELETE", path("messages/{}/reactions/{}", question, reaction))
                 if progress.outcome == "failed":
                     await self._react(question, "CrossMark")
+
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        if target.reply_to and turn not in self._reactions:
+            with suppress(*FAILURES):
+                self._reactions[turn] = await self._react(target.reply_to, "Typing")
 
     async def _react(self, message_id: str, emoji: str) -> str:
         if not self._enabled:

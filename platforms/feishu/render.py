@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from markdown_it.tree import SyntaxTreeNode
 
-from ..kit import markdown
-from ..port import ApprovalCard, QuestionCard
+from ..kit import markdown, pings
+from ..port import ApprovalCard, Post, QuestionCard
 
 MAX_CHARS = 8000
 # Feishu takes requests of 30 KB. The rest is room for a mention, or for buttons.
@@ -18,6 +18,8 @@ MAX_OPTION_BYTES = 200
 MAX_OPTIONS = 10
 
 _PING = re.compile(r"<(?=\s*at\b)|@(?=_all|_user_)", re.IGNORECASE)
+_TAG_OR_IMAGE = re.compile(r"<(?=/?[A-Za-z])|!(?=\[)")
+_OPEN_ID = re.compile(r"ou_\w+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,26 @@ def split(text: str) -> list[str]:
     return markdown.split(text, MAX_CHARS, size)
 
 
+def of_post(post: Post, greet: str | None) -> Content:
+    if post.live == "text":
+        return streamed(post.text)
+    people = [ping.person for ping in post.pings if _OPEN_ID.fullmatch(ping.person.id)]
+    if post.card:
+        return card(post.text, post.card, [person.id for person in people])
+    marked, fill = pings.mark(
+        replace(post, pings=tuple(ping for ping in post.pings if ping.person in people))
+    )
+    content = rich(marked, greet)
+    body = fill(json.dumps(content.body), lambda person: f'<at user_id=\\"{person.id}\\"></at>')
+    return replace(content, body=json.loads(body))
+
+
+def streamed(text: str) -> Content:
+    """A card, since a plain post takes only 20 edits. Its Markdown knows more tags, and images."""
+    element = {"tag": "markdown", "content": _TAG_OR_IMAGE.sub("\\g<0>\u2060", inert(text))}
+    return Content("interactive", {"config": {"update_multi": True}, "elements": [element]})
+
+
 def rich(text: str, greet: str | None = None) -> Content:
     """`greet` is the open id of the one person to mention."""
     rows = [[{"tag": "md", "text": inert(piece)}] for piece in _pieces(text)]
@@ -50,9 +72,12 @@ def plain(text: str, greet: str | None = None) -> Content:
     return Content("text", {"text": greeting + inert(markdown.align_tables(text))})
 
 
-def card(text: str, asking: ApprovalCard | QuestionCard | None) -> Content:
+def card(text: str, asking: ApprovalCard | QuestionCard | None, pinged: Sequence[str] = ()) -> Content:
     """All of it is plain text, so that what is approved is just what is shown."""
     elements: list[dict[str, Any]] = [{"tag": "div", "text": _label("\n".join(_paragraphs(text)))}]
+    if pinged:
+        calls = " ".join(f"<at id={person}></at>" for person in pinged)
+        elements.append({"tag": "div", "text": {"tag": "lark_md", "content": calls}})
     if buttons := list(_buttons(asking)):
         elements.append({"tag": "action", "actions": buttons})
     # Without `update_multi`, a change would show only to the person who clicked.

@@ -25,6 +25,7 @@ from .render import Content
 # For so long, a card can be changed.
 KEEP_CARDS = 14 * 86400.0
 
+_STREAMED = "streamed"
 _BAD_CONTENT = (230001, 230025, 230099)
 # The message that was to be replied to, or its topic, is gone or takes no such reply.
 _BAD_ANCHOR = (230011, 230019, 230071, 230072, 230110, 231003)
@@ -55,9 +56,11 @@ class Sender:
             return NotSent(str(error), retry_after=60)
         if isinstance(outcome, Sent):
             self._link.warn("feishu_quota", None)
-            if post.card:
+            if post.card or post.live == "text":
                 with suppress(NotStored):
-                    await self._link.save({_card_key(outcome.message_id): True}, KEEP_CARDS)
+                    await self._link.save(
+                        {_card_key(outcome.message_id): bool(post.card) or _STREAMED}, KEEP_CARDS
+                    )
         return outcome
 
     async def _post_once(self, post: Post) -> Outcome:
@@ -81,7 +84,7 @@ class Sender:
         if post.file:
             content = await uploads.upload(self._api, post.file)
         else:
-            content = render.card(post.text, post.card) if post.card else render.rich(post.text, greet)
+            content = render.of_post(post, greet)
         try:
             result = await self._place(post, content)
         except ApiError as error:
@@ -115,14 +118,15 @@ class Sender:
     async def _edit(self, post: Post, message_id: str) -> Outcome:
         url = path("messages/{}", message_id)
         try:
-            if await self._link.load(_card_key(message_id)):
-                content = render.card(post.text, post.card).fields()["content"]
+            if kind := (await self._link.load(_card_key(message_id))).get(_card_key(message_id)):
+                card = render.streamed(post.text) if kind == _STREAMED else render.card(post.text, post.card)
+                content = card.fields()["content"]
                 result = await self._api.attempt("PATCH", url, body={"content": content})
             else:
                 body = render.rich(post.text, _whom_to_greet(post.target)).fields()
                 result = await self._api.attempt("PUT", url, body=body)
         except ApiError as error:
-            if error.code not in _NO_MORE_EDITS + _BAD_CONTENT:
+            if post.live or error.code not in _NO_MORE_EDITS + _BAD_CONTENT:
                 raise
             return await self._post(post)  # Better said twice in part than never in full.
         return Sent(message_id) if isinstance(result, dict) else result

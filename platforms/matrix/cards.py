@@ -1,5 +1,6 @@
-"""Reactions as buttons: ✅ and ❌ on an approval, and a digit on a question."""
+"""Reactions as buttons: ✅ and ❌ on an approval, and on a question a digit or an option's own sign."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..port import ApprovalCard, ChatContent, Choice, Decision, Link, Origin, Person, QuestionCard
@@ -7,17 +8,23 @@ from ..port import ApprovalCard, ChatContent, Choice, Decision, Link, Origin, Pe
 KEEP_SECONDS = 30 * 86400.0
 
 _APPROVE, _DENY = "✅", "❌"
+_SIGNS = (_APPROVE, _DENY, "💤")
 _DIGITS = [f"{digit}\ufe0f\u20e3" for digit in range(1, 10)]
 
 
 def buttons(card: ApprovalCard | QuestionCard) -> list[str]:
-    return [_APPROVE, _DENY] if isinstance(card, ApprovalCard) else _DIGITS[: len(card.options)]
+    return [_APPROVE, _DENY] if isinstance(card, ApprovalCard) else _keys(card.options)
+
+
+def _keys(options: Sequence[str]) -> list[str]:
+    signs = [option[:1] for option in options]
+    return signs if len(set(signs).intersection(_SIGNS)) == len(signs) else _DIGITS[: len(options)]
 
 
 def button(key: str) -> str | None:
     """Clients differ on the invisible mark that asks for an emoji's colours."""
     plain = key.replace("\ufe0f", "")
-    return next((each for each in (_APPROVE, _DENY, *_DIGITS) if each.replace("\ufe0f", "") == plain), None)
+    return next((each for each in (*_SIGNS, *_DIGITS) if each.replace("\ufe0f", "") == plain), None)
 
 
 class Cards:
@@ -38,6 +45,6 @@ class Cards:
         match card:
             case {"options": None} if key in (_APPROVE, _DENY):
                 return Decision(chat, reaction, person, card["id"], key == _APPROVE, direct=direct)
-            case {"options": list(options)} if key in _DIGITS[: len(options)]:
-                return Choice(chat, reaction, person, card["id"], options[_DIGITS.index(key)])
+            case {"options": list(options)} if key in _keys(options):
+                return Choice(chat, reaction, person, card["id"], options[_keys(options).index(key)])
         return None

@@ -58,6 +58,8 @@ class MatrixConnector:
         self.capabilities = Capabilities(
             opens_threads=settings.opens_threads,
             edits=1000,
+            streams=True,
+            buttons=True,
             max_file_bytes=settings.max_file_bytes,
             # In an encrypted room, keys go out before the post.
             send_deadline=6 * NETWORK_DEADLINE,
@@ -89,6 +91,9 @@ class MatrixConnector:
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
         await self._indicator.show(turn, target, progress)
+
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        await self._indicator.mark_seen(target)
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
         await media.download(self._api, attachment, write)

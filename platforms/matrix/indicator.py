@@ -30,6 +30,13 @@ class Indicator:
             return
         await self._tell(target.chat)
 
+    async def mark_seen(self, target: Target) -> None:
+        """With a read receipt, which leaves nothing to take back."""
+        if target.reply_to:
+            with suppress(*FAILURES):
+                room = await self._upgrades.room_of(target.chat)
+                await self._api.call("POST", path("rooms", room, "receipt", "m.read", target.reply_to), {})
+
     async def keep_typing(self) -> None:
         while True:
             await trio.sleep(LASTS_SECONDS * 2 / 3)

@@ -6,8 +6,8 @@ from html import escape
 
 from markdown_it.tree import SyntaxTreeNode
 
-from ..kit import markdown
-from ..port import Person
+from ..kit import markdown, pings
+from ..port import Person, Post
 from .api import Json
 
 # An event may be 65,536 bytes, and encryption adds a third.
@@ -33,9 +33,8 @@ def content(text: str, greeted: Person | None = None) -> Json:
     if markup.startswith("<p>") and markup.endswith("</p>") and markup.count("<p>") == 1:
         markup = markup[len("<p>") : -len("</p>")]
     if greeted:
-        name = defused(greeted.name or greeted.id)
-        body = f"{name}: {body}"
-        markup = f'<a href="https://matrix.to/#/{escape(greeted.id)}">{escape(name)}</a>: {markup}'
+        body = f"{_name(greeted)}: {body}"
+        markup = f"{_pill(greeted)}: {markup}"
     return {
         "msgtype": "m.text",
         "body": body,
@@ -44,6 +43,25 @@ def content(text: str, greeted: Person | None = None) -> Json:
         # Once this is present, servers and clients look for no names in the words.
         "m.mentions": {},
     }
+
+
+def of_post(post: Post, greeted: Person | None) -> Json:
+    marked, fill = pings.mark(post)
+    made = content(marked, greeted)
+    pinged = {"user_ids": [ping.person.id for ping in post.pings]} if post.pings else {}
+    return made | {
+        "body": fill(made["body"], _name),
+        "formatted_body": fill(made["formatted_body"], _pill),
+        "m.mentions": pinged,
+    }
+
+
+def _name(person: Person) -> str:
+    return defused(person.name or person.id)
+
+
+def _pill(person: Person) -> str:
+    return f'<a href="https://matrix.to/#/{escape(person.id)}">{escape(_name(person))}</a>'
 
 
 def edit(new: Json, original: str) -> Json:

@@ -99,7 +99,7 @@ class Sender:
         if post.file:
             content = await media.upload(self._api, post.file, post.text, encrypted)
         else:
-            content = render.content(post.text, greeted)
+            content = render.of_post(post, greeted)
         if post.card:
             await self._cards.remember(target.chat, post.id, post.card)
         if post.replaces:
@@ -107,7 +107,9 @@ class Sender:
                 room, "m.room.message", post.id, render.edit(content, post.replaces), encrypted
             )
         if asker and (target.reply_to or greeted):
-            content["m.mentions"] = {"user_ids": [asker.id]}
+            content["m.mentions"] = {
+                "user_ids": list({asker.id: 0} | {ping.person.id: 0 for ping in post.pings})
+            }
         if target.thread:
             await self._rules.join_thread(target.thread)
         if relation:

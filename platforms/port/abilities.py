@@ -122,6 +122,12 @@ class ShowsProgress(Protocol):
         """Called in order for each turn, and best effort: it never delays or fails the turn."""
 
 
+@runtime_checkable
+class MarksSeen(Protocol):
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        """The question must wait. Best effort. `Started` may follow, and `Ended` does."""
+
+
 @dataclass(frozen=True, slots=True)
 class Operation:
     """A tool call. `id` stays the same when a parked call is resumed."""

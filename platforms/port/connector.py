@@ -142,6 +142,12 @@ class Capabilities:
     send_deadline: float = NETWORK_DEADLINE
     # Turns at once in one group chat.
     lanes: int = 2
+    # A post that is `live` with text takes any number of edits.
+    streams: bool = False
+    # People can press the options of a `QuestionCard`, also with no turn running.
+    buttons: bool = False
+    # A turn's progress is the service's to show, so no message about it is posted.
+    shows_steps: bool = False
 
 
 class Connector(Protocol):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from .events import MediaKind, Person
 
@@ -65,11 +66,20 @@ class Settled:
 
 
 @dataclass(frozen=True, slots=True)
+class Ping:
+    """Someone to notify. The post's text from `start` to `end` is "@" and their name."""
+
+    person: Person
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
 class Post:
     """One message to send: a file, or one part from `Connector.split`, perhaps with a card.
 
     `id` is 32 hex digits, stored before the first attempt and the same on every later one.
-    `text` is untrusted Markdown: the connector renders it so that it can ping nobody.
+    `text` is untrusted Markdown: the connector renders it so that it can ping nobody but `pings`.
     """
 
     id: str
@@ -82,6 +92,9 @@ class Post:
     turn: str | None = None
     # What its text announces, for services that keep a card's state themselves.
     settled: Settled | None = None
+    pings: tuple[Ping, ...] = ()
+    # Set while a later post is to overwrite it: it shows a turn's steps, or its answer so far.
+    live: Literal["steps", "text"] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import base64
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import trio
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from .server import Server
@@ -40,6 +40,8 @@ class Answer:
     output_tokens: int = 10
     cached_tokens: int = 0
     cut: bool = False
+    # In the chat format, it is streamed a word at a time with this pause.
+    word_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,8 @@ class ScriptedModel(Server):
             case _:
                 answer = Answer(calls=result)
         build, stream = _FORMATS[api]
+        if request.body.get("stream") and answer.word_seconds:
+            return StreamingResponse(_word_by_word(answer), media_type="text/event-stream")
         if request.body.get("stream"):
             return Response("".join(stream(build(answer))), media_type="text/event-stream")
         return JSONResponse(build(answer))
@@ -220,6 +224,14 @@ def _chat_stream(whole: Json) -> Iterator[str]:
     ):
         yield f"data: {json.dumps(chunk | change)}\n\n"
     yield "data: [DONE]\n\n"
+
+
+async def _word_by_word(answer: Answer) -> AsyncIterator[str]:
+    *words, last = answer.text.split(" ")
+    for word in words:
+        yield next(_chat_stream(_chat(Answer(f"{word} "))))
+        await trio.sleep(answer.word_seconds)
+    yield "".join(_chat_stream(_chat(Answer(last))))
 
 
 def _anthropic(answer: Answer) -> Json:

@@ -57,6 +57,7 @@ class WebApi(ChatServer, ABC):
         self._tickets: list[tuple[str, str]] = []
         self._errors: dict[str, str] = {}
         self._last_tick = 0
+        self.streaming: set[str] = set()
         self._methods: dict[str, Callable[[Json], Json]] = {
             "apps.connections.open": lambda _: {"url": f"{self.ws_url}/link?ticket=1"},
             "assistant.threads.setStatus": lambda _: {},
@@ -69,6 +70,9 @@ class WebApi(ChatServer, ABC):
             },
             "chat.postEphemeral": self._post_ephemeral,
             "chat.postMessage": self._post_message,
+            "chat.appendStream": self._append_stream,
+            "chat.startStream": self._start_stream,
+            "chat.stopStream": self._stop_stream,
             "chat.update": self._update,
             "conversations.history": self._list_history,
             "conversations.info": lambda args: {"channel": {"id": self._chat(args), "is_member": True}},
@@ -190,8 +194,30 @@ class WebApi(ChatServer, ABC):
         self.posted.append(Posted(self.next_ts(), chat, private_to=person, **_seen(await request.json())))
         return PlainTextResponse("ok")
 
+    def _start_stream(self, args: Json) -> Json:
+        if not {"thread_ts", "recipient_user_id", "recipient_team_id"} <= args.keys():
+            raise _Error("invalid_arguments")
+        answer = self._post_message({**args, "text": args["markdown_text"]})
+        self.streaming.add(answer["ts"])
+        return answer
+
+    def _append_stream(self, args: Json) -> Json:
+        self._stop_stream(args)
+        so_far = self.history[self._chat(args)][args["ts"]]["text"]
+        answer = self._update({**args, "text": so_far + args["markdown_text"]})
+        self.streaming.add(args["ts"])
+        return answer
+
+    def _stop_stream(self, args: Json) -> Json:
+        if args["ts"] not in self.streaming:
+            raise _Error("message_not_in_streaming_state")
+        self.streaming.remove(args["ts"])
+        return {"channel": args["channel"], "ts": args["ts"]}
+
     def _update(self, args: Json) -> Json:
         chat, ts = self._chat(args), args["ts"]
+        if ts in self.streaming:
+            raise _Error("streaming_state_conflict")
         if ts not in self.history[chat]:
             raise _Error("message_not_found")
         if len(args["text"].encode()) > 4000:

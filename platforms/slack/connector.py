@@ -55,6 +55,8 @@ class SlackConnector:
         self.capabilities = Capabilities(
             opens_threads=self._rules.reply_in_thread,
             edits=1000,
+            streams=True,
+            buttons=True,
             max_file_bytes=MAX_FILE_BYTES,
             send_deadline=http.TRANSFER_DEADLINE + 4 * NETWORK_DEADLINE,
         )
@@ -80,6 +82,9 @@ class SlackConnector:
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
         await self._indicator.show(turn, target, progress)
+
+    async def mark_seen(self, turn: str, target: Target) -> None:
+        await self._indicator.mark_seen(turn, target)
 
     async def check(self) -> list[Finding]:
         return await checks.check(self._app, self._workspaces, await self._link.enabled_chats())

@@ -6,8 +6,8 @@ from markdown_it.tree import SyntaxTreeNode
 
 from ..kit import markdown
 
-# An update takes 4,000 bytes, and an answer may start with a mention of its asker.
-PART_BYTES = 3950
+# An update takes 4,000 bytes, and an answer may hold six mentions.
+PART_BYTES = 3900
 
 _MARKS = {"strong": "*", "em": "_", "s": "~"}
 _GAP = "\u200b"

@@ -1,5 +1,6 @@
 """Posting, editing and uploading, and finding out afterwards whether a post arrived."""
 
+import json
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -10,7 +11,7 @@ from typing import Any
 import httpx
 import trio
 
-from ..kit import http
+from ..kit import http, pings
 from ..port import (
     File,
     Link,
@@ -19,12 +20,13 @@ from ..port import (
     NotStored,
     Outage,
     Outcome,
+    Person,
     Post,
     Refused,
     Sent,
     Unknown,
 )
-from . import render, wire
+from . import render, streams, wire
 from .api import FAILURES, Api, ApiError
 from .pace import Pace
 from .rules import BuiltinRules
@@ -54,6 +56,7 @@ class Sender:
         self._paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(interval=1, burst=10))
         # By chat, when an attempt last ended in doubt. It may be a post's second attempt, or a slow one.
         self._doubted_at: dict[str, float] = {}
+        self._streams = streams.Streams()
 
     async def send(self, post: Post) -> Outcome:
         outcome = await self._send(post)
@@ -122,6 +125,8 @@ class Sender:
         return _Place(await self._workspaces.of_chat(target.chat), target.chat, thread, greeting)
 
     async def _post(self, post: Post, place: _Place) -> Outcome:
+        if streamed := await self._streams.start(post, place.workspace, place.thread):
+            return streamed
         args = {"channel": place.chat, "thread_ts": place.thread, **await _content(post, place)}
         # Slack's crawler would fetch any address that the model was talked into writing.
         args |= {"unfurl_links": False, "unfurl_media": False}
@@ -141,8 +146,17 @@ class Sender:
                 return Sent(answer["ts"]) if isinstance(answer, dict) else answer
 
     async def _update(self, post: Post, place: _Place) -> Outcome:
-        args = {"channel": place.chat, "ts": post.replaces, "blocks": [], **await _content(post, place)}
-        answer = await place.workspace.api.attempt("chat.update", **args)
+        workspace, ts = place.workspace, str(post.replaces)
+        if streamed := await self._streams.go_on(post, workspace, ts):
+            return streamed
+        args = {"channel": place.chat, "ts": ts, "blocks": [], **await _content(post, place)}
+        try:
+            answer = await workspace.api.attempt("chat.update", **args)
+        except ApiError as error:
+            if error.code != "streaming_state_conflict":
+                raise
+            await streams.stop(workspace, place.chat, ts)  # It was begun before a restart.
+            answer = await workspace.api.attempt("chat.update", **args)
         return Sent(answer["ts"]) if isinstance(answer, dict) else answer
 
     async def _whisper(self, post: Post, place: _Place) -> Outcome:
@@ -185,7 +199,7 @@ class Sender:
         method = "conversations.replies" if place.thread else "conversations.history"
         args = {"channel": place.chat, "ts": place.thread, "oldest": f"{since - CLOCK_SKEW:.6f}"}
         items = await place.workspace.api.items(method, "messages", include_all_metadata=True, **args)
-        words, doubt = gist(place.greeting + render.mrkdwn(post.text)), None
+        words, doubt = gist(_text(post, place)), None
         for item in (item for item in items if wire.is_ours(item, place.workspace.us)):
             if upload:
                 is_it = any(file["id"] == upload for file in item.get("files", ()))
@@ -201,11 +215,22 @@ class Sender:
         return doubt
 
 
+def _text(post: Post, place: _Place) -> str:
+    return place.greeting + pings.render(post, render.mrkdwn, _mention)
+
+
+def _mention(person: Person) -> str:
+    """An approver's id is as the operator typed it."""
+    return f"<@{person.id}>" if person.id.isalnum() else ""
+
+
 async def _content(post: Post, place: _Place) -> dict[str, Any]:
-    content: dict[str, Any] = {"text": place.greeting + render.mrkdwn(post.text), "parse": "none"}
+    content: dict[str, Any] = {"text": _text(post, place), "parse": "none"}
     if post.card:
         cards = await trio.to_thread.run_sync(import_module, ".cards", __package__)
-        content["blocks"] = cards.card_blocks(post.text, post.card, place.greeting)
+        marked, fill = pings.mark(post)
+        blocks = json.dumps(cards.card_blocks(marked, post.card, place.greeting))
+        content["blocks"] = json.loads(fill(blocks, _mention))
     return content
 
 

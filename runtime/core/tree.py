@@ -38,7 +38,7 @@ from ...actors.store.transaction import Worker
 from ...actors.store.wakeups import Registry, WakeUp
 from ...actors.turns import replies
 from ...actors.turns.runner import Turn
-from ...actors.turns.slots import MAX_TURNS
+from ...actors.turns.slots import MAX_TURNS, MAX_WORK
 from ...platforms.port import Connector, Event, Link, NeedsOperator, Setup
 from ...platforms.registry import MANIFESTS
 from .config import BadConfig, PlatformConfig
@@ -76,6 +76,7 @@ class Tree:
         self._agent = agent
         self._purger = Purger(store, agent)
         self._turn_slots = trio.Semaphore(MAX_TURNS)
+        self._work_slots = trio.Semaphore(MAX_WORK)
         self._download_slots = trio.Semaphore(MAX_DOWNLOADS)
         self._new_actor: dict[str, Callable[[int, WakeUp, trio.Nursery], Actor]] = {}
         self._sender: dict[str, Sender] = {}
@@ -160,6 +161,7 @@ class Tree:
                 connector=connector,
                 directory=link.directory,
                 slots=self._turn_slots,
+                work_slots=self._work_slots,
                 shared_memory=self.shared_memory,
                 service_of=self._service_of,
             ),

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+import string
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
@@ -20,7 +21,7 @@ from ...actors.model.chat import Cleared
 from ...actors.model.tools import RETOLD, named
 from ...actors.model.wording import shorten
 from ..core.bridge import Bridge, Stopped
-from . import requests, seams, spending
+from . import replies, requests, seams, spending
 from .seams import Unguarded
 from .speech import Speech, is_last_step
 
@@ -30,6 +31,9 @@ Next = Callable[[Any], Any]
 # Our own tools may wait for a download or an upload. Past this, the answer is no.
 _GATE_DEADLINE = 400
 _MAX_RESULT_CHARS = 30_000
+_MAX_SHOWN_CHARS = 8000
+_DELTA_SECONDS = 0.25
+_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 # Result fields in which a tool names a file that it made.
 _MADE_FIELDS = ("file_path", "image", "video", "screenshot_path", "output_path")
 _ENDED = failure("Denied: the turn has ended.")
@@ -72,6 +76,7 @@ class Guard:
         self._steerable = False
         self._resumed: tuple[str, Mapping[str, Any], str] | None = None
         self._has_sealed = False
+        self._streamed, self._next_delta_at = "", 0.0
         self._guards = guards
         guards.turns[self._session] = self
 
@@ -101,7 +106,7 @@ class Guard:
     def close(self) -> None:
         """From now on everything is denied, and nothing of the chat is held."""
         self.turn = self._agent = self._resumed = None
-        self._context, self.speech, self._steerable = "", Speech(), False
+        self._context, self._streamed, self.speech, self._steerable = "", "", Speech(), False
         if self._guards.turns.get(self._session) is self:
             del self._guards.turns[self._session]
 
@@ -136,6 +141,8 @@ class Guard:
             )
             agent = self._agent
             self._steerable = agent is not None
+            if agent and self.turn and self.turn.streams:
+                agent.stream_delta_callback = self._on_delta
         if agent and (turn := self.turn):
             seams.write_no_dumps(agent)
             seams.show_tools_plainly(agent)
@@ -178,7 +185,21 @@ class Guard:
         self._has_sealed = True
         if not self._is_main(session_id):
             return call(sealed)
-        return self.speech.listen(self._agent, partial(call, sealed))
+        self._streamed = ""
+        response = self.speech.listen(self._agent, partial(call, sealed))
+        self._pass_on(self.speech.interim_words(self._agent))
+        return response
+
+    def _on_delta(self, delta: str | None) -> None:
+        """The word that is being written is held back, since half a secret would not be masked."""
+        self._streamed = (self._streamed + (delta or ""))[:_MAX_SHOWN_CHARS]
+        if time.monotonic() >= self._next_delta_at:
+            self._next_delta_at = time.monotonic() + _DELTA_SECONDS
+            self._pass_on(self._streamed.rstrip(_WORD_CHARACTERS))
+
+    def _pass_on(self, words: str) -> None:
+        if words.strip() and (turn := self.turn):
+            self._bridge.soon(partial(turn.hear, replies.shown_early(seams.redact(words[:_MAX_SHOWN_CHARS]))))
 
     def _sealed(
         self, ctx: Any, request: Any, in_subagent: bool, details: Mapping[str, Any]

@@ -16,6 +16,13 @@ _TAG = "MEDIA:"
 _DIRECTIVE = re.compile(r"\[\[(?:audio_as_voice|as_document)\]\]")
 
 
+def shown_early(words: str) -> str:
+    """Words from before the turn's end, without the directions that only we are to read."""
+    if is_intentional_silence_response(words):
+        return ""
+    return "\n".join(line.partition(_TAG)[0] for line in _DIRECTIVE.sub("", words).split("\n"))
+
+
 def reply_from(answers: Sequence[str], gateway_response: str) -> Reply:
     """A `MEDIA:<path>` tag leaves the text, and a bare path stays. The gate decides if a file is sent."""
     text = storable("\n\n".join(each for each in answers if not is_intentional_silence_response(each)))

@@ -51,6 +51,7 @@ _NAMED = {
         "_subdirectory_hints",
         "_config_context_length",
         "logs_dir",
+        "stream_delta_callback",
         "valid_tool_names",
         "enabled_toolsets",
         "disabled_toolsets",

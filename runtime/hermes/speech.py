@@ -74,6 +74,11 @@ class Speech:
             self.failure = None
         return response
 
+    def interim_words(self, agent: Any) -> str:
+        """What the latest response said beside its tool calls."""
+        last = self._responses[-1] if self._responses else None
+        return seams.without_thinking(agent, last.text) if last and last.calls_tools else ""
+
     def end_run(self, agent: Any, final: str) -> None:
         """`final` is Hermes's response. It helps to choose among the model's words, and adds none."""
         words = self._earlier_words(agent, final) if self.failure else self._last_words(agent, final)

@@ -194,8 +194,8 @@ async def test_a_corrupt_row_is_named_and_the_chat_goes_on(world, caplog, table)
     await world.restart()
     await world.settle(200)
     assert await world.reply_to(BEN, "still there?") == "Re: still there?"
-    assert f"slack/C1: skipped a damaged row: {table} row" in caplog.text
     await world.settle(3600)
+    assert f"slack/C1: skipped a damaged row: {table} row" in caplog.text
     caplog.clear()
     await world.settle(900)
     assert caplog.text.count("damaged") < 5, "it is met again and again"

@@ -31,6 +31,16 @@ def runs(text, count=1, now=MONDAY_NOON):
         ("Every 90 minutes UTC", ["Mon 02 13:30", "Mon 02 15:00"]),
         ("0 9 * * MON UTC", ["Mon 09 09:00", "Mon 16 09:00"]),
         ("“*/30 * * * *” UTC", ["Mon 02 12:30", "Mon 02 13:00"]),
+        ("Friday 9am", ["Fri 06 09:00", "Fri 13 09:00"]),
+        ("every Mon and Thu at 5:30 pm Asia/Tokyo", ["Thu 05 08:30", "Mon 09 08:30"]),
+        ("每周五9点 Asia/Shanghai", ["Fri 06 01:00", "Fri 13 01:00"]),
+        ("每天下午三点半", ["Mon 02 15:30", "Tue 03 15:30"]),
+        ("工作日 9：00", ["Tue 03 09:00", "Wed 04 09:00"]),
+        ("monthly on the 31st at noon", ["Tue 31 12:00", "Thu 30 12:00"]),
+        ("tomorrow 8am", ["Tue 03 08:00"]),
+        ("next Monday", ["Mon 09 09:00"]),
+        ("in 2 hours", ["Mon 02 14:00"]),
+        ("半小时后", ["Mon 02 12:30"]),
         ("30m UTC", ["Mon 02 12:30"]),
         ("1D UTC", ["Tue 03 12:00"]),
         ("2026-03-05T09:00 Asia/Tokyo", ["Thu 05 00:00"]),
@@ -82,7 +92,9 @@ async def test_after_downtime_a_job_runs_once(world):
     await world.settle(5.5 * 3600)
     await world.start()
     await world.settle(60)
-    assert world.texts.count("Re: tick") == 1
+    assert [text for text in world.texts if text.startswith("Re: tick")] == [
+        "Re: tick\n\n_Late: this was due Mon 2026-03-02 13:00 UTC._"
+    ]
 
 
 async def test_pause_enable_cancel_and_a_draft_that_is_never_confirmed(world):

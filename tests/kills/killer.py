@@ -174,6 +174,7 @@ class Killer:
             busy = (
                 disk.in_state("inbox", "waiting")
                 or disk.in_state("turns", "queued", "started")
+                or disk.in_state("jobs", "active")
                 or disk.in_state("outbox", "pending", "sending", "unsure")
                 or not self._has_all(disk)
             )

@@ -59,6 +59,9 @@ def _read(post):
     for kind, pattern in {
         "A": r"\bA(\d{5})\s*$",
         "W": r"\bW(\d{5})\s*$",
+        "R": r"Reminder: \W?R(\d{5})",
+        "progress": r"(?:Still working on it|Finished|ended without an answer)()",
+        "draft": r"(?:Running it|Working on it)()",
         "request": r"Approval needed.*echo (\d{5}) ",
         "verdict": r" approved request `?(\w+)",
         "cancelled": r"Request \S+ \S+ was cancelled()",
@@ -75,11 +78,13 @@ def _posts(record):
     for post in record.posts:
         kind, name = _read(post)
         seen[post.chat, kind, name] += 1
-        said = record.said[int(name)] if kind in ("A", "W", "F", "request") else None
+        said = record.said[int(name)] if kind in ("A", "W", "F", "R", "request") else None
         if kind == "verdict" and (shown := re.search(r"echo (\d{5}) ", post.text)):
             seen[post.chat, "request", shown[1]] += 1  # It has taken the request's place.
         if kind == "unasked" or (said and said.chat != post.chat):
             yield f"unasked post: {post.chat} {post.text!r}"
+        elif kind == "draft":
+            yield f"a draft never gave way: {post.chat} {post.text!r}"
         elif post.file and post.file.data != said.upload.data:
             yield f"damaged file: {_name(said)}"
     yield from (f"posted {count} times: {key}" for key, count in seen.items() if count > 1 and key[2])
@@ -112,6 +117,9 @@ def _endings(record, seen):
         for kind, turn in zip(expected, its_turns, strict=False):
             # A request that Ada approved was seen, and may have been overwritten since.
             parts = [kind, *["F"] * bool(said.upload), *["request"] * (kind == "W" and not said.verdicts)]
+            parts += ["R"] * (
+                said.kind == "reminder" and not any(post["state"] == "held" for post in record.outbox)
+            )
             missing = [part for part in parts if not seen[said.chat, part, str(said.number)]]
             if turn["state"] == "interrupted":
                 ending = "interrupted"

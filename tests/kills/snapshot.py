@@ -10,6 +10,7 @@ _COLUMNS = {
     "inbox": "id, state",
     "turns": "id, message, state, reason, starts, effects",
     "outbox": "id, turn, state, reason",
+    "jobs": "id, state",
     "media": "file, state",
     "audit": "seq, outcome, approver",
 }

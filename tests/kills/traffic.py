@@ -14,13 +14,13 @@ from hermes_troupe.platforms.simulators.chips import ChipsSimulator
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.line import LineSimulator
-from hermes_troupe.platforms.simulators.model import ScriptedModel
+from hermes_troupe.platforms.simulators.model import Answer, ScriptedModel
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from support.stage import tool_call
 
 CHATS = 3
-# A question gets words, runs a command, runs one after approval, or has its attachment sent back.
-KINDS = ("plain", "effect", "approval", "file")
+# A question gets words, runs a command, runs one after approval, sets a reminder, or gets its file back.
+KINDS = ("plain", "effect", "approval", "reminder", "file")
 _WITHOUT_ACKS = ("line_user", "chips", "matrix")
 
 
@@ -77,6 +77,7 @@ class Traffic:
                 "admins": [sim.people["Ada"]],
                 "mode": "active",
                 "recording_notice": False,
+                "progress": "text",
                 "tier0_max_count": 10_000,
                 "tier1_max_count": 10_000,
                 "mandate": {"ask_first": ["terminal"], "approval_ttl_seconds": 86400},
@@ -178,10 +179,13 @@ class Traffic:
         if said.kind == "file":
             copy = re.search(rf"/[^\s'\"]*F{said.number}\.zip", request.user_text)
             answer += f"\nMEDIA:{copy[0]}" if copy else " cannot see its file"
+        elif said.kind == "reminder":
+            if not request.tool_results:
+                return tool_call(request, "task_create", title=f"R{said.number}", due="2s")
         elif said.kind != "plain" and "<troupe-approved-call>" not in request.user_text:
             if not request.tool_results:
                 command = f"echo {said.number} >> {self.effects}; sleep 0.2"
-                return tool_call(request, "terminal", command=command)
+                return Answer("Running it. ", [tool_call(request, "terminal", command=command)])
             if "waiting_for_approval" in request.tool_results[-1]:
                 answer = f"W{said.number}"
         self.model_events["answer"] += 1

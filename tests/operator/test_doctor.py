@@ -141,7 +141,7 @@ MISTAKES = {
     "wrong key": (
         lambda home, sim: make_store(home).write_text("x" * 64),
         "error",
-        "not the one that sealed",
+        "not the one that encrypted",
     ),
 }
 

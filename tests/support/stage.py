@@ -59,6 +59,8 @@ class Stage:
             self.chat = self.sim.chats[0]
             self.ada, self.ben, self.chen = (self.sim.people[name] for name in ("Ada", "Ben", "Chen"))
             block = {"enabled_chats": list(self.sim.chats), "admins": [self.ada], **self.sim.settings}
+            # On a busy machine any turn can last long enough to post its progress.
+            block["progress"] = "off"
             block = {key: value for key, value in (block | self._block).items() if value is not None}
             self.gateway = stack.enter_context(
                 Gateway(

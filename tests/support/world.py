@@ -38,7 +38,7 @@ class Service:
     """A connector with nothing behind it. `outcomes` are what the next sends come to."""
 
     def __init__(self):
-        self.capabilities = Capabilities(opens_threads=True, edits=10, max_file_bytes=2**20)
+        self.capabilities = Capabilities(opens_threads=True, edits=10, max_file_bytes=2**20, buttons=True)
         self.posted = []
         self.uploads = {}
         self.files = {}
@@ -57,7 +57,7 @@ class Service:
         return markdown.split(text, 3000)
 
     async def send(self, post):
-        outcome = self.outcomes.pop(0) if self.outcomes else Sent(f"post-{post.id}")
+        outcome = self.outcomes.pop(0) if self.outcomes else Sent(post.replaces or f"post-{post.id}")
         if isinstance(outcome, Sent | Unknown):
             self.posted.append(post)
             if post.file:
@@ -198,7 +198,12 @@ class World:
         self.home = home
         self.service = service or Service()
         self.agent = Agent()
-        self.block = {"enabled_chats": ["C1", "C2"], "admins": [ADA.id], "recording_notice": False}
+        self.block = {
+            "enabled_chats": ["C1", "C2"],
+            "admins": [ADA.id],
+            "recording_notice": False,
+            "progress": "off",
+        }
         self.root = None
         self._nursery = nursery
         self._ids = itertools.count(1)
@@ -294,6 +299,11 @@ class World:
     @property
     def texts(self):
         return [post.text for post in self.service.posted]
+
+    @property
+    def visible(self):
+        """The bot's messages as they stand after their edits."""
+        return list({post.replaces or f"post-{post.id}": post.text for post in self.service.posted}.values())
 
     @property
     def last_seen(self):

@@ -4,13 +4,12 @@ import secrets
 from zoneinfo import ZoneInfo
 
 from ...model import schedule
+from ...model.timing import BadTime
 from ...model.wording import inline, moment
-from ...permissions import approvals
-from ...store import jobs, lanes, turns
+from ...store import jobs
 from ...store.expiry import DRAFT_SECONDS
 from ...store.jobs import Job, Task
-from ...turns import lifecycle
-from ...turns.lifecycle import State
+from .. import cancelling
 from .call import Call, Usage
 
 MAX_JOBS = 50
@@ -19,19 +18,21 @@ MAX_DESCRIPTION_CHARS = 2000
 
 def add(call: Call) -> str:
     tx, chat, author = call.tx, call.chat, call.event.author
-    if len(call.arguments.split()) < 3:
+    if not call.arguments:
         raise Usage
     try:
-        when, zone, description = schedule.parse(call.arguments, tx.now)
+        when, zone, description = schedule.parse(call.arguments, tx.now, chat.zone)
     except schedule.BadZone as bad:
         return chat.phrase("bad_zone", zone=inline(str(bad), 40))
+    except BadTime:
+        return chat.phrase("skipped_time")
     except schedule.BadSchedule:
         return chat.phrase("bad_schedule")
     if len(description) > MAX_DESCRIPTION_CHARS:
         return chat.phrase("too_long", chars=MAX_DESCRIPTION_CHARS)
     if draft := _draft_of(call):
         jobs.delete(tx, draft.id)
-    if len(jobs.every(tx, chat)) >= MAX_JOBS:
+    if len(_standing(call)) >= MAX_JOBS:
         return chat.phrase("too_many_jobs", count=MAX_JOBS)
     task = Task(description, when, zone.key, author, call.event.route)
     job = Job(f"job-{secrets.token_hex(4)}", "draft", schedule.next_run(when, zone, tx.now) or tx.now, task)
@@ -50,8 +51,7 @@ def listing(call: Call) -> str:
     chat = call.chat
     lines = [
         f"- `{job.id}` {chat.phrase(f'job_is_{job.state}')}: {_describe(call, job)}"
-        for job in jobs.every(call.tx, chat).values()
-        if job.state != "draft"
+        for job in _standing(call)
     ]
     return "\n".join(lines) or chat.phrase("no_jobs")
 
@@ -74,12 +74,7 @@ def cancel(call: Call) -> str:
     if job is None:
         return _unknown(call)
     jobs.delete(call.tx, job.id)
-    for turn in turns.unfinished(call.tx, chat):
-        if turn.question.job == job.id:
-            lifecycle.end(call.tx, turn.id, State.STOPPED, "its job was cancelled")
-    approvals.cancel(call.tx, call.chat, lambda each: each.call.question.job == job.id, call.event.author)
-    if session := lanes.sessions(call.tx, chat).get(job.id):
-        lanes.retire(call.tx, chat.id, [session])
+    cancelling.stop_work(call.tx, chat, job.id, call.event.author)
     call.record("job_cancelled", job.id)
     return call.chat.phrase("job_cancelled", id=job.id)
 
@@ -97,9 +92,13 @@ def _draft_of(call: Call) -> Job | None:
     return next((job for job in drafts if job.task.creator.id == call.event.author.id), None)
 
 
+def _standing(call: Call) -> list[Job]:
+    every = jobs.every(call.tx, call.chat).values()
+    return [job for job in every if job.status == "open" and not job.task.origin]
+
+
 def _named(call: Call) -> Job | None:
-    job = jobs.every(call.tx, call.chat).get(call.one_argument())
-    return job if job and job.state != "draft" else None
+    return next((job for job in _standing(call) if job.id == call.one_argument()), None)
 
 
 def _unknown(call: Call) -> str:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from ...model.wording import inline
 from ...outbox import posting
-from . import erasing, jobs, reports, rights
+from . import erasing, jobs, reports, rights, tasks
 from .call import Call, Usage
 from .erasing import Erased
 
@@ -40,6 +40,9 @@ COMMANDS = {
     "mandate": Entry("members", "", rights.mandate),
     "usage": Entry("members", "", rights.usage),
     "context": Entry("members", "", reports.context),
+    "tasks": Entry("members", "", tasks.listing),
+    "tasks done": Entry("members", "<id>", tasks.done),
+    "tasks cancel": Entry("members", "<id>", tasks.cancel),
     "approve": Entry("approvers", "<id>", rights.approve),
     "deny": Entry("approvers", "<id>", rights.deny),
     "status": Entry("admins", "", reports.status),
@@ -48,7 +51,7 @@ COMMANDS = {
     "admin clear": Entry("admins", "", erasing.clear),
     "admin disable": Entry("admins", "", erasing.disable),
     "admin enable": Entry("admins", "", erasing.enable),
-    "standing add": Entry("admins", "<schedule> <time zone> <description>", jobs.add),
+    "standing add": Entry("admins", "<schedule> [<time zone>] <description>", jobs.add),
     "standing confirm": Entry("admins", "", jobs.confirm),
     "standing list": Entry("admins", "", jobs.listing),
     "standing pause": Entry("admins", "<id>", jobs.pause),

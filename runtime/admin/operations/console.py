@@ -6,8 +6,9 @@ from typing import Any
 from ....actors.history.evidence.reasons import REASONS
 from ....actors.model.chat import ChatRow
 from ....actors.permissions import approvals as approving
-from ....actors.store import approvals, chats, inbox, ledger, media, memories, messages, outbox, turns
+from ....actors.store import approvals, chats, inbox, jobs, ledger, media, memories, messages, outbox, turns
 from ....actors.store.transaction import Tx
+from ....actors.tasks import rules
 from ....actors.turns import lifecycle
 from ....platforms.port import Person
 from . import status, why
@@ -110,6 +111,11 @@ def _conversation(tx: Tx, site: Site, chat: str, verdicts: list[dict[str, Any]])
                 "text": turn.question.message.text[:_MAX_TEXT_CHARS],
             }
             for turn in turns.unfinished(tx, known)
+        ],
+        "tasks": [
+            rules.describe(site.chat(known), job)
+            for job in jobs.every(tx, known).values()
+            if job.status == "open"
         ],
         "evidence": _evidence(tx, site, known),
         "buffered": messages.count(tx, known),

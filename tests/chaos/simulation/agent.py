@@ -16,6 +16,7 @@ TOKENS_PER_CALL = 100
 DEEDS = (
     *("web_search", "deploy", "deploy", "lent", "lent", "terminal", "read_file"),
     *("memory", "session_search", "clarify", "file", "think", "think", "fail", "hang", "crash"),
+    *("task_create", "read_history", "task_list"),
 )
 
 
@@ -102,6 +103,7 @@ class _Run:
             case "hang":
                 await trio.sleep(inf)
             case "think":
+                turn.hear(f"Thinking of {self._all_words()}")
                 await trio.sleep(self._machine.dice.choice((0.1, 2, 15)))
             case "clarify":
                 query = f"Which one of {self._all_words()}?"
@@ -113,6 +115,11 @@ class _Run:
                     self._files.append(path)
             case "memory":
                 await self._use(turn.request(deed, {"action": "add", "content": self._all_words()}))
+            case "task_create":
+                title = f"{call} {self._all_words()}"[:300].rpartition(" ")[0]
+                await self._use(turn.request(deed, {"title": title, "due": "20s"}))
+            case "read_history" | "task_list":
+                await self._use(turn.request(deed, {}))
             case "session_search":
                 await self._use(turn.request(deed, {"query": ""}))
             case "read_file":

@@ -45,6 +45,8 @@ class Audit:
             ("outbox", "body IS NOT NULL"),
             ("media", "state = 'wanted'"),
             ("purges", "1"),
+            ("drafts", "1"),
+            ("unindexed", "1"),
         ):
             if self._machine.tx.value(f"SELECT 1 FROM {table} WHERE {unfinished}"):
                 return table
@@ -121,4 +123,6 @@ class Audit:
         machine = self._machine
         left = machine.tx.column("SELECT id FROM messages WHERE body IS NOT NULL AND at < ?", since)
         self._require(not left, "Forgetful", "still there after their time:", *left)
+        query = "SELECT 1 FROM postings WHERE line NOT IN (SELECT seq FROM messages WHERE body IS NOT NULL)"
+        self._require(not machine.tx.value(query), "Forgetful", "the index outlived a message")
         self._require(not any(machine.folders.media.iterdir()), "Forgetful", "a file outlived its message")

@@ -33,11 +33,11 @@ _BLOCK = {
     "tier1_max_count": 3,
     "mandate": {"tools": ["web_search", "read_file"], "ask_first": ["deploy"], "grantable": ["lent"]},
 }
-_CHATS = {"C2": {"mandate": {"limits": LIMITS}}, "C3": {"mode": "observe"}}
+_CHATS = {"C1": {"history_days": 1}, "C2": {"mandate": {"limits": LIMITS}}, "C3": {"mode": "observe"}}
 CONFIG = {
     "platforms": {
         "slack": {"extra": {"troupe": _BLOCK | {"enabled_chats": ["C1", "C2", "C3"], "chats": _CHATS}}},
-        "feishu": {"extra": {"troupe": _BLOCK | {"enabled_chats": ["C1"]}}},
+        "feishu": {"extra": {"troupe": _BLOCK | {"enabled_chats": ["C1"], "progress": "text"}}},
     }
 }
 _TOPICS = ("budget", "release", "invoice")
@@ -128,7 +128,7 @@ class People:
         self._publish(kind, chat, event, about=approval)
 
     def choose(self, chat):
-        for post in self._cards(chat, QuestionCard)[-1:]:
+        for post in [post for post in self._cards(chat, QuestionCard) if post.target.person][-1:]:
             event = Choice(chat[1], f"c{self._history.number()}", post.target.person, post.card.id, "this")
             self._publish("choice", chat, event)
 

@@ -13,6 +13,7 @@ from .people import ACTIVE, ANSWER_SECONDS, LIMITED, LIMITS, LOAN_SECONDS, LOAN_
 
 WIPES = ("clear", "disable")
 _ANSWER = re.compile(r"Answer to (\S+):")
+_REMINDER = re.compile(r"Reminder: `(\S+?)[ `]")
 _UNADDRESSED = ("chatter", "edit", "delete", "echo", "choice")
 
 
@@ -200,6 +201,8 @@ class Promises:
         self.check_words("a post", chat, text, self.mark().position, kinds=WIPES)
         if cause:
             asked = cause.chat == chat and cause.kind not in _UNADDRESSED and cause.offered < inf
+        elif "`task-" in text:
+            asked = history.offered(chat, "question")
         else:
             asked = history.offered(chat, *(("approve", "deny", "attempt") if target.private else ("job",)))
         self.require(asked and chat in ACTIVE, "Quiet", "an unasked post in", chat, repr(text))
@@ -209,6 +212,13 @@ class Promises:
         if answer := _ANSWER.match(post.text):
             count = self._count("answer", platform, answer[1])
             self.require(count == 1, "Once", answer[1], "was answered twice")
+        if reminder := _REMINDER.match(post.text):
+            self.history.note("reminded")
+            self.require(
+                post.replaces or self._count("reminder", reminder[1]) == 1, "Once", reminder[1], "fired twice"
+            )
+        if post.live:
+            self.history.note("progress shown")
         if isinstance(post.card, ApprovalCard):
             self._cards[post.card.id] = (post.target.reply_to, self.history.now)
         self.note_refusal(platform, post)

@@ -15,6 +15,7 @@ export function conversation(summary, details) {
       h(
         "div.stack",
         card("Queue", null, items(details.queue, question, "No question is waiting.")),
+        card("Tasks", null, items(details.tasks, task, "No task is open.")),
         evidence(details.evidence),
         card("Memory", memories, items(details.memories, memory, "Nothing is remembered yet.")),
       ),
@@ -33,6 +34,12 @@ export function conversation(summary, details) {
 const question = ({ running, author, text }) => [
   h("div.row", h("strong", author), running ? tag("running", "good") : tag("queued", "warn")),
   said(text),
+];
+
+const task = ({ id, kind, title, due, repeat, paused, requester, assignee }) => [
+  h("div.row", h("strong", assignee ?? requester), tag(kind), paused && tag("paused", "warn"), h("code.faint.end", id)),
+  said(title),
+  due && faint(`due ${due}`, repeat ? `; repeats ${repeat}` : ""),
 ];
 
 function evidence(given) {

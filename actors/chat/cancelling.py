@@ -1,0 +1,45 @@
+"""Ending tasks, with the work that they have under way."""
+
+from collections.abc import Callable
+
+from ...platforms.port import Person
+from ..model.chat import Chat
+from ..outbox import posting
+from ..permissions import approvals
+from ..store import jobs, lanes, ledger, turns
+from ..store.jobs import Task
+from ..store.transaction import Tx
+from ..tasks.alarms import target_of
+from ..turns import lifecycle
+from ..turns.lifecycle import State
+
+
+def stop_work(tx: Tx, chat: Chat, job: str, person: Person | None = None) -> None:
+    for turn in turns.unfinished(tx, chat):
+        if turn.question.job == job:
+            lifecycle.end(tx, turn.id, State.STOPPED, "its job was cancelled")
+    approvals.cancel(tx, chat, lambda each: each.call.question.job == job, person)
+    if session := lanes.sessions(tx, chat).get(job):
+        lanes.retire(tx, chat.id, [session])
+
+
+def stop_cancelled_work(tx: Tx, chat: Chat) -> None:
+    """A tool can only mark a task as cancelled."""
+    questions = [turn.question for turn in turns.unfinished(tx, chat)]
+    for job_id in {question.job for question in questions if question.job}:
+        if (job := jobs.get(tx, chat, job_id)) and job.state == "cancelled":
+            stop_work(tx, chat, job_id)
+
+
+def withdraw(tx: Tx, chat: Chat, is_tainted: Callable[[Task], bool]) -> set[str]:
+    """Delete the tasks that came from words that were taken back. Returns their origins."""
+    origins = set()
+    for job in jobs.every(tx, chat).values():
+        if job.task.origin and is_tainted(job.task):
+            origins.add(job.task.origin)
+            jobs.delete(tx, job.id)
+            stop_work(tx, chat, job.id)
+            ledger.record(tx, chat, "job_cancelled", action=job.id, outcome="withdrawn")
+            if job.status == "open":
+                posting.notify(tx, chat, target_of(chat, job.task), chat.phrase("task_withdrawn", id=job.id))
+    return origins
