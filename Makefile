@@ -13,11 +13,12 @@ demo-matrix: .venv/ready .venv-synapse/ready
 
 test: .venv/ready
 	$(PYTEST) -n 2 --dist loadfile
+	@command -v bwrap >/dev/null || echo "bubblewrap is not installed, so the sandbox's tests were skipped."
 
-test-slow: .venv/ready
+test-slow: .venv/ready .venv-analysis/ready
 	$(PYTEST) -n 2 --dist loadfile -m '(slow or lengthy) and not tam and not matrix and not model'
 
-test-hermes-next: .venv/ready .venv-next/ready
+test-hermes-next: .venv/ready .venv-next/ready .venv-analysis/ready
 	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not model and not browser'
 
 test-tam: .venv/ready .venv-tam/ready
@@ -95,6 +96,11 @@ package-link: .venv/ready
 	.venv-synapse/bin/pip install -q --no-deps -r requirements/synapse.txt
 	touch $@
 
+.venv-analysis/ready: requirements/analysis.txt
+	$(PYTHON) -m venv .venv-analysis
+	.venv-analysis/bin/pip install -q --no-deps -r requirements/analysis.txt
+	touch $@
+
 # From conda-forge where micromamba exists, else the llama-server on PATH.
 .tools/llama/ready:
 	@if command -v micromamba >/dev/null; then \
@@ -119,6 +125,6 @@ pins:
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 			--extra matrix $$(test $$name = dev && echo --extra feishu --extra test) \
 			pyproject.toml requirements/$$name.in -o requirements/$$name.txt; done
-	for name in synapse model; do \
+	for name in synapse model analysis; do \
 		uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 			requirements/$$name.in -o requirements/$$name.txt; done

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from ...platforms.port import Event, File, Operation, Person, Spent
 from .chat import ChatRow
+from .settings import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,7 @@ class TurnFacts:
     profile: str | None
     profile_memory: bool
     workspace: Path
+    sandbox: Sandbox | None = None
 
 
 @dataclass(frozen=True, slots=True)

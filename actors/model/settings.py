@@ -108,6 +108,28 @@ class Mandate(Block):
         return tools
 
 
+def _absolute(path: str) -> str:
+    if not path.startswith("/") or "\0" in path:
+        raise ValueError(f"{path!r} must be a whole path, such as /opt/analysis")
+    return path
+
+
+class Sandbox(Block):
+    network: bool = False
+    memory_mb: Annotated[int, Field(ge=32, le=2**20)] = 1024
+    seconds: Annotated[float, Field(gt=0, le=6 * 3600)] = 600
+    disk_mb: Annotated[int, Field(gt=0, le=2**20)] = 1024
+    read_only: Annotated[tuple[Annotated[str, AfterValidator(_absolute)], ...], BeforeValidator(_as_list)] = ()
+
+
+def _as_switch(value: object) -> object:
+    if isinstance(value, str) and value.strip().lower() in ("true", "false"):
+        value = value.strip().lower() == "true"
+    if not isinstance(value, bool | Mapping | Sandbox | None):
+        raise ValueError("write true, false, or keys such as {network: true}")
+    return {} if value is True else None if value is False else value
+
+
 class Triggers(Block):
     reply: bool = False
     everyone: bool = False
@@ -146,6 +168,7 @@ class ChatSettings(Block):
     max_reply_media_bytes: PositiveInt = 8_000_000
     max_answer_age_seconds: PositiveFloat | None = 12 * 3600
     turn_timeout_seconds: PositiveFloat = 900
+    sandbox: Annotated[Sandbox | None, BeforeValidator(_as_switch)] = None
     mandate: Mandate = Field(default_factory=Mandate)
     people: People = {}
 
@@ -153,6 +176,11 @@ class ChatSettings(Block):
     def keep_seconds(self) -> float:
         """For how long a message is kept."""
         return self.history_days * 86400 if self.history_days else self.tier0_ttl_seconds
+
+    @property
+    def folder_bytes(self) -> int:
+        """The quota of the chat's folder, which holds without a sandbox too."""
+        return (self.sandbox or Sandbox()).disk_mb * 2**20
 
     def is_admin(self, person: Person) -> bool:
         return person.owner or person.admin or not set(self.admins).isdisjoint(person.ids)

@@ -40,6 +40,8 @@ class Tool:
     harmless: bool = False
     # The argument that is set to the chat's folder when left out, even where paths go unchecked.
     workdir: str | None = None
+    # It makes files in the chat's folder, and so is refused once that is full.
+    writes: bool = False
     # Anyone may use it on this turn's attachments.
     reads_attachments: bool = False
     # Where it needs no mandate: in every chat, or in those with shared memory.
@@ -50,6 +52,8 @@ class Tool:
     schema: Mapping[str, Any] | None = None
     # The same for one of Hermes's that we answer, whose own would promise what ours does not do.
     retold: Mapping[str, Any] | None = None
+    # If the chat's sandbox runs it, where there is one: its description and parameters there.
+    sandboxed: Mapping[str, Any] | None = None
 
 
 def _schema(description: str, required: list[str], **properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,6 +70,22 @@ _DUE = _text(
 )
 _ASSIGNEE = _text("A name or an id of someone in this chat.")
 _STATUS = {"type": "string", "enum": ["open", "done", "cancelled"]}
+_IN_SANDBOX = (
+    "in this chat's sandbox. It has the system's programs, this turn's attachments read-only, and the chat's "
+    "folder, where it starts and where files last. Each call starts afresh, with an empty /tmp. It cannot "
+    "make links or pipes on disk, and has no network unless the operator allows it."
+)
+_PROCESS = Tool(
+    "beyond",
+    sandboxed=_schema(
+        "Look after a command that terminal started in the background. All end with this turn.",
+        ["action"],
+        action={"type": "string", "enum": ["list", "poll", "log", "wait", "kill", "write", "submit", "close"]},
+        session_id={"type": "string"},
+        data=_text("For write, and for submit, which adds a line break."),
+        timeout={"type": "integer", "description": "For wait: seconds."},
+    ),
+)
 _IMAGES = {"image_url": Argument.SOURCE, "reference_image_urls": Argument.SOURCE}
 _UNKNOWN = Tool("unknown")
 TOOLS: Mapping[str, Tool] = {
@@ -194,8 +214,8 @@ TOOLS: Mapping[str, Tool] = {
     ),
     # Files
     "read_file": Tool("chat", {"path": Argument.FILE}, reads_attachments=True),
-    "write_file": Tool("chat", {"path": Argument.EDITED}),
-    "patch": Tool("chat", {"path": Argument.EDITED, "patch": Argument.PATCH}),
+    "write_file": Tool("chat", {"path": Argument.EDITED}, writes=True),
+    "patch": Tool("chat", {"path": Argument.EDITED, "patch": Argument.PATCH}, writes=True),
     "search_files": Tool(
         "chat",
         {"path": Argument.FOLDER, "pattern": Argument.PATTERN, "file_glob": Argument.PATTERN},
@@ -211,18 +231,38 @@ TOOLS: Mapping[str, Tool] = {
     "video_generate": Tool("chat", _IMAGES),
     "xai_video_edit": Tool("chat", {"video_url": Argument.SOURCE}),
     "xai_video_extend": Tool("chat", {"video_url": Argument.SOURCE}),
-    "text_to_speech": Tool("chat", {"output_path": Argument.FILE}),
+    "text_to_speech": Tool("chat", {"output_path": Argument.FILE}, writes=True),
     # The agent's own work. A subagent's calls pass the same gate.
     "todo": Tool("chat"),
     "todo_list": Tool("chat"),
     "delegate_task": Tool("chat", {"images": Argument.SOURCE, "output_schema": Argument.SCHEMA}),
     "skills_list": Tool("chat"),
     "skill_view": Tool("chat", {"file_path": Argument.IN_SKILL}),
-    # These open the seal, whatever their arguments look like.
-    "terminal": Tool("shell", workdir="workdir"),
-    "execute_code": Tool("shell"),
+    # Unless they run in a sandbox, these open the seal, whatever their arguments look like.
+    "terminal": Tool(
+        "shell",
+        workdir="workdir",
+        sandboxed=_schema(
+            f"Run a shell command {_IN_SANDBOX}",
+            ["command"],
+            command={"type": "string"},
+            workdir=_text("A folder within the chat's."),
+            timeout={"type": "integer", "description": "Seconds, if less than the sandbox's own limit."},
+            background={"type": "boolean", "description": "Go on at once. It is stopped when this turn ends."},
+        ),
+    ),
+    "execute_code": Tool(
+        "shell",
+        sandboxed=_schema(
+            f"Run a Python script, and get what it prints, {_IN_SANDBOX} It cannot call your other tools: "
+            "there is no hermes_tools.",
+            ["code"],
+            code={"type": "string"},
+        ),
+    ),
     "skill_manage": Tool("beyond", {"file_path": Argument.IN_SKILL}),
-    **dict.fromkeys(("process", "process_manage", "cronjob", "cronjob_manage"), Tool("beyond")),
+    **dict.fromkeys(("process", "process_manage"), _PROCESS),
+    **dict.fromkeys(("cronjob", "cronjob_manage"), Tool("beyond")),
     **dict.fromkeys(("send_message", "kanban_create", "computer_use"), Tool("beyond")),
     **dict.fromkeys(("browser_exec", "browser_cdp"), Tool("beyond")),
 }
@@ -234,7 +274,6 @@ SCHEMAS: dict[str, Mapping[str, Any]] = {
     name: {"name": name, **tool.schema} for name, tool in TOOLS.items() if tool.schema
 }
 TASK_TOOLS = frozenset(name for name, tool in TOOLS.items() if (tool.handler or "").startswith("tasks:"))
-RETOLD = {name: tool.retold for name, tool in TOOLS.items() if tool.retold}
 # Of no use outside an enabled chat, and hidden there.
 CHAT_TOOLS = frozenset(SCHEMAS) - SHARED_MEMORY_TOOLS
 
@@ -243,13 +282,21 @@ def named(name: str) -> Tool:
     return TOOLS.get(name, _UNKNOWN)
 
 
-def opens_the_seal(name: str, remote_tools: Collection[str]) -> bool:
+def retold(has_sandbox: bool, profile_memory: bool) -> dict[str, Mapping[str, Any]]:
+    """The schemas of Hermes's tools that we answer in such a chat."""
+    schemas = {name: (has_sandbox and tool.sandboxed) or tool.retold for name, tool in TOOLS.items()}
+    return {name: schema for name, schema in schemas.items() if schema and not (name == "memory" and profile_memory)}
+
+
+def opens_the_seal(name: str, remote_tools: Collection[str], has_sandbox: bool = False) -> bool:
     """Whether granting it may reach other chats.
 
     Under `remote_tools` the operator vouches for a tool that we do not know, and lifts the gate's checks
     from one that we do.
     """
     tool, remote = named(name), name in remote_tools
+    if has_sandbox and tool.sandboxed:
+        return False
     if tool.reach == "unknown":
         return not remote
     return tool.reach != "chat" or (remote and bool(tool.arguments))

@@ -16,7 +16,7 @@ from ..model.chat import Chat, Cleared
 from ..model.mandate import Allow, AskFirst, Deny, Rights, decide, has_a_shell
 from ..model.tools import ALWAYS_ON
 from ..outbox import posting
-from ..store import approvals, ledger, turns
+from ..store import approvals, ledger, quota, turns
 from ..store.approvals import Approval, Parked
 from ..store.database import Store
 from ..store.transaction import Tx
@@ -117,6 +117,8 @@ class Gate:
             refusal = await self._run(self._refuse, call, "path_outside")
             # The advice may quote the call, so it is for the model and not for the ledger.
             return Deny(outside.advice) if outside.advice and refusal.reason == "path_outside" else refusal
+        if found and tools.named(tool).writes and await self._store.offload(lambda: self._would_overfill(call)):
+            return await self._run(self._refuse, call, "folder_full")
         if tool in self.rights.mandate.ask_first:
             call = replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
             await self._learn_approvers_names()
@@ -190,6 +192,9 @@ class Gate:
     def has_room(self, tx: Tx, wanted: Mapping[str, int]) -> bool:
         return budgets.has_room(tx, self._chat, self.rights, self._asker, self._turn.question.target, wanted)
 
+    def _would_overfill(self, call: Parked) -> bool:
+        return quota.bytes_in(self._chat.workspace) + len(str(call.arguments)) > self._chat.settings.folder_bytes
+
     async def _learn_approvers_names(self) -> None:
         await self._directory.learn(map(Person, self.rights.approvers))
 
@@ -201,7 +206,8 @@ class Gate:
         rights = self.rights
         if rights.owner or tool in rights.mandate.remote_tools:
             return dict(arguments), []
-        return paths.confine(tool, arguments, self._chat.workspace, self.owns, has_a_shell(rights.mandate))
+        on_the_host = has_a_shell(rights.mandate) and not self._chat.settings.sandbox
+        return paths.confine(tool, arguments, self._chat.workspace, self.owns, on_the_host)
 
     async def _bound(self, call: Parked) -> Parked:
         _, found = self._confined(call)

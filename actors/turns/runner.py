@@ -12,11 +12,13 @@ from typing import Any, Literal
 
 import trio
 
-from ...platforms.port import Authorises, Connector, Ended, Outage, Refused, Spent, Started, Step
+from ...platforms.port import Authorises, Connector, Ended, Operation, Outage, Refused, Spent, Started, Step
 from ..history.attachments import Attachments
 from ..history.downloads import Downloads
 from ..history.names import Directory
 from ..memory.shared import SharedMemory
+from ..model import tools
+from ..model.shell import OpenShell, Shell
 from ..model.agent import Agent, Failed, Over, Permit, Prompt, Reply, TurnFacts, failure
 from ..model.chat import Chat, Cleared
 from ..model.faults import backoff, report
@@ -42,6 +44,7 @@ _DENIALS = {
     "expired": "the mandate has expired",
     "stopped": "the turn has ended",
     "path_outside": "paths must lie in this chat's folder or among this turn's files",
+    "folder_full": "this chat's folder has reached its quota; files must be deleted, or the chat cleared",
     "over_budget": "today's budget is used up, and the chat has been told",
     "no_approver": "it needs approval, and nobody is left who could give it",
     "no_approver_here": "it needs approval, and no approver can see this direct chat",
@@ -71,6 +74,7 @@ class Turn:
         work_slots: trio.Semaphore,
         shared_memory: SharedMemory | None,
         service_of: Callable[[str], Connector | None],
+        open_shell: OpenShell,
     ) -> None:
         self.facts = TurnFacts(
             record.id,
@@ -81,6 +85,7 @@ class Turn:
             chat.agent_profile,
             chat.settings.profile_memory,
             chat.workspace,
+            chat.settings.sandbox,
         )
         self._chat = chat
         self._store = store
@@ -89,6 +94,8 @@ class Turn:
         self._directory = directory
         self._shared_memory = shared_memory if chat.shares_memory else None
         self._service_of = service_of
+        self._open_shell = open_shell
+        self._shell: Shell | None = None
         self.record = record
         self.over = trio.Event()
         self._downloads = downloads
@@ -163,7 +170,10 @@ class Turn:
             self._watchdog.deadline = inf  # Waiting for a slot is no fault of this turn.
             await self._slot.take()
             self._keep_alive()
-            return await self._agent.run(self, prompt)
+            if not (sandbox := self.facts.sandbox):
+                return await self._agent.run(self, prompt)
+            async with self._open_shell(sandbox, self.facts.workspace, self.gate.folder) as self._shell:
+                return await self._agent.run(self, prompt)
         finally:
             self._narrator.stop()
 
@@ -353,13 +363,18 @@ class Turn:
         if not isinstance(verdict, Permit):
             return _explain(verdict)
         self._tell(Step(verdict.operation.id, verdict.operation.tool, "started", verdict.approval))
-        answer = await answering.answer(
-            verdict.operation, self._tools, self._service_of(verdict.operation.tool)
-        )
+        answer = await self._answer(verdict.operation)
         if answer is None:
             return verdict
         await self.finish(verdict, succeeded="error" not in json.loads(answer))
         return answer
+
+    async def _answer(self, operation: Operation) -> str | None:
+        if not (self.facts.sandbox and tools.named(operation.tool).sandboxed):
+            return await answering.answer(operation, self._tools, self._service_of(operation.tool))
+        assert self._shell, "a turn with a sandbox opens it before the agent runs"
+        self._watchdog.deadline += self.facts.sandbox.seconds
+        return await self._shell.run(operation)
 
 
 def _explain(verdict: Waiting | Deny) -> str:

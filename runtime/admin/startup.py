@@ -1,4 +1,4 @@
-"""A profile as it ships: the core's tree, with the control socket and shared memory beside it."""
+"""A profile as it ships: the core's tree, with the control socket, the sandbox and shared memory beside it."""
 
 from functools import partial
 
@@ -7,6 +7,7 @@ from ...actors.store.database import Store
 from ..core.config import Config
 from ..core.root import OpenStore, Root, open_store
 from ..core.tree import Tree
+from ..sandbox.shell import open_shell
 from ..tam import shared_memory
 from . import control
 from .hermes_access import HermesAccess
@@ -16,6 +17,7 @@ from .operations.site import Site
 def assemble(config: Config, agent: Agent, hermes: HermesAccess, open_store: OpenStore = open_store) -> Root:
     def attach(store: Store, tree: Tree) -> None:
         tree.keep_running("control socket", partial(control.serve, Site(store, config, tree, hermes)))
+        tree.open_shell = partial(open_shell, config.home)
         shared_memory.attach(tree, config)
 
     return Root(config, agent, open_store, attach)

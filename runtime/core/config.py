@@ -25,7 +25,9 @@ from ...actors.model.settings import (
     Limits,
     Mandate,
     PlatformSettings,
+    Sandbox,
     Triggers,
+    for_chat,
     overlay,
 )
 from ...crypto.keys import MASTER_KEY_VARIABLE
@@ -34,7 +36,7 @@ from ...platforms.registry import MANIFESTS
 from . import blocks
 from . import tag_settings as legacy
 
-_MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits}
+_MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits, "sandbox": Sandbox}
 _OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
 _LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
 _OCTAL = re.compile(r"\b0[0-7]+\b")
@@ -235,11 +237,7 @@ def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
 def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Settings that weaken the seal."""
     chats = settings.layers()
-    mandates = [mandate for chat in chats for mandate in (chat.mandate, *chat.people.values())]
-    granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
-    granted -= MANIFESTS[name].tool_names
-    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
-    opening = sorted(tool for tool in granted if tools.opens_the_seal(tool, remote))
+    opening = sorted({tool for chat in ("", *settings.chats) for tool in _opening(settings, chat)} - MANIFESTS[name].tool_names)
     if known := ", ".join(tool for tool in opening if tool in tools.TOOLS):
         yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
     if unknown := ", ".join(tool for tool in opening if tool not in tools.TOOLS):
@@ -267,3 +265,13 @@ def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> 
                 f"{open_to_all[0]} gives everyone the whole agent, shell included, in chats that are not "
                 "enabled. List your operators instead, or set other_chats: ignore",
             )
+
+
+def _opening(settings: PlatformSettings, chat: str) -> set[str]:
+    """The tools that anyone is granted in this chat, and that reach past it."""
+    here = for_chat(settings, chat)
+    own = settings.chats[chat].people.values() if chat in settings.chats else ()
+    mandates = [here.mandate, *settings.people.values(), *own]
+    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
+    granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
+    return {tool for tool in granted if tools.opens_the_seal(tool, remote, bool(here.sandbox))}

@@ -31,6 +31,7 @@ from ...actors.memory.shared import SharedMemory
 from ...actors.model.agent import Agent
 from ...actors.model.chat import Policy
 from ...actors.model.faults import report
+from ...actors.model.shell import OpenShell
 from ...actors.outbox.sender import Sender
 from ...actors.store import chats
 from ...actors.store.database import Store
@@ -68,6 +69,7 @@ class Tree:
         self.store = store
         # Set before any platform is added.
         self.shared_memory: SharedMemory | None = None
+        self.open_shell: OpenShell
         # The platforms that could be built.
         self.links: dict[str, PlatformLink] = {}
         self.branches: dict[str, Branch] = {}
@@ -164,6 +166,7 @@ class Tree:
                 work_slots=self._work_slots,
                 shared_memory=self.shared_memory,
                 service_of=self._service_of,
+                open_shell=lambda *arguments: self.open_shell(*arguments),
             ),
             consolidate=partial(remembering.consolidate, store, agent, link.warnings),
             report_clear=partial(report_clear, store, self._purger, self.shared_memory),

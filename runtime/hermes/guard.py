@@ -18,7 +18,7 @@ from tools import approval
 from ...actors.model import layout
 from ...actors.model.agent import Over, Permit, Prompt, TurnPort, failure
 from ...actors.model.chat import Cleared
-from ...actors.model.tools import RETOLD, named
+from ...actors.model.tools import named, retold
 from ...actors.model.wording import shorten
 from ..core.bridge import Bridge, Stopped
 from . import replies, requests, seams, spending
@@ -69,6 +69,7 @@ class Guard:
         self._session = prompt.session
         self._session_key = ""
         self._profile_memory = turn.facts.profile_memory
+        self._deadline = _GATE_DEADLINE + (turn.facts.sandbox.seconds if turn.facts.sandbox else 0)
         self._bridge = bridge
         self._runner = runner
         self._agent: Any = None
@@ -214,11 +215,7 @@ class Guard:
             )
         request = requests.rewrite_system(request, api_mode, self._seal)
         request = requests.rewrite_system(request, api_mode, requests.cut_history_hint)
-        # With the profile's memory, Hermes answers `memory` itself.
-        ours = {
-            name: schema for name, schema in RETOLD.items() if name != "memory" or not self._profile_memory
-        }
-        request = requests.retell_tools(request, ours)
+        request = requests.retell_tools(request, retold(bool(turn.facts.sandbox), self._profile_memory))
         if not in_subagent:
             request = requests.cut_inlined_files(request, api_mode)
             self._run_approved_call(ctx, turn)
@@ -280,7 +277,7 @@ class Guard:
         return turn
 
     def _wait(self, function: Callable[..., Awaitable[T]], *args: object) -> T:
-        return self._bridge.submit(function, *args).result(_GATE_DEADLINE)
+        return self._bridge.submit(function, *args).result(self._deadline)
 
 
 def _answer_hermes_prompt(session_key: str, request: object) -> None:

@@ -376,3 +376,11 @@ async def test_a_request_names_an_approver_who_has_not_spoken(world):
     await world.start(mandate=ASK_FIRST)
     await park(world)
     assert "Ada Lovelace" in world.texts[0]
+
+
+async def test_a_full_folder_takes_no_more_files_even_without_a_sandbox(world):
+    await world.start(mandate={"tools": ["write_file"]})
+    assert (await world.call(BEN, "write_file", path="a.txt", content="a"))["success"]
+    with (world.agent.asked[0].turn.facts.workspace / "big").open("wb") as file:
+        file.truncate(2**30)
+    assert "reached its quota" in (await world.call(BEN, "write_file", path="a.txt", content="a"))["error"]

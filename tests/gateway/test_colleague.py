@@ -2,6 +2,7 @@
 
 import pytest
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
+from hermes_troupe.platforms.simulators.dingtalk_api import CARD_TEMPLATE
 from hermes_troupe.platforms.simulators.feishu import FeishuSimulator
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from support import colleague
@@ -25,4 +26,4 @@ class TestFeishu(colleague.ColleagueSuite):
 @pytest.mark.lengthy
 class TestDingTalk(colleague.ColleagueSuite):
     simulator = DingTalkSimulator
-    config = (("platforms", {"dingtalk": {"extra": {"card_template_id": "template.schema"}}}),)
+    config = (("platforms", {"dingtalk": {"extra": {"card_template_id": CARD_TEMPLATE}}}),)

@@ -79,7 +79,7 @@ def test_a_gateway_answers_on_it_beside_a_platform_whose_connector_is_missing(si
             gateway.start()
             sim.say("hall", "ada", "hello", mention=True)
             deadline = time.monotonic() + 120
-            while not any(post.text == "Hi!" for post in sim.posted):
+            while not any(post.text.startswith("Hi!") for post in sim.posted):
                 assert time.monotonic() < deadline, gateway.logs()
                 time.sleep(0.1)
             assert "hollow could not be built" in gateway.logs()

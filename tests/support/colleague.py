@@ -48,8 +48,8 @@ class ColleagueSuite:
 
     def test_an_answer_pings_a_member_by_name(self, room):
         room.answer(room.ask(room.chen))
-        answer = room.answer(room.ask(room.ben, reply=lambda request: "Over to @Chen, not `@Ada` or @Zed."))
-        assert set(answer.pings) - {room.ben} == {room.chen}
+        room.ask(room.ben, reply=lambda request: "Over to @Chen, not `@Ada` or @Zed. The end")
+        assert set(room.stage.post("The end").pings) - {room.ben} == {room.chen}
 
     def test_an_answer_is_streamed_into_one_message(self, room):
         question = room.expect(room.ben)

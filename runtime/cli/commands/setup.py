@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--base-url", metavar="URL", help="a proxy, a private deployment, or chatmux's MCP URL"
     )
+    parser.add_argument("--sandbox", action="store_true", help="give members a shell, in a sandbox for each chat")
     parser.add_argument("--guide", action="store_true", help="only print how to make the app")
     parser.add_argument("--offline", action="store_true", help="check nothing with the service; give ids")
     parser.add_argument("--no-input", action="store_true", help="never ask, as when input is not a terminal")
@@ -89,6 +90,8 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
         draft.add("admins", admins)
     if args.history_days is not None:
         draft.set("history_days", args.history_days)
+    if args.sandbox:
+        interview.give_a_shell()
     interview.offer_extras()
 
 

@@ -16,6 +16,10 @@ from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
 from ....platforms.simulators.model import Answer, Fail, ModelRequest, Script, ScriptedModel
 from ...admin.throwaway import Gateway, GatewayError
+import trio
+from ....actors.model.settings import Sandbox
+from ...core.config import default_home
+from ...sandbox import checks
 from ..terminal.failure import Failure
 from .relay import MODEL_DEADLINE, Relay
 
@@ -64,6 +68,13 @@ class Show:
     def image_refusal(self) -> str:
         """What a text-only model said to the last request's images."""
         return self._relay.image_refusal if self._relay else ""
+
+    def has_sandbox(self) -> bool:
+        """Whether an approved command can run apart from this machine. If not, the visitor is told."""
+        [finding] = trio.run(checks.check, default_home(), Sandbox())
+        if finding.level == "error":
+            print(f"No sandbox starts here, so the approved `df` runs on this machine. {finding.fix}")
+        return finding.level != "error"
 
     def heading(self, title: str) -> None:
         self.console.print()

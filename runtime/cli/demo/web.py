@@ -26,7 +26,7 @@ _MANDATE = {"ask_first": ["terminal"], "limits": {"turns_per_day": 200, "tool_ca
 def serve(simulator: Simulator, relay: Relay | None) -> int:
     with ExitStack() as stack:
         show = Show(simulator, relay, stack)
-        show.open(f"troupe on {show.label}", script, mandate=_MANDATE)
+        show.open(f"troupe on {show.label}", script, mandate=_MANDATE, sandbox=show.has_sandbox())
         chat = Chat(show.sim, show.chat, show.label)
         actions: list[server.Action] = [
             chat.transcript,

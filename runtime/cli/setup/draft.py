@@ -52,6 +52,12 @@ class Draft:
         present = getattr(self.config().policy.settings, key) if key in self._block else ()
         _extend(self._block, key, (id_ for id_ in dict.fromkeys(ids) if id_ not in present))
 
+    def allow(self, tools: Iterable[str]) -> None:
+        """Add to the mandate's tools, or to its default ones."""
+        present, mandate = self.config().policy.settings.mandate.tools, _child(self._block, "mandate")
+        kept = () if "tools" in mandate else present
+        _extend(mandate, "tools", [*kept, *(tool for tool in tools if tool not in present)])
+
     def config(self) -> PlatformConfig:
         """As the gateway would read it."""
         found = parse(self.before.home, self._text()).platforms[self._platform]

@@ -6,6 +6,7 @@ from pathlib import Path
 from ....platforms.port import Finding
 from ....platforms.registry import MANIFESTS, PROBLEMS
 from ...core.config import BadConfig, Config, PlatformConfig, read
+from ...sandbox import checks
 from ...tam import shared_memory
 from . import files, gateway, mistakes, probe
 
@@ -44,6 +45,9 @@ async def _platform(
     trusted = sorted({id_ for chat in settings.layers() for id_ in (*chat.admins, *chat.mandate.approvers)})
     tried = await probe.check(name, platform.setup, settings.enabled_chats, trusted) if online else []
     enabled = await gateway.enabled_chats(config, name, settings.enabled_chats)
+    effective = [settings, *map(platform.policy.of, settings.chats)]
+    for sandbox in dict.fromkeys(filter(None, (chat.sandbox for chat in effective))):
+        tried += [finding for finding in await checks.check(config.home, sandbox) if finding not in tried]
     return [*tried, *mistakes.in_block(platform, enabled), *mistakes.second_consumers(name, config)]
 
 

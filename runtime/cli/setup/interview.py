@@ -8,6 +8,8 @@ from functools import partial
 
 import trio
 
+from ....actors.model.settings import Sandbox
+from ...sandbox import checks
 from ....platforms.port import Finding, NeedsOperator, Outage, Unavailable, Variable
 from ....platforms.registry import MANIFESTS
 from ..terminal import dialogue
@@ -172,6 +174,16 @@ class Interview:
                 print("  Give a number from 1 to 3660.")
             if days:
                 self.draft.set("history_days", int(days))
+        if not self.draft.has("sandbox"):
+            dialogue.heading("A shell for members")
+            print("  In a sandbox of each chat's own, the agent can add up a spreadsheet or draw a chart.")
+            if dialogue.ask("`y` to allow that, or Enter for no shell").lower() in ("y", "yes"):
+                self.give_a_shell()
+
+    def give_a_shell(self) -> None:
+        self.draft.set("sandbox", True)
+        self.draft.allow(("terminal", "process", "execute_code", "read_file", "write_file"))
+        dialogue.show(trio.run(checks.check, self.draft.before.home, Sandbox()))
 
     def _by_email(self, word: str) -> str | None:
         if not (self.online and re.fullmatch(r"[^@\s]+@[^@\s]+\.\w+", word)):

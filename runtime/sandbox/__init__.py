@@ -1,0 +1,1 @@
+"""A shell for each chat that keeps the seal."""
