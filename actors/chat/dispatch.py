@@ -51,6 +51,9 @@ class Dispatcher:
         """Handle one inbox item and mark it done. Returns a clear that is still to be reported."""
         item = await self._store.run(inbox.read, chat, seq)
         event = item.event
+        if isinstance(event, Decision | Choice):
+            event = replace(event, author=await self._directory.with_aliases(event.author))
+            item = replace(item, event=event)
         if isinstance(event, Decision) or (
             isinstance(event, Message | Command) and tag_words(event.text) is not None
         ):

@@ -10,7 +10,7 @@ import trio
 from ...crypto.keys import Unreadable
 from ...platforms.port import MAX_FILE_BYTES, File, Unavailable
 from ..model import layout
-from ..model.agent import Agent
+from ..model.agent import Agent, Reading
 from ..model.chat import Chat
 from ..model.wording import shorten
 from ..store import files, media
@@ -22,6 +22,8 @@ from .evidence.model import Pick
 log = logging.getLogger(__name__)
 MAX_OWN_FILES = 10
 MAX_DOCUMENT_CHARS = 20_000
+# Once a prompt has this many pictures, scanned pages are left to open_attachment.
+_MANY_PICTURES = 10
 # For all the files of a prompt together.
 _PROMPT_WAIT_SECONDS = 180
 # A tool call holds one of the agent's threads, so it gives up soon, and the model may ask again.
@@ -36,11 +38,18 @@ class Attached:
     # Items for the model.
     left_out: list[str] = field(default_factory=list)
     documents: list[str] = field(default_factory=list)
+    # For the operator, without the files' names.
+    unread: list[str] = field(default_factory=list)
 
     def leave_out(self, record: media.Record, why: str) -> None:
-        never_kept = why == files.TOO_LARGE or (record.encrypted.attachment.size or 0) > MAX_FILE_BYTES
-        why = files.TOO_LARGE if never_kept else f"{why}. open_attachment may open it"
-        self.left_out.append(layout.item(f"{label(record)}: {why}"))
+        if why == files.TOO_LARGE or (record.encrypted.attachment.size or 0) > MAX_FILE_BYTES:
+            self.cannot_read(record, files.TOO_LARGE)
+        else:
+            self.cannot_read(record, why, ". open_attachment may open it")
+
+    def cannot_read(self, record: media.Record, why: str, advice: str = "") -> None:
+        self.left_out.append(layout.item(f"{label(record)}: {why}{advice}"))
+        self.unread.append(f"{record.encrypted.attachment.kind} {record.handle}: {why}")
 
 
 def label(record: media.Record) -> str:
@@ -93,23 +102,36 @@ class Attachments:
         return attached
 
     async def _add(self, attached: Attached, record: media.Record, most_bytes: float) -> int:
+        """Returns the bytes that it takes. A picture counts as large as it is once shrunk."""
+        attachment = record.encrypted.attachment
         try:
-            if (record.size or record.encrypted.attachment.size or 0) > most_bytes:
+            if attachment.kind != "image" and (record.size or attachment.size or 0) > most_bytes:
                 raise Unavailable(_TOO_LARGE)
             if record.state != "stored":
                 self._before_waiting()
             file = await self.open(record, self._patient_until - trio.current_time())
-            if file.size > most_bytes:
+            if file.kind in ("image", "file"):
+                self._before_waiting()
+            scans = sum(file.kind == "image" for file in attached.files) < _MANY_PICTURES
+            reading = await self.read(record, file, scans=scans)
+            size = reading.pictures[0].size if file.kind == "image" and reading.pictures else file.size
+            if size > most_bytes and not reading.problem:
                 raise Unavailable(_TOO_LARGE)
         except Unavailable as failure:
             attached.leave_out(record, str(failure))
             return 0
         attached.records.append(record)
-        if not record.encrypted.attachment.transcript:
+        if reading.problem:
+            attached.cannot_read(record, reading.problem, f". It is saved at {file.path}")
+            return 0
+        if file.kind != "image" and not attachment.transcript:
             attached.files.append(file)
+        attached.files += reading.pictures
         if file.kind == "file":
-            attached.documents.append(layout.item(f"{label(record)}:\n{await self.excerpt(file)}"))
-        return file.size
+            pages = " (its scanned pages are attached as pictures, in order)" if reading.pictures else ""
+            about = f"{label(record)}: saved at {file.path}{pages}"
+            attached.documents.append(layout.item(f"{about}\n{excerpt(reading)}"))
+        return size
 
     async def open(self, record: media.Record, seconds: float = _TOOL_WAIT_SECONDS) -> File:
         """A plaintext copy that lasts for this turn. Raises `Unavailable`."""
@@ -122,18 +144,28 @@ class Attachments:
             if state != "stored":
                 raise Unavailable(reason or "it is still downloading")
         try:
-            file = await files.copy_out(self._store, record.encrypted, self._folder)
+            file = documents.retyped(await files.copy_out(self._store, record.encrypted, self._folder))
         except (Unreadable, OSError) as damage:
             log.error("%s: cannot open a file of message %s: %s", chat, record.message, damage)
             raise Unavailable("its stored copy cannot be opened") from None
         self._opened[record.handle] = file.path.resolve()
         return file
 
-    async def excerpt(self, file: File, offset: int = 0) -> str:
-        end = offset + MAX_DOCUMENT_CHARS
-        text = await documents.text_of(self._store, self._agent, file, end + 1)
-        if text is None:
-            return "(no text could be read from it)"
-        return text[offset:end] + (
-            f"\n(cut here; open_attachment with offset {end} gives more)" if text[end:] else ""
-        )
+    async def read(self, record: media.Record, file: File, offset: int = 0, scans: bool = True) -> Reading:
+        """`file` is what `open` gave. Sound and video are left to the agent's own tools."""
+        if file.kind not in ("image", "file"):
+            return Reading()
+        reading = await self._agent.read_file(file, offset, MAX_DOCUMENT_CHARS, scans)
+        if reading.problem:
+            log.warning(
+                "%s: cannot read a file of message %s: %s", self._chat, record.message, reading.problem
+            )
+        for picture in reading.pictures:
+            if picture != file:
+                self._opened[picture.path.name] = picture.path.resolve()
+        return reading
+
+
+def excerpt(reading: Reading) -> str:
+    more = f"\n(cut here; open_attachment with offset {reading.next} gives more)" if reading.next else ""
+    return (reading.text if reading.text.strip() else "(it has no text)") + more

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import trio
 
-from ...platforms.port import Connector, KnowsZones, Lists, Names, Person, Unavailable
+from ...platforms.port import Connector, KnowsAliases, KnowsZones, Lists, Names, Person, Unavailable
 from ..model.schedule import BadZone, zone_named
 from ..model.wording import storable
 
@@ -71,6 +72,13 @@ class Directory:
         with suppress(Unavailable, BadZone), trio.move_on_after(_LOOKUP_SECONDS):
             zone = zone_named(await zones.zone_of(person.id))
         self._zones[person.id] = zone, trio.current_time() + _ZONE_SECONDS
+
+    async def with_aliases(self, person: Person) -> Person:
+        if isinstance(self._connector, KnowsAliases):
+            with suppress(Unavailable), trio.move_on_after(_LOOKUP_SECONDS):
+                found = await self._connector.aliases_of(person.id)
+                return replace(person, aliases=tuple(dict.fromkeys([*person.aliases, *found])))
+        return person
 
     async def people_in(self, chat: str, asker: Person, speakers: Iterable[Person]) -> dict[Person, str]:
         """The chat's members with their names. Where the service lists none, those who have spoken."""

@@ -22,6 +22,19 @@ class Prompt:
 
 
 @dataclass(frozen=True, slots=True)
+class Reading:
+    """What a model can take of a file."""
+
+    text: str = ""
+    # The offset at which the text goes on, if it does.
+    next: int | None = None
+    # The picture itself, or the pages of `text` that are scans.
+    pictures: tuple[File, ...] = ()
+    # Why nothing could be read. It never quotes the file.
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     """Empty when the agent chose silence."""
 
@@ -145,8 +158,8 @@ class Agent(Protocol):
     def pass_on(self, platform: str, event: Event) -> None:
         """Take an event from a chat that is not enabled, without waiting."""
 
-    async def document_text(self, path: Path) -> str | None:
-        """The text of an office document, where the agent can read that kind."""
+    async def read_file(self, file: File, offset: int, chars: int, scans: bool = True) -> Reading:
+        """Up to `chars` of a document's text, or a picture in a form that the model takes."""
 
     async def summarise(self, instructions: str, text: str, profile: str | None) -> str | None:
         """None where no model is at hand."""

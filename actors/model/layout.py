@@ -15,10 +15,11 @@ _OUR_TAG = re.compile(r"<(?=\s*+/?\s*+troupe)", re.I)
 
 
 def spoken(message: Message, name_of: NameOf) -> str:
-    """Its text with people's names for their ids, and with any ready transcript."""
+    """Its text with people's names for their ids, any ready transcript, and what could not be read of it."""
     text = _with_names(message.text, {person.id: name_of(person) for person in message.mentions})
     transcripts = (f"(voice message: {file.transcript})" for file in message.attachments if file.transcript)
-    return "\n".join([text, *transcripts]).strip()
+    unread = (f"(could not be read: {part})" for part in message.unread)
+    return "\n".join([text, *transcripts, *unread]).strip()
 
 
 def _with_names(text: str, names: Mapping[str, str]) -> str:

@@ -119,7 +119,9 @@ class Sandbox(Block):
     memory_mb: Annotated[int, Field(ge=32, le=2**20)] = 1024
     seconds: Annotated[float, Field(gt=0, le=6 * 3600)] = 600
     disk_mb: Annotated[int, Field(gt=0, le=2**20)] = 1024
-    read_only: Annotated[tuple[Annotated[str, AfterValidator(_absolute)], ...], BeforeValidator(_as_list)] = ()
+    read_only: Annotated[
+        tuple[Annotated[str, AfterValidator(_absolute)], ...], BeforeValidator(_as_list)
+    ] = ()
 
 
 def _as_switch(value: object) -> object:

@@ -80,7 +80,10 @@ _PROCESS = Tool(
     sandboxed=_schema(
         "Look after a command that terminal started in the background. All end with this turn.",
         ["action"],
-        action={"type": "string", "enum": ["list", "poll", "log", "wait", "kill", "write", "submit", "close"]},
+        action={
+            "type": "string",
+            "enum": ["list", "poll", "log", "wait", "kill", "write", "submit", "close"],
+        },
         session_id={"type": "string"},
         data=_text("For write, and for submit, which adds a line break."),
         timeout={"type": "integer", "description": "For wait: seconds."},
@@ -248,7 +251,10 @@ TOOLS: Mapping[str, Tool] = {
             command={"type": "string"},
             workdir=_text("A folder within the chat's."),
             timeout={"type": "integer", "description": "Seconds, if less than the sandbox's own limit."},
-            background={"type": "boolean", "description": "Go on at once. It is stopped when this turn ends."},
+            background={
+                "type": "boolean",
+                "description": "Go on at once. It is stopped when this turn ends.",
+            },
         ),
     ),
     "execute_code": Tool(
@@ -285,7 +291,11 @@ def named(name: str) -> Tool:
 def retold(has_sandbox: bool, profile_memory: bool) -> dict[str, Mapping[str, Any]]:
     """The schemas of Hermes's tools that we answer in such a chat."""
     schemas = {name: (has_sandbox and tool.sandboxed) or tool.retold for name, tool in TOOLS.items()}
-    return {name: schema for name, schema in schemas.items() if schema and not (name == "memory" and profile_memory)}
+    return {
+        name: schema
+        for name, schema in schemas.items()
+        if schema and not (name == "memory" and profile_memory)
+    }
 
 
 def opens_the_seal(name: str, remote_tools: Collection[str], has_sandbox: bool = False) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
@@ -15,6 +15,7 @@ MAX_PEOPLE = 5
 _MAX_CANDIDATES = 50
 _EVERYONE = {"all", "channel", "everyone", "here", "room", "所有人", "全体成员"}
 _AT = re.compile(r"(?<![A-Za-z0-9_/@.\\-])@")
+_TAGGED = re.compile(r"<@!?([\w.:=-]{1,255}+)(?:\|[^<>]{0,100}+)?>")
 _RUNS_ON = re.compile(r"[A-Za-z0-9_]|[.:-][A-Za-z0-9]")
 _QUOTED = re.compile(r'"[^"\n]*+"|“[^“”\n]*+”|「[^「」\n]*+」')
 
@@ -36,6 +37,21 @@ def find(text: str, people: Mapping[Person, str]) -> tuple[Ping, ...]:
     spoken = " ".join(_own_words(text, found)) if found else ""
     first = {ping.person.id: ping for word, ping in reversed(found.items()) if word in spoken}
     return tuple(sorted(first.values(), key=lambda ping: ping.start)[:MAX_PEOPLE])
+
+
+def with_names(text: str, people: Mapping[Person, str]) -> str:
+    """Models write `<@id>` from habit. Outside code, that becomes a name where it is a member's id."""
+    counts = Counter(people.values())
+    names = {
+        p.id.removeprefix("@"): name if counts[name] == 1 else p.id.removeprefix("@")
+        for p, name in people.items()
+    }
+    pieces = re.split(r"(```.*?(?:```|\Z)|`[^`\n]*+`)", text, flags=re.DOTALL) if "<@" in text else [text]
+    pieces[::2] = [
+        _TAGGED.sub(lambda tag: f"@{names[tag[1]]}" if tag[1] in names else tag[0], each)
+        for each in pieces[::2]
+    ]
+    return "".join(pieces)
 
 
 def calling(people: Mapping[Person, str]) -> tuple[str, list[Ping]]:

@@ -42,7 +42,7 @@ class Revisable:
         for index, piece in enumerate(pieces):
             target = continuing(self.target) if index else self.target
             if index == len(self._parts):
-                post = outbox.add(tx, chat, outbox.Draft(target, piece))
+                post = outbox.add(tx, chat, outbox.Draft(target, piece, line=piece if chat.enabled else None))
                 self._parts.append(_Part(post, hash(piece)))
             if (part := self._parts[index]).digest == hash(piece):
                 continue

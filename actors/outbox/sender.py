@@ -28,6 +28,7 @@ from ..store.database import Store
 from ..store.outbox import Entry
 from ..store.transaction import Tx
 from ..store.wakeups import WakeUp
+from . import posting
 
 log = logging.getLogger(__name__)
 # Called in the transaction that marks a post as sent, with the id that the service gave it.
@@ -185,6 +186,7 @@ def settle(
         case Refused(reason) if entry.draft.live:
             outbox.end(tx, entry.id, "dropped", reason)
         case Refused(reason):
+            _tell_asker(tx, chat, entry)
             _refuse(tx, chat, entry, reason)
         case NotSent(reason, retry_after, parked):
             state = "parked" if parked else "pending"
@@ -203,6 +205,14 @@ def settle(
             else:
                 outbox.defer(tx, entry.id, "held", reason, 0, tries)
                 log.warning("%s: holding post %s (%s); see `troupe outbox`", chat, entry.id, reason)
+
+
+def _tell_asker(tx: Tx, chat: Chat, entry: Entry) -> None:
+    """Once for an answer. Not where a person refused their consent, who would only be asked again."""
+    target, turn = entry.draft.target, entry.turn
+    is_answer = turn and not target.notice and entry.state != "parked" and outbox.get(tx, chat, entry.id)
+    if turn and is_answer and all(post["state"] != "refused" for post in outbox.of_turn(tx, turn)):
+        posting.notify(tx, chat, target, chat.phrase("answer_refused"), turn)
 
 
 def _refuse(tx: Tx, chat: Chat, entry: Entry, reason: str) -> None:

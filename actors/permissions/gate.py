@@ -117,7 +117,11 @@ class Gate:
             refusal = await self._run(self._refuse, call, "path_outside")
             # The advice may quote the call, so it is for the model and not for the ledger.
             return Deny(outside.advice) if outside.advice and refusal.reason == "path_outside" else refusal
-        if found and tools.named(tool).writes and await self._store.offload(lambda: self._would_overfill(call)):
+        if (
+            found
+            and tools.named(tool).writes
+            and await self._store.offload(lambda: self._would_overfill(call))
+        ):
             return await self._run(self._refuse, call, "folder_full")
         if tool in self.rights.mandate.ask_first:
             call = replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
@@ -193,7 +197,9 @@ class Gate:
         return budgets.has_room(tx, self._chat, self.rights, self._asker, self._turn.question.target, wanted)
 
     def _would_overfill(self, call: Parked) -> bool:
-        return quota.bytes_in(self._chat.workspace) + len(str(call.arguments)) > self._chat.settings.folder_bytes
+        return (
+            quota.bytes_in(self._chat.workspace) + len(str(call.arguments)) > self._chat.settings.folder_bytes
+        )
 
     async def _learn_approvers_names(self) -> None:
         await self._directory.learn(map(Person, self.rights.approvers))

@@ -32,7 +32,9 @@ def safe_name(attachment: Attachment) -> str:
     """A name that is harmless as part of a path, with the suffix that tools go by."""
     tail = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:].encode()[-_MAX_NAME_BYTES:]
     name = tail.decode(errors="ignore").strip("._") or attachment.kind
-    return name if Path(name).suffix else name + (mimetypes.guess_extension(mime_of(attachment)) or "")
+    # Python's own choice for Ogg is .oga, which transcribers refuse.
+    suffix = (mimetypes.guess_extension(mime_of(attachment)) or "").replace(".oga", ".ogg")
+    return name if Path(name).suffix else name + suffix
 
 
 def describe(path: Path) -> Attachment:

@@ -29,7 +29,7 @@ FORMAT = {
     "Message": _fields(
         "chat id author text at", direct=False, mentions_us=False, mentions_everyone=False,
         replies_to_us=False, mentions=(), thread=None, quotes=None, quoted=None, attachments=(), route="",
-        briefing="", partial=False, profile=None, hidden="nothing",
+        briefing="", partial=False, profile=None, hidden="nothing", unread=(),
     ),
     "Edited": _fields("chat message at"),
     "Deleted": _fields("chat message_id"),
@@ -57,7 +57,7 @@ FORMAT = {
     "Answer": _fields("text source"),
     "Clarification": _fields("queries answers asked_by expires_at"),
     "Question": _fields("message target", approval=None, job=None, clarification=None, late_for=None),
-    "Given": _fields("scope messages media memories left_out"),
+    "Given": _fields("scope messages media memories left_out", unread=()),
     "Parked": _fields(
         "question lane tool arguments revision file_digests folder attachments", by_service=False,
     ),

@@ -91,6 +91,8 @@ class Given:
     media: tuple[tuple[str, str], ...]
     memories: tuple[str, ...]
     left_out: int
+    # What could not be read, and why, in our own words.
+    unread: tuple[str, ...] = ()
 
 
 def unfinished(tx: Tx, chat: ChatRow) -> list[Record]:
@@ -181,5 +183,5 @@ def last_given(tx: Tx, chat: ChatRow, thread: str | None = None, reader: str = "
 
 
 def for_message(tx: Tx, chat: ChatRow, message_id: str) -> list[dict[str, Any]]:
-    query = "SELECT id, state, reason FROM turns WHERE conversation = ? AND message = ? ORDER BY seq"
+    query = "SELECT id, state, reason, given FROM turns WHERE conversation = ? AND message = ? ORDER BY seq"
     return [dict(row) for row in tx.all(query, chat.id, message_id)]

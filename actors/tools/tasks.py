@@ -67,7 +67,17 @@ async def create(call: ToolCall) -> str:
     assignee = await _person(call, new.assignee) if new.assignee else None
     target = question.target
     task = Task(
-        new.instructions, when, zone.key, asker, target.route, new.title, assignee, "", target.thread, origin, now
+        new.instructions,
+        when,
+        zone.key,
+        asker,
+        target.route,
+        new.title,
+        assignee,
+        "",
+        target.thread,
+        origin,
+        now,
     )
     job = Job(f"task-{secrets.token_hex(4)}", "active" if first else "open", first, task)
     return await call.store.run(_add, call, job)

@@ -11,6 +11,7 @@ from ..history.attachments import Attached, Attachments, label
 from ..history.evidence.model import Line, Media, Pick, Selection
 from ..history.evidence.selector import select
 from ..history.fetching import Fetcher
+from ..history.links import read_links
 from ..history.lookback import Lookback, look_back
 from ..history.names import Directory
 from ..history.search import reading
@@ -56,6 +57,8 @@ class _Snapshot:
     extent: tuple[int, float | None]
     archive: archives.Archive | None
     refused: set[str]
+    # The questions that were answered.
+    asked: set[str]
 
 
 class PromptBuilder:
@@ -72,6 +75,7 @@ class PromptBuilder:
         shared_memory: SharedMemory | None,
     ) -> None:
         self._store = store
+        self._connector = connector
         self._fetcher = Fetcher(chat, store, connector, slot.give_back)
         self._directory = directory
         self._shared_memory = shared_memory
@@ -110,6 +114,9 @@ class PromptBuilder:
                     lines[message.id] = text
         shown = [by_id[id_] for id_ in lines]
         files = await self._store.read(media.of_messages, chat, by_id)
+        picked = [by_id[pick.id] for pick in picks if pick.id in lines]
+        linked = await read_links(self._connector, ask, picked, self._slot.give_back)
+        unread = self._unread(ask, shown)
 
         given = turns.Given(
             selection.scope,
@@ -117,6 +124,7 @@ class PromptBuilder:
             tuple((record.handle, reasons.get(record.handle, "own_file")) for record in attached.records),
             tuple(memory.id for memory in recalled),
             len(attached.left_out),
+            (*attached.unread, *linked.unread, *unread),
         )
         sections = [
             ("This chat's name", [layout.item(chat_name)] if chat_name else []),
@@ -133,8 +141,8 @@ class PromptBuilder:
                 "Earlier messages, oldest first",
                 [lines[message.id] for message in _in_order(by_id.values()) if message.id in lines],
             ),
-            ("Text of attached documents", attached.documents),
-            ("Could not be shown", [*attached.left_out, *self._unread(ask, shown)]),
+            ("Text of attached documents", [*attached.documents, *linked.documents]),
+            ("Could not be shown", [*attached.left_out, *linked.left_out, *map(layout.item, unread)]),
             ("Other files in this chat, for open_attachment", self._others(files, attached, by_id)),
         ]
         if not await self._store.insist(self._commit, seen.session, given, shown, recalled, attached.records):
@@ -230,6 +238,7 @@ class PromptBuilder:
             extent=(stored - messages.is_known(tx, chat, ask.id), oldest),
             archive=archives.get(tx, chat),
             refused=refused,
+            asked={message.quotes for message in history if message.author.kind == "self" and message.quotes},
         )
 
     def _choose(self, seen: _Snapshot, ask: Message) -> tuple[Selection, list[Memory]]:
@@ -250,6 +259,7 @@ class PromptBuilder:
                 message.quotes,
                 message.thread,
                 tuple(by_message.get(message.id, ())),
+                with_bot=message.mentions_us or message.id in seen.asked or message.author.kind == "self",
             )
 
         question = as_line(ask)
@@ -283,11 +293,11 @@ class PromptBuilder:
     def _unread(self, ask: Message, shown: Iterable[Message]) -> list[str]:
         problems = []
         if any(message.partial for message in (ask, *shown)):
-            problems.append("- A forwarded message could not be read. Say so if it matters.")
+            problems.append("A forwarded message could not be read. Say so if it matters.")
         if self._fetcher.thread_is_incomplete:
-            problems.append("- Some of this thread's messages may be missing: the service did not give them.")
+            problems.append("Some of this thread's messages may be missing: the service did not give them.")
         if ask.quotes in self._fetcher.unreadable:
-            problems.append("- The message that this one quotes could not be read.")
+            problems.append("The message that this one quotes could not be read.")
         return problems
 
     def _others(

@@ -27,6 +27,7 @@ from .lifecycle import State
 US = Person("assistant", "assistant", "self")
 MAX_REPLY_CHARS = 100_000
 MAX_REPLY_FILES = 10
+_SILENCE = {"[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +46,26 @@ async def deliver(
     # One remark for all the rest, since the model decides how many there are.
     if surplus := paths[MAX_REPLY_FILES:]:
         outgoing.append(_Outgoing(", ".join(path.name for path in surplus), objection="too_many"))
-    # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
-    text = storable(reply.text)[:MAX_REPLY_CHARS].strip()
-    parts = await store.offload(lambda: chat.split(text)) if text else []
-    pings: list[tuple[Ping, ...]] = []
-    if (
-        "@" in text
-        and chat.settings.mentions
-        and not chat.direct
-        and turn.question.message.hidden != "exchange"
-    ):
+    text, people = _without_silence(storable(reply.text), turn.question), dict[Person, str]()
+    if "@" in text:
         speakers = await store.read(reading.speakers, chat)
         people = await directory.people_in(chat.external_id, turn.question.message.author, speakers)
-        pings = await store.offload(lambda: [mentions.find(part, people) for part in parts])
+        text = mentions.with_names(text, people)
+    reply, text = replace(reply, text=text), text[:MAX_REPLY_CHARS].strip()
+    # Rendering may take seconds, and every acknowledgement would wait for a transaction that did it.
+    parts = await store.offload(lambda: chat.split(text)) if text else []
+    may_ping = (
+        people and chat.settings.mentions and not chat.direct and turn.question.message.hidden != "exchange"
+    )
+    pings = await store.offload(lambda: [mentions.find(part, people) for part in parts]) if may_ping else []
     await store.insist(_queue, chat, turn, gate, session, reply, parts, pings, outgoing)
+
+
+def _without_silence(text: str, question: turns.Question) -> str:
+    """As in Hermes's cron, a task whose first or last line is the marker has nothing to report."""
+    lines = text.strip().upper().splitlines() or [""]
+    is_silent = lines[0].startswith("[SILENT]") or {lines[0].strip(), lines[-1].strip()} & _SILENCE
+    return "" if question.job and is_silent else text
 
 
 def _may_leave(gate: Gate, path: Path) -> bool:
@@ -163,15 +170,17 @@ def _posts(
 
 
 def note_delivered(tx: Tx, chat: Chat, entry: Entry, message_id: str) -> None:
-    """Enter an answer in history and memory. Only once it is delivered has the chat heard it."""
+    """Enter an answer, or a post of Hermes's, in history. Only once it is delivered has the chat heard it."""
     draft, target = entry.draft, entry.draft.target
-    if not entry.turn or not draft.line:
+    if not draft.line:
         return
     at = chats.time_in(tx, chat, chat.clock.skew)
     line = Message(chat.external_id, message_id, US, draft.line, at, thread=target.thread)
     if target.reply_to != target.thread:
         line = replace(line, quotes=target.reply_to)
     messages.add(tx, [messages.row(tx, chat, line, tx.now + chat.settings.keep_seconds, entry.turn)])
+    if not entry.turn:
+        return
     if session := turns.session_of(tx, entry.turn):
         derivations.add(tx, chat, "session", session, [message_id])
     if draft.memory:

@@ -18,11 +18,11 @@ from ..history.downloads import Downloads
 from ..history.names import Directory
 from ..memory.shared import SharedMemory
 from ..model import tools
-from ..model.shell import OpenShell, Shell
 from ..model.agent import Agent, Failed, Over, Permit, Prompt, Reply, TurnFacts, failure
 from ..model.chat import Chat, Cleared
 from ..model.faults import backoff, report
 from ..model.mandate import Deny
+from ..model.shell import OpenShell, Shell
 from ..model.wording import well_formed
 from ..outbox import posting
 from ..outbox.progress import Narrator, Reporter

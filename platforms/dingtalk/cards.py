@@ -2,16 +2,17 @@
 
 import uuid
 
-from ..port import Link, Outcome, Post, Sent
+from ..port import Link, NotSent, Outcome, Post, Sent, Unknown
 from . import render, wire
 from .addresses import Address
-from .api import Api, ApiError
+from .api import Answer, Api, ApiError
 from .wire import Json
 
 # Each is a call against the organisation's monthly quota.
 MAX_EDITS = 30
 
 _PREFIX = "card-"
+_SERVER_ERROR = Unknown("HTTP 500")
 _KEEP_SECONDS = 2 * 86400.0
 
 
@@ -49,10 +50,21 @@ class Cards:
             "key": "content",
             "content": render.render(post.text),
         }
-        await self._api.call(
+        match await self._call(
             "/v1.0/card/streaming", body | {"isFull": True, "isFinalize": not post.live}, "PUT"
-        )
+        ):
+            case NotSent() as not_sent:
+                return not_sent
+            case Unknown(reason):
+                return NotSent(reason)  # Filling a card twice does no harm.
         return Sent(card)
+
+    async def _call(self, path: str, body: Json, method: str) -> Answer:
+        """A template that does not fit is answered with HTTP 500, like a passing fault, but every time."""
+        for _ in range(2):
+            if (answer := await self._api.attempt(path, body, method)) != _SERVER_ERROR:
+                return answer
+        raise ApiError(_SERVER_ERROR.reason, 500)
 
     async def _deliver(self, card: str, post: Post, address: Address) -> Json | Outcome:
         body: Json = {
@@ -74,7 +86,7 @@ class Cards:
             body["openSpaceId"] = f"dtv1.card//IM_ROBOT.{address.staff}"
             body["imRobotOpenSpaceModel"] = {"supportForward": True}
             body["imRobotOpenDeliverModel"] = {"spaceType": "IM_ROBOT"}
-        match answer := await self._api.attempt("/v1.0/card/instances/createAndDeliver", body):
+        match answer := await self._call("/v1.0/card/instances/createAndDeliver", body, "POST"):
             case {"success": False} | {"result": {"deliverResults": [{"success": False}]}}:
                 raise ApiError("that the card was not delivered")
         return answer

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
+from ..kit import salvage
 from ..port import Attachment, MediaKind, Message, Person
 
 Json = dict[str, Any]
@@ -21,6 +22,10 @@ _AT_NAME = re.compile(rf"(?<![A-Za-z0-9_.]){_NAME}")
 # We are not told the bot's name. Anywhere but at the very start, an `@word` may be part of the question.
 _OUR_NAME = re.compile(rf"\A{_NAME}\s")
 _NOT_PASSED_ON = "(a message of a kind that DingTalk does not pass on to bots)"
+_PLAIN = ("text", "richText", *_MEDIA)
+_NOT_SAID = ("repliedMsg", "isReplyMsg", "createAt", "createdAt", "duration")
+# Some quotes come encrypted, with a suffix such as ||4||1||68.
+_CIPHERTEXT = re.compile(r"[A-Za-z0-9+/=\s]{16,}+(?:\|\|\d{1,9}){3}\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +75,7 @@ def message(body: Json, now: float) -> Message:
     # A group delivers nothing but mentions, so a missing flag means one.
     mentions_us = bool(body.get("isInAtList", not direct))
     robot, kind = _text(body, "robotCode"), _text(body, "msgtype")
-    content = _object(body, "text" if kind == "text" else "content")
+    content = _object(body, kind) or _object(body, "content") or _object(body, "text")
     text, attachments = _content(kind, content, robot)
     others = tuple(_mentioned(body))
     if mentions_us and kind == "richText" and not others:
@@ -91,6 +96,9 @@ def message(body: Json, now: float) -> Message:
         mentions=others,
         attachments=attachments,
         route=route.write(),
+        unread=()
+        if text.strip() or attachments or kind in _PLAIN
+        else ("a kind that DingTalk keeps from bots",),
     )
     return _with_quote(said, body, content)
 
@@ -133,6 +141,10 @@ def _content(kind: str, content: Json, robot: str) -> tuple[str, tuple[Attachmen
             )
         else:
             text += _text(piece, "recognition")
+            if piece is not content and not words:
+                text += " ".join(salvage.words(piece))
+    if not attachments and (kind not in _PLAIN or not text.strip()):
+        text = "\n".join(salvage.words(content, _NOT_SAID))
     return text, tuple(attachments)
 
 
@@ -147,12 +159,14 @@ def _with_quote(said: Message, body: Json, content: Json) -> Message:
     is_ours = bool(our_post or (sender and sender == _text(body, "chatbotUserId")))
     text, attachments = _content(
         _text(quote, "msgType") or _text(quote, "msgtype"),
-        _object(quote, "content") or _object(quote, "text"),
+        _object(quote, "content") or _object(quote, "text") or {"text": _text(quote, "content")},
         _text(body, "robotCode"),
     )
     said = replace(said, quotes=quotes or f"{said.id}:quoted", replies_to_us=is_ours)
-    if not (text.strip() or attachments):
-        return replace(said, briefing="This message quotes another, whose content DingTalk did not send.")
+    if _CIPHERTEXT.fullmatch(text) or not (text.strip() or attachments):
+        return replace(
+            said, unread=(*said.unread, "the message that it quotes, which DingTalk did not send readably")
+        )
     quoted = Message(
         said.chat,
         str(said.quotes),
@@ -173,7 +187,7 @@ def _text(source: Json, key: str) -> str:
 
 
 def _object(source: Json, key: str) -> Json:
-    value = source.get(key)
+    value = salvage.unwrapped(source.get(key))
     return value if isinstance(value, dict) else {}
 
 

@@ -21,7 +21,7 @@ BAD_CREDENTIALS = (
 )
 
 _RENEW_BEFORE = 600.0
-_THROTTLED = (230020, 99991400)
+_THROTTLED = (11232, 11233, 230020, 99991400)
 _STILL_SENDING = 230049
 _STALE_TOKEN = (99991661, 99991663)
 _BAD_APP = (10003, 10005, 10013, 10014, 10015)
@@ -35,7 +35,7 @@ _MEANINGS = {
     230019: "the topic is gone",
     230022: "the content filter stopped it",
     230025: "it is too long",
-    230028: "the content filter stopped it",
+    230028: "the tenant's data-loss rules stopped it, as for an e-mail address or a phone number",
     230035: "the bot may not post there",
     230053: "the person has blocked the bot",
     QUOTA_SPENT: "the tenant's monthly quota of API calls is spent",

@@ -14,7 +14,9 @@ _HOW = "Add it under Permissions & Scopes in the developer console, and publish 
 
 
 class ScopeCheck:
-    def __init__(self, api: Api, link: Link) -> None:
+    def __init__(self, api: Api, link: Link, hears_bots: bool = False) -> None:
+        self._hears_bots = hears_bots
+        self._for_documents: dict[str, str] = {}
         self._api = api
         self._link = link
         self._done = False
@@ -27,7 +29,11 @@ class ScopeCheck:
         return [
             Finding("error" if scope in missing else "warning", f"The app lacks {scope}, for {purpose}", _HOW)
             for scope, purpose in (missing | upgrades).items()
-        ] or [Finding("ok", "The app has every scope that it needs")]
+        ] or [Finding("ok", f"The app has every scope that it needs{self._about_documents()}")]
+
+    def _about_documents(self) -> str:
+        lacking = ", ".join(self._for_documents)
+        return lacking and f". To read linked documents, it would also need {lacking}"
 
     async def report_once(self) -> None:
         """Status shows what is lacking. Admins hear of a mismatch at each start, of an upgrade only once."""
@@ -61,7 +67,8 @@ class ScopeCheck:
             }
         except wire.MALFORMED:
             raise Outage("Feishu's list of scopes is malformed") from None
-        needed = dict(scopes.REQUIRED_SCOPES)
+        self._for_documents = scopes.lacking(scopes.DOCUMENT_SCOPES, granted)
+        needed = scopes.REQUIRED_SCOPES | (scopes.BOT_SCOPES if self._hears_bots else {})
         if not await self._link.enabled_chats():
             del needed[scopes.HEARS_GROUPS]
         return scopes.lacking(needed, granted), scopes.lacking(scopes.OPTIONAL_SCOPES, granted)

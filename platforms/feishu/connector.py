@@ -25,7 +25,7 @@ from ..port import (
     Unavailable,
     Unknown,
 )
-from . import checks, directory, render, settings, uploads, wire
+from . import checks, directory, documents, render, settings, uploads, wire
 from .api import FAILURES, Api, path
 from .backfill import Backfill
 from .connection import MAX_PING_SECONDS, MAX_SILENT_PINGS, LongConnection, find_endpoint
@@ -70,7 +70,7 @@ class FeishuConnector:
         self._doubts = Doubts(self._history, link, self._settings.app_id)
         self._sender = Sender(api, self._history, self._doubts, link)
         self._indicator = Indicator(api, self._settings.reactions)
-        self._scopes = checks.ScopeCheck(api, link)
+        self._scopes = checks.ScopeCheck(api, link, setup.hears_bots)
 
     async def run(self) -> None:
         us = await self._intake.identify()
@@ -147,6 +147,17 @@ class FeishuConnector:
     async def name_of(self, person_id: str) -> str:
         with _as_unavailable():
             return await self._people.name_of(person_id)
+
+    async def aliases_of(self, person_id: str) -> tuple[str, ...]:
+        with _as_unavailable():
+            return await self._people.aliases_of(person_id)
+
+    def is_document(self, url: str) -> bool:
+        return documents.is_document(url)
+
+    async def read_document(self, url: str, chat: str, asker: Person) -> str:
+        with _as_unavailable():
+            return await documents.read(self._api, url, chat, asker)
 
     async def list_chats(self) -> Mapping[str, str]:
         with _as_unavailable():

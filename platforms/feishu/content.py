@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..kit import commands, salvage
 from ..port import Attachment, MediaKind, Person
 
 Json = Mapping[str, Any]
@@ -30,9 +31,9 @@ _SUMMARIES = {
     "sticker": ("sticker", ()),
     "system": ("system notice", ()),
 }
-_WORDY_KEYS = ("title", "text", "content")
+_CONTAINERS = ("body", "property", "elements", "columns", "actions", "extra", "fields")
 # What a card's buttons would send back is not shown to people.
-_HIDDEN_KEYS = ("value", "behaviors", "config")
+_HIDDEN_KEYS = ("value", "json_attachment", "card_schema", "element_id", "i18nContent", "i18n_content")
 
 
 class Reader:
@@ -43,6 +44,8 @@ class Reader:
         self._mentioned = mentioned
         self.attachments: list[Attachment] = []
         self.mentions_everyone = False
+        self.unread: list[str] = []
+        self._said = ""
 
     def read(self, kind: str, content: str) -> str:
         if kind == "merge_forward":  # Its content is a fixed phrase, and no JSON.
@@ -50,6 +53,7 @@ class Reader:
         try:
             return self._read(kind, json.loads(content)).strip()
         except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            self.unread.append("a message in a form that is not known")
             return "[a message that cannot be read]"
 
     def _read(self, kind: str, body: Json) -> str:
@@ -68,15 +72,55 @@ class Reader:
                 return self._attach(body["file_key"], "file", body.get("file_name", ""))
             case "interactive":
                 card = json.loads(body["json_card"]) if "json_card" in body else body
-                return self._resolved("\n".join(["[card]", *dict.fromkeys(_words(card))]))
-        label, keys = _SUMMARIES.get(kind, ("a message of an unknown type", ()))
-        details = ", ".join(word for key in keys for word in _words(body.get(key), wordy=True))
+                return self._resolved("\n".join(["[card]", *self._card(card)]))
+        label, keys = _SUMMARIES.get(kind, ("a message of an unknown type", None))
+        details = ", ".join(salvage.words(body if keys is None else [body.get(key) for key in keys]))
+        if kind == "folder" or (keys is None and not details):
+            self.unread.append("a folder's files" if keys else "a message of an unknown type")
         return f"[{label}: {details}]" if details else f"[{label}]"
 
     def _post(self, body: Json) -> str:
         post = body if "content" in body else next(iter(body.values()), {})  # Under a locale's key.
-        rows = ("".join(map(self._node, row)) for row in post["content"])
-        return "\n".join([post.get("title") or "", *rows])
+        rows = [post.get("title") or ""]
+        for row in post["content"]:
+            rows.append("")
+            for node in row:
+                self._said = self._said or "".join(rows[-2:]).strip()
+                rows[-1] += self._node(node)
+        for file in post.get("files") or body.get("files") or ():
+            if file.get("is_folder"):
+                self.unread.append("a folder's files")
+                rows.append(f"[folder: {file.get('file_name', '')}]")
+            else:
+                self._attach(file["file_key"], "file", file.get("file_name", ""))
+        return "\n".join(rows)
+
+    def _card(self, node: Any) -> Iterator[str]:
+        """A card's lines, in any of its several layouts."""
+        match node:
+            case list():
+                yield from (line for child in node for line in self._card(child))
+            case {"columns": list(columns), "rows": list(rows)}:
+                yield " | ".join(
+                    each.get("displayName") or each.get("display_name") or each["name"] for each in columns
+                )
+                for row in rows:
+                    cells = (salvage.words(row.get(column["name"]), _HIDDEN_KEYS) for column in columns)
+                    yield " | ".join(" ".join(cell) for cell in cells)
+            case {"tag": "img" | "image"}:
+                self.unread.append("a picture inside a card")
+                yield from salvage.words(node, _HIDDEN_KEYS)
+            case {"behaviors": list(actions), **rest}:
+                yield from self._card(rest)
+                yield from dict.fromkeys(
+                    word for word in salvage.words(actions, _HIDDEN_KEYS) if "://" in word
+                )
+            case dict():
+                for key in sorted(node, key=lambda key: key not in ("header", "title")):
+                    holds_more = key in _CONTAINERS and isinstance(node[key], dict | list)
+                    yield from (
+                        self._card(node[key]) if holds_more else salvage.words({key: node[key]}, _HIDDEN_KEYS)
+                    )
 
     def _node(self, node: Json) -> str:
         text = node.get("text") or ""
@@ -97,7 +141,13 @@ class Reader:
                 return "---"
             case "md":
                 return self._resolved(text)
-        return f"~~{text}~~" if "lineThrough" in (node.get("style") or ()) else text
+            case "file" if "file_key" in node:
+                return self._attach(node["file_key"], "file", node.get("file_name", ""))
+            case "text" | "a":
+                return f"~~{text}~~" if "lineThrough" in (node.get("style") or ()) else text
+        if not (words := " ".join(salvage.words(node))):
+            self.unread.append("a part of an unknown type")
+        return words
 
     def _at(self, key: str, name: str) -> str:
         if key in ("all", "@_all"):
@@ -116,7 +166,10 @@ class Reader:
             return f"@all{space}"
         if not (person := self._mentioned.get(key)):
             return found[0]
-        return "" if person.kind == "self" else f"@{person.id}{space}"
+        if person.kind != "self":
+            return f"@{person.id}{space}"
+        mention = commands.our_mention(self._said + found.string[: min(found.start(), 100)], person.name)
+        return mention and mention + space
 
     def _attach(self, key: str, kind: MediaKind, name: str = "", source: str = "file") -> str:
         """An attachment adds no words. Its handle is the message and the kind of resource to ask for."""
@@ -128,16 +181,3 @@ class Reader:
                 Attachment(str(key), kind, name, mime, handle=f"{self._message_id} {source}")
             )
         return ""
-
-
-def _words(value: Any, wordy: bool = False) -> Iterator[str]:
-    """The visible strings of a card, in any of its several layouts."""
-    if isinstance(value, dict):
-        for key in sorted(value, key=lambda key: key not in ("header", "title")):
-            if key not in _HIDDEN_KEYS:
-                yield from _words(value[key], key in _WORDY_KEYS)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _words(item, wordy)
-    elif wordy and isinstance(value, str) and value.strip():
-        yield value.strip()

@@ -19,12 +19,16 @@ class People:
         self._api = api
         self._last_seen_in: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self._aliases: dict[str, tuple[str, ...]] = {}
         self._relist_at: dict[str, float] = {}
         self._listing = trio.StrictFIFOLock()
 
     def saw(self, message: Message) -> None:
         if len(self._last_seen_in) > MAX_REMEMBERED:
             self._last_seen_in.clear()
+            self._aliases.clear()
+        if message.author.aliases:
+            self._aliases[message.author.id] = message.author.aliases
         self._last_seen_in[message.author.id] = message.chat
 
     async def name_of(self, person_id: str) -> str:
@@ -35,6 +39,14 @@ class People:
                     await self.members(chat)
                 self._relist_at[chat] = trio.current_time() + RELIST_SECONDS
         return self._names.get(person_id) or await self._from_contacts(person_id)
+
+    async def aliases_of(self, person_id: str) -> tuple[str, ...]:
+        if person_id not in self._aliases:
+            user = (await self._api.get(f"/open-apis/contact/v3/users/{quote(person_id, safe='')}"))["user"]
+            self._aliases[person_id] = tuple(
+                str(user[key]) for key in ("user_id", "union_id") if user.get(key)
+            )
+        return self._aliases[person_id]
 
     async def members(self, chat: str) -> list[Person]:
         items = await self._api.items(path("chats/{}/members", chat), MAX_MEMBERS, page_size=100)

@@ -19,6 +19,15 @@ OPTIONAL_SCOPES = {
     "im:chat.members:read": "people's names",
     "im:message.reactions:write_only": "the reaction on a question that is being worked on",
 }
+# Asked for only where `triggers.bots` is set.
+BOT_SCOPES = {"im:message.group_at_msg.include_bot:readonly": "hearing other bots' mentions (triggers.bots)"}
+# Only doctor names these, since an app may well do without.
+DOCUMENT_SCOPES = {
+    "docx:document:readonly": "reading a linked document",
+    "docs:permission.member:retrieve": "finding out who may see a linked document",
+    "docs:permission.setting:read": "finding out whether a linked document is open to the organisation",
+    "wiki:node:read": "reading a link into the wiki",
+}
 EVENTS = (
     "im.message.receive_v1",
     "im.message.recalled_v1",
@@ -37,6 +46,10 @@ _STAND_INS = {
     HEARS_GROUPS: {"im:message.group_msg:readonly"},
     "im:message:readonly": {"im:message"},
     "im:resource": {"im:resource:upload"},
+    "im:message.group_at_msg.include_bot:readonly": {"im:message.group_msg.include_bot:read"},
+    "docx:document:readonly": {"docx:document"},
+    **{f"docs:permission.{what}": {"drive:drive"} for what in ("member:retrieve", "setting:read")},
+    "wiki:node:read": {"wiki:wiki", "wiki:wiki:readonly"},
     "im:chat:read": {"im:chat", "im:chat:readonly"},
     "im:chat.members:read": {"im:chat", "im:chat:readonly", "contact:user.base:readonly"},
     "im:message.reactions:write_only": {"im:message"},
@@ -52,5 +65,5 @@ def lacking(wanted: Mapping[str, str], granted: Collection[str]) -> dict[str, st
     return {
         scope: purpose
         for scope, purpose in wanted.items()
-        if scope not in granted and _STAND_INS[scope].isdisjoint(granted)
+        if scope not in granted and _STAND_INS.get(scope, set()).isdisjoint(granted)
     }

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..port import Choice, Decision, Deleted, Event, Message, Person
+from ..port import Attachment, Choice, Decision, Deleted, Event, Message, Person
 from .content import FORWARD, Json, Reader
 
 # All that a payload of the wrong shape can raise here.
@@ -58,7 +58,7 @@ def listed(item: Json, us: Identity, direct: bool = False) -> Message:
 
 
 def forwarded(wrapper: Json, items: Sequence[Json], us: Identity) -> Message:
-    """A merged forward, with what it holds as its text. Feishu lets no bot download the media in one."""
+    """A merged forward, with what it holds as its text. Its media download under its own id."""
     ids = {item["message_id"] for item in items}
     children: defaultdict[str, list[Json]] = defaultdict(list)
     for item in sorted(items, key=seconds):
@@ -66,19 +66,33 @@ def forwarded(wrapper: Json, items: Sequence[Json], us: Identity) -> Message:
             upper = item.get("upper_message_id", "")
             children[upper if upper in ids else wrapper["message_id"]].append(item)
     people: dict[str, Person] = {}
+    media: dict[str, Attachment] = {}
+    unread: list[str] = []
 
     def lines(upper: str, margin: str) -> Iterator[str]:
         for item in children.pop(upper, ()):
             child = listed(item, us)
             people.update({person.id: person for person in (child.author, *child.mentions)})
-            files = (f"[{file.name or file.kind}, which cannot be opened]" for file in child.attachments)
+            unread.extend(child.unread)
+            for file in child.attachments:
+                media[file.id] = replace(
+                    file, handle=f"{wrapper['message_id']} {file.handle.rpartition(' ')[2]}"
+                )
+            files = (f"[{file.name or file.kind}]" for file in child.attachments)
             said = " ".join(filter(None, [child.text, *files])).replace("\n", f"\n{margin}  ")
             when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(child.at))
             yield f"{margin}- @{child.author.id} ({when}): {said}"
             yield from lines(child.id, f"{margin}  ")
 
     text = "\n".join([FORWARD, *lines(wrapper["message_id"], "")])
-    return replace(listed(wrapper, us), text=text, mentions=tuple(people.values()), partial=False)
+    return replace(
+        listed(wrapper, us),
+        text=text,
+        mentions=tuple(people.values()),
+        attachments=tuple(media.values()),
+        unread=tuple(unread),
+        partial=False,
+    )
 
 
 def seconds(item: Json, key: str = "create_time") -> float:
@@ -123,6 +137,7 @@ def _message(item: Json, kind: str, content: str, author: Person, direct: bool, 
         attachments=tuple(reader.attachments),
         route=_id(topic) if topic else "",
         partial=kind == "merge_forward",
+        unread=tuple(reader.unread),
     )
 
 

@@ -1,4 +1,4 @@
-"""Commands typed with "!", for services whose apps take a leading slash for themselves."""
+"""How people call on the bot: by a mention, or with "!" where an app takes a leading slash for itself."""
 
 _NAMES = """
     agents approvals approve background bg blueprint bp branch btw bundles busy codex-runtime codex_runtime
@@ -20,3 +20,10 @@ def typed(text: str) -> str:
 
 def starts_with_command(text: str) -> bool:
     return bool(text[:1].strip()) and text.split(maxsplit=1)[0].lower() in KNOWN
+
+
+def our_mention(before: str, name: str) -> str:
+    """What stands for a mention of the bot after these words. One that only calls it leaves nothing."""
+    if not before.strip() or before.lstrip().startswith(("/", "!")):
+        return ""
+    return f"@{name} (you)" if name else "you"

@@ -3,6 +3,7 @@
 import ipaddress
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
 from functools import cache
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -139,16 +140,19 @@ async def download(
     *,
     headers: Mapping[str, str] | None = None,
     check: Callable[[httpx.Response], None] = lambda response: None,
+    trusts: Callable[[httpx.URL], bool] = lambda url: False,
 ) -> None:
     """Stream a GET to `write`, or raise `Unavailable`. `check` sees the headers first, and may raise.
 
-    A redirect to another host is followed without the Authorization header.
+    A redirect to another host is followed without the Authorization header, unless it `trusts` that host.
     """
     # A compressed answer could swell far beyond one chunk before the size limit sees it.
     headers = {"accept-encoding": "identity", **(headers or {})}
     try:
         with trio.fail_after(TRANSFER_DEADLINE):
-            async with client.stream("GET", url, headers=headers, follow_redirects=True) as response:
+            async with aclosing(
+                await _follow(client, client.build_request("GET", url, headers=headers), trusts)
+            ) as response:
                 check(response)
                 if response.status_code != 200:
                     raise Unavailable(f"HTTP {response.status_code}")
@@ -156,3 +160,18 @@ async def download(
                     await write(chunk)
     except (httpx.RequestError, httpx.InvalidURL, ssl.SSLError, trio.TooSlowError) as error:
         raise Unavailable(f"the download failed ({type(error).__name__})") from None
+
+
+async def _follow(
+    client: httpx.AsyncClient, request: httpx.Request, trusts: Callable[[httpx.URL], bool]
+) -> httpx.Response:
+    authorization = request.headers.get("authorization")
+    for _ in range(client.max_redirects):
+        response = await client.send(request, stream=True, follow_redirects=False)
+        if response.next_request is None:
+            return response
+        await response.aclose()
+        request = response.next_request
+        if authorization and trusts(request.url):
+            request.headers["authorization"] = authorization
+    raise Unavailable("the download was redirected too often")

@@ -8,6 +8,7 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
@@ -18,6 +19,8 @@ _MAX_EMPHASIS = 10
 _MAX_TABLE_GROWTH = 8
 _MAX_CELL_CHARS = 4000
 _MAX_LAZY_LINES = 10
+_SCHEME = re.compile(r"(?<![a-z])https?$")
+_AFTER_SCHEME = re.compile(r"://\w[\w.~:/?#@!$&'()*+,;=%-]{0,2000}", re.ASCII)
 
 
 def _flatten_emphasis(tokens: Sequence[Token]) -> None:
@@ -45,11 +48,31 @@ def _is_too_late_to_be_quoted(state: StateBlock, line: int, end: int, silent: bo
     return silent and state.parentType == "blockquote" and line - state.line > _MAX_LAZY_LINES
 
 
+def _bare_address(state: StateInline, silent: bool) -> bool:
+    """Makes a link of it, so that `__init__` in it is not taken for emphasis. Text is cut at the colon."""
+    scheme = (
+        _SCHEME.search(state.pending[-6:]) if state.src[state.pos] == ":" and not state.linkLevel else None
+    )
+    rest = _AFTER_SCHEME.match(state.src, state.pos, state.posMax) if scheme and not silent else None
+    if not (scheme and rest):
+        return False
+    tail = rest[0].rstrip(".,:;!?*~'")
+    while tail.endswith(")") and tail.count(")") > tail.count("("):
+        tail = tail[:-1].rstrip(".,:;!?*~'")
+    tail = tail if "__" in tail.rstrip("_") else tail.rstrip("_")
+    state.pending, state.pos = state.pending.removesuffix(scheme[0]), state.pos + len(tail)
+    state.push("link_open", "a", 1).attrs = {"href": scheme[0] + tail}
+    state.push("text", "", 0).content = scheme[0] + tail
+    state.push("link_close", "a", -1)
+    return True
+
+
 def _parser(*without: str) -> MarkdownIt:
     # HTML is off, so that tags in a reply are text like any other.
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(without)
     for rule in (_is_too_short_for_a_row, _is_too_late_to_be_quoted):
         parser.block.ruler.push(rule.__name__, rule, {"alt": ["blockquote"]})
+    parser.inline.ruler.after("text", "bare_address", _bare_address)
     parser.core.ruler.push("flat_emphasis", lambda state: _flatten_emphasis(state.tokens))
     return parser
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..kit import commands
 from ..kit.mcp.wire import Json
 from ..port import Attachment, MediaKind, Message, NotSent, Outcome, Person, Sent, Unknown
 
@@ -140,7 +141,7 @@ def message(entry: Entry, native: Native, us: str) -> Message | None:
 
 
 def _with_ids(text: str, mentions: Sequence[Mention], us: str) -> tuple[str, tuple[Person, ...]]:
-    """The text without our own mention and with ids for the others' names, and those people."""
+    """The text without a leading mention of us and with ids for the others' names, and those people."""
     units = text.encode("utf-16-le", "surrogatepass")
 
     def between(start: int, end: int) -> str:
@@ -157,6 +158,8 @@ def _with_ids(text: str, mentions: Sequence[Mention], us: str) -> tuple[str, tup
         if mention.person != us:
             others[mention.person] = Person(mention.person, written[1:].strip())
             pieces.append(f"@{mention.person}")
+        elif kept := commands.our_mention("".join(pieces), written[1:].strip()):
+            pieces.append(kept)
         elif between(position, position + 1) == " ":
             position += 1
     return "".join([*pieces, between(position, len(units))]).strip(), tuple(others.values())

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from itertools import dropwhile, islice
 from urllib.parse import unquote
 
+from ..kit import commands
+
 MAX_MENTIONS = 50
 
 _MAX_TRIES = 20
@@ -34,7 +36,7 @@ def pills(markup: str) -> dict[str, str]:
 
 
 def with_ids(body: str, labels: Mapping[str, str], us: str) -> str:
-    """Each person's first mention becomes `@<id>`, and ours is taken out."""
+    """Each person's first mention becomes `@<id>`, and a leading one of us is taken out."""
     # Longer names first, so that Ada is not found in Ada Lovelace.
     for person, label in sorted(labels.items(), key=lambda each: -len(each[1])):
         links = (f"[{label}](https://matrix.to/#/{id_})" for id_ in (person, _quoted(person)))
@@ -43,6 +45,8 @@ def with_ids(body: str, labels: Mapping[str, str], us: str) -> str:
                 before, after = body[:start], body[start + len(form) :]
                 if person != us:
                     body = f"{before}@{person}{after}"
+                elif kept := commands.our_mention(before, label.removeprefix("@")):
+                    body = before + kept + after
                 elif before.strip():
                     body = before + after.removeprefix(" ") if before.endswith(" ") else before + after
                 else:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..kit import commands
+from ..kit import commands, salvage
 from ..port import Attachment, MediaKind, Message, Person
 from . import text
 from .api import Json
@@ -163,9 +163,10 @@ def _mentioned(place: Place, content: Json, body: str) -> dict[str, str]:
 
 
 def _body(content: Json, attachment: Attachment | None) -> str:
-    body = string(content, "body") or _extensible_text(content)
+    body = string(content, "body")
     if attachment:
         return "" if body == attachment.name else body
+    body = body or _extensible_text(content)
     match content.get("msgtype"):
         case "m.emote":
             return f"* {body}"
@@ -179,7 +180,15 @@ def _extensible_text(content: Json) -> str:
     match content.get("m.text"):
         case [*_, dict() as plainest]:
             return string(plainest, "body")
-    return string(content, "org.matrix.msc1767.text")
+    if "m.new_content" in content or not (content.keys() - {"body", "m.relates_to", "m.mentions", "msgtype"}):
+        return ""
+    is_poll = any("poll.start" in key or key == "m.poll" for key in content)
+    salvaged = (
+        salvage.words(content, ("m.relates_to", "m.mentions", "info"))
+        if is_poll or "msgtype" in content
+        else ()
+    )
+    return string(content, "org.matrix.msc1767.text") or "\n".join(salvaged)
 
 
 def _attachment(event: Json, content: Json) -> Attachment | None:

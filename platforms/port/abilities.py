@@ -25,6 +25,12 @@ class Names(Protocol):
 
 
 @runtime_checkable
+class KnowsAliases(Protocol):
+    async def aliases_of(self, person_id: str) -> tuple[str, ...]:
+        """For a click, which may carry fewer of a person's ids than a message. Raise `Unavailable`."""
+
+
+@runtime_checkable
 class Fetches(Protocol):
     async def fetch(self, chat: str, message_id: str) -> Message:
         """A quoted message or thread root that we lack, or a partial one in full. Raise `Unavailable`."""
@@ -64,6 +70,16 @@ class Links(Protocol):
 class KnowsZones(Protocol):
     async def zone_of(self, person_id: str) -> str:
         """The IANA name of a person's time zone. The runtime caches it. Raise `Unavailable`."""
+
+
+@runtime_checkable
+class ReadsLinks(Protocol):
+    """A service that keeps documents, to which members paste links."""
+
+    def is_document(self, url: str) -> bool: ...
+
+    async def read_document(self, url: str, chat: str, asker: Person) -> str:
+        """Its text. Raise `Unavailable`, also unless the service shows that `asker` may see it."""
 
 
 @runtime_checkable

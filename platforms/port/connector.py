@@ -122,6 +122,8 @@ class Setup:
     # Some chat uses what was said before a mention.
     uses_context: bool = True
     audience: Audience = Audience()
+    # Some chat lets other bots start a turn.
+    hears_bots: bool = False
 
 
 # What a connector offers

@@ -40,7 +40,7 @@ class Attachment:
 class Message:
     """Something said in a chat.
 
-    `text` is plain text or Markdown, without the service's escapes and without the mention of the bot.
+    `text` is plain text or Markdown, without the service's escapes and without a leading mention of the bot.
     Anyone else who is mentioned appears as `@<person id>` and is listed in `mentions`.
     """
 
@@ -70,6 +70,9 @@ class Message:
     profile: str | None = None
     # What the others in the chat do not see: this message, or its answer too. It stays out of history.
     hidden: Literal["nothing", "question", "exchange"] = "nothing"
+    # Each part that people see and that could not be read, such as "a picture inside a card".
+    # The model and `troupe why` are told.
+    unread: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,7 @@ SCOPES = {
 }
 
 _IM = "/open-apis/im/v1"
+_RIGHTS = "/open-apis/drive/v1/permissions/{id}"
 _MIB = 1024 * 1024
 
 
@@ -41,6 +42,14 @@ class OpenApi(Chats):
             ("GET", "/open-apis/application/v6/scopes", self._scopes, ""),
             ("GET", "/open-apis/contact/v3/users/{id}", self._user, "contact:user.base:readonly"),
             ("POST", "/open-apis/contact/v3/users/batch_get_id", self._ids, "contact:user.id:readonly"),
+            (
+                "GET",
+                "/open-apis/docx/v1/documents/{id}/raw_content",
+                self._raw_content,
+                "docx:document:readonly",
+            ),
+            ("GET", f"{_RIGHTS}/members", self._collaborators, "docs:permission.member:retrieve"),
+            ("GET", f"{_RIGHTS}/public", self._sharing, "docs:permission.setting:read"),
             ("GET", f"{_IM}/chats", self._list_chats, "im:chat:read"),
             ("GET", f"{_IM}/chats/{{id}}", self._chat, "im:chat:read"),
             ("GET", f"{_IM}/chats/{{id}}/members", self._members, "im:chat.members:read"),
@@ -60,6 +69,8 @@ class OpenApi(Chats):
         super().__init__([*routes, *(self._route(*endpoint) for endpoint in endpoints)], chats)
         self.scopes = set(SCOPES)
         self.calls: list[str] = []
+        # By token: its text, whom its link is open to, and its collaborators' ids.
+        self.documents: dict[str, tuple[str, str, Sequence[str]]] = {}
         # By reaction id: the message, and the emoji.
         self.reactions: dict[str, tuple[str, str]] = {}
         # The one token that is valid. Change it to revoke those given out.
@@ -136,7 +147,7 @@ class OpenApi(Chats):
     def _user(self, request: Request) -> Json:
         if (person := request.path_params["id"]) not in PEOPLE.values():
             raise Refusal(41050)
-        return {"user": {"open_id": person, "name": NAMES[person]}}
+        return {"user": {"open_id": person, "user_id": NAMES[person].lower(), "name": NAMES[person]}}
 
     async def _ids(self, request: Request) -> Json:
         known = {f"{name.lower()}@example.com": {"user_id": id_} for name, id_ in PEOPLE.items()}
@@ -189,12 +200,30 @@ class OpenApi(Chats):
 
     def _download(self, request: Request) -> Response:
         key = request.path_params["key"]
-        if key not in self.standing(request.path_params["id"])["body"]["content"]:
+        message = self.standing(request.path_params["id"])
+        holders = [message, *self.forwards.get(message["message_id"], ())]
+        if not any(key in holder["body"]["content"] for holder in holders):
             raise Refusal(234003)
         file_type, file = self.files[key]
         if (file_type == "message") != (request.query_params["type"] == "image"):
             raise Refusal(234001)
         return Response(file.data, headers={"content-disposition": "attachment"}, media_type=file.mime)
+
+    # Documents
+
+    def _raw_content(self, request: Request) -> Json:
+        return {"content": self._document(request)[0]}
+
+    def _sharing(self, request: Request) -> Json:
+        return {"permission_public": {"link_share_entity": self._document(request)[1]}}
+
+    def _collaborators(self, request: Request) -> Json:
+        return {"items": [{"member_id": member, "perm": "view"} for member in self._document(request)[2]]}
+
+    def _document(self, request: Request) -> tuple[str, str, Sequence[str]]:
+        if request.path_params["id"] not in self.documents:
+            raise Refusal(1770032, 403)
+        return self.documents[request.path_params["id"]]
 
     # Writing
 

@@ -76,7 +76,9 @@ class Backfill:
                 if error.code != "thread_not_found":
                     raise
         in_order = sorted({item["ts"]: item for item in items}.values(), key=lambda item: float(item["ts"]))
-        if events := list(_missed(chat, in_order, workspace.us, oldest)):
+        if events := [
+            await workspace.with_true_author(e) for e in _missed(chat, in_order, workspace.us, oldest)
+        ]:
             await stored(self._link.submit(events))
 
     async def _list(self, workspace: Workspace, method: str, down_to: float, **args: str) -> list[Json]:

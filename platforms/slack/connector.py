@@ -34,6 +34,8 @@ from .workspaces import Workspaces, app_token
 
 # Each name is a call, and Slack allows about 100 a minute.
 MAX_NAMED_MEMBERS = 80
+# These download as HTML.
+_CANVASES = ("application/vnd.slack-docs", "application/vnd.slack-quip")
 
 
 def build(setup: Setup, link: Link) -> "SlackConnector":
@@ -94,6 +96,7 @@ class SlackConnector:
             if (
                 response.headers.get("content-type", "").startswith("text/html")
                 and "html" not in attachment.mime
+                and not (attachment.mime in _CANVASES and "redir" not in response.url.params)
             ):
                 raise Unavailable(
                     "Slack sent a web page for the file. Does the bot have the scope files:read?"
@@ -106,7 +109,14 @@ class SlackConnector:
             url = url or wire.download_url((await api.call("files.info", file=attachment.id))["file"])
             if not self._may_see_token(httpx.URL(url)):
                 raise Unavailable("the file is kept outside Slack")
-        await http.download(self._client, url, write, headers=api.authorization, check=refuse_login_page)
+        await http.download(
+            self._client,
+            url,
+            write,
+            headers=api.authorization,
+            check=refuse_login_page,
+            trusts=self._may_see_token,
+        )
 
     async def fetch(self, chat: str, message_id: str) -> Message:
         with _as_unavailable():
@@ -143,10 +153,13 @@ class SlackConnector:
     async def list_chats(self) -> Mapping[str, str]:
         chats: dict[str, str] = {}
         with _as_unavailable():
-            for api in self._workspaces.apis:
-                kinds = "public_channel,private_channel"
-                found = await api.items("users.conversations", "channels", types=kinds, exclude_archived=True)
-                chats |= {channel["id"]: f"#{channel['name']}" for channel in found}
+            for workspace in (await self._workspaces.by_team()).values():
+                api, is_org_wide = workspace.api, workspace.us.team == workspace.us.enterprise
+                teams = await api.items("auth.teams.list", "teams") if is_org_wide else [{}]
+                for team in teams:
+                    which = {"types": "public_channel,private_channel", "team_id": team.get("id")}
+                    found = await api.items("users.conversations", "channels", exclude_archived=True, **which)
+                    chats |= {channel["id"]: f"#{channel['name']}" for channel in found}
         return chats
 
     async def list_members(self, chat: str) -> list[Person]:

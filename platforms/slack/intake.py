@@ -111,7 +111,7 @@ class Intake:
         if not event:
             return None
         self._workspaces.remember(event.chat, workspace)
-        return self._link.submit([event])
+        return self._link.submit([await workspace.with_true_author(event)])
 
     def _workspace(self, payload: Json) -> Workspace | None:
         team = wire.installed_team(payload)

@@ -16,10 +16,11 @@ from ..port import (
     Message,
     Person,
 )
-from .text import Json, full_markup, is_forward, mentioned, mentions_everyone, readable
+from .text import Json, full_markup, is_forward, mentioned, mentions_everyone, readable, unread_parts
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
+SYSTEM_USERS = ("USLACKBOT", "USLACK")
 POST_EVENT = "troupe_post"
 APPROVE, DENY, CHOOSE = "troupe_approve", "troupe_deny", "troupe_choose_"
 
@@ -35,13 +36,18 @@ class Identity:
     team: str
     user: str
     bot: str
+    name: str = ""
+    # On Enterprise Grid, the organisation, all of whose workspaces are ours.
+    enterprise: str = ""
 
 
 def installed_team(payload: Json) -> str:
     """In a shared channel, an event's own `team_id` may be the other organisation's."""
     match payload:
         case (
-            {"authorizations": [{"team_id": str(team)}, *_]}
+            {"authorizations": [{"is_enterprise_install": True, "enterprise_id": str(team)}, *_]}
+            | {"is_enterprise_install": True, "enterprise": {"id": str(team)}}
+            | {"authorizations": [{"team_id": str(team)}, *_]}
             | {"team": {"id": str(team)}}
             | {"team_id": str(team)}
         ):
@@ -76,7 +82,7 @@ def message(chat: str, item: Json, us: Identity, shared: bool | None = None) -> 
     """`shared` is whether another organisation is in the chat. The history does not say."""
     markup = full_markup(item)
     author = _author(item, us, shared)
-    text = commands.typed(readable(markup, without=us.user))
+    text = commands.typed(readable(markup, us.user, us.name))
     # A mention inside a forwarded message addresses nobody here.
     addressed = markup if author.kind == "bot" else item.get("text") or ""
     ts, thread = _id(item["ts"]), item.get("thread_ts")
@@ -93,6 +99,7 @@ def message(chat: str, item: Json, us: Identity, shared: bool | None = None) -> 
         mentions=tuple(Person(who, name) for who, name in mentioned(markup).items() if who != us.user),
         thread=_id(thread) if thread and thread != ts else None,
         attachments=tuple(_attachment(file, us) for file in _files(item)),
+        unread=unread_parts(item),
     )
 
 
@@ -101,7 +108,12 @@ def person(user: Json, us: Identity) -> Person:
     name = profile.get("display_name") or profile.get("real_name") or user.get("name", "")
     if user.get("is_bot"):
         return Person(user["id"], name, "self" if user["id"] == us.user else "bot")
-    return Person(user["id"], name, "member" if user.get("team_id", us.team) == us.team else "guest")
+    homes = {
+        user.get("team_id", us.team),
+        user.get("enterprise_id"),
+        (user.get("enterprise_user") or {}).get("enterprise_id"),
+    }
+    return Person(user["id"], name, "member" if homes & {us.team, us.enterprise or us.team} else "guest")
 
 
 def is_said(item: Json) -> bool:
@@ -172,10 +184,10 @@ def _author(item: Json, us: Identity, shared: bool | None) -> Person:
         name = item.get("username") or (item.get("bot_profile") or {}).get("name", "")
         return Person(_id(item.get("user") or bot), str(name), "bot", aliases=(_id(bot),))
     user = _id(item["user"])
-    if user == "USLACKBOT":
+    if user in SYSTEM_USERS:
         return Person(user, "Slackbot", "bot")
     team = item.get("user_team") or item.get("team") or (item.get("files") or [{}])[0].get("user_team")
-    is_guest = (team != us.team and shared is not False) if team else shared
+    is_guest = (team not in (us.team, us.enterprise) and shared is not False) if team else shared
     return Person(user, kind="guest" if is_guest else "member")
 
 
@@ -202,7 +214,17 @@ def _attachment(file: Json, us: Identity) -> Attachment:
     size = file.get("size")
     # A file from another organisation may come without its address.
     handle = f"{us.team} {download_url(file)}"
-    return Attachment(_id(file["id"]), kind, name, mime, None if size is None else int(size), handle)
+    return Attachment(
+        _id(file["id"]), kind, name, mime, None if size is None else int(size), handle, _transcript(file)
+    )
+
+
+def _transcript(file: Json) -> str:
+    """Slack's own. Of a long clip it sends only the start, and then the sound is transcribed instead."""
+    match file.get("transcription"):
+        case {"status": "complete", "preview": {"content": str(words), **rest}} if not rest.get("has_more"):
+            return words
+    return ""
 
 
 def download_url(file: Json) -> str:

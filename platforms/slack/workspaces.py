@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import httpx
 import trio
 
-from ..port import NeedsOperator, Setup
-from .api import Api, ApiError
-from .wire import Identity
+from ..port import Choice, Decision, Event, Message, NeedsOperator, Person, Setup
+from .api import FAILURES, Api, ApiError
+from .wire import MALFORMED, SYSTEM_USERS, Identity, person
+
+# Slack wants its ack within 3 s.
+_LOOKUP_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +23,23 @@ class Workspace:
     name: str
     # Such as https://acme.slack.com/.
     url: str
+    _standings: dict[str, Person] = field(default_factory=dict)
+
+    async def with_true_author(self, event: Event) -> Event:
+        """Who posts through an app looks like a bot, and who is in a sibling workspace like a guest."""
+        if not isinstance(event, Message | Decision | Choice):
+            return event
+        author = event.author
+        may_be_person = author.kind == "bot" and author.id[:1] in "UW" and author.id not in SYSTEM_USERS
+        if not (may_be_person or (author.kind == "guest" and self.us.enterprise)):
+            return event
+        if author.id not in self._standings:
+            with suppress(*FAILURES, *MALFORMED), trio.move_on_after(_LOOKUP_SECONDS):
+                self._standings[author.id] = person(
+                    (await self.api.call("users.info", user=author.id))["user"], self.us
+                )
+        known = self._standings.get(author.id, author)
+        return event if known.kind == author.kind else replace(event, author=known)
 
 
 class Workspaces:
@@ -58,8 +79,8 @@ class Workspaces:
     async def of_chat(self, chat: str) -> Workspace:
         return await self._home(chat, "conversations.info", "channel")
 
-    async def of_person(self, person: str) -> Workspace:
-        return await self._home(person, "users.info", "user")
+    async def of_person(self, person_id: str) -> Workspace:
+        return await self._home(person_id, "users.info", "user")
 
     async def _home(self, wanted: str, method: str, key: str) -> Workspace:
         """Ask each workspace but the last whether it knows the id."""
@@ -84,7 +105,13 @@ async def identify(api: Api) -> Workspace:
         raise NeedsOperator(f"Slack rejects {api.source} ({error.code})") from None
     if "bot_id" not in answer:
         raise NeedsOperator(f"{api.source} belongs to a person. Use the app's Bot User OAuth Token")
-    us = Identity(answer["team_id"], answer["user_id"], answer["bot_id"])
+    us = Identity(
+        answer["team_id"],
+        answer["user_id"],
+        answer["bot_id"],
+        answer.get("user", ""),
+        answer.get("enterprise_id", ""),
+    )
     return Workspace(api, us, answer.get("team", us.team), answer.get("url", ""))
 
 

@@ -1,4 +1,4 @@
-"""A profile as it ships: the core's tree, with the control socket, the sandbox and shared memory beside it."""
+"""A profile as it ships: the core's tree, with the control socket, sandbox and shared memory beside it."""
 
 from functools import partial
 

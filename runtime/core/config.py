@@ -36,7 +36,12 @@ from ...platforms.registry import MANIFESTS
 from . import blocks
 from . import tag_settings as legacy
 
-_MODELS: dict[str, type[Block]] = {"mandate": Mandate, "triggers": Triggers, "limits": Limits, "sandbox": Sandbox}
+_MODELS: dict[str, type[Block]] = {
+    "mandate": Mandate,
+    "triggers": Triggers,
+    "limits": Limits,
+    "sandbox": Sandbox,
+}
 _OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
 _LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
 _OCTAL = re.compile(r"\b0[0-7]+\b")
@@ -197,7 +202,17 @@ def _platform(
         frozenset(settings.admins),
         settings.other_chats == "hermes",
     )
-    setup = Setup(env, settings.base_url, options, extra, home, plugins, uses_context, audience)
+    setup = Setup(
+        env,
+        settings.base_url,
+        options,
+        extra,
+        home,
+        plugins,
+        uses_context,
+        audience,
+        any(chat.triggers.bots for chat in settings.layers()),
+    )
     return PlatformConfig(
         Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
     )
@@ -237,7 +252,10 @@ def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
 def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """Settings that weaken the seal."""
     chats = settings.layers()
-    opening = sorted({tool for chat in ("", *settings.chats) for tool in _opening(settings, chat)} - MANIFESTS[name].tool_names)
+    opening = sorted(
+        {tool for chat in ("", *settings.chats) for tool in _opening(settings, chat)}
+        - MANIFESTS[name].tool_names
+    )
     if known := ", ".join(tool for tool in opening if tool in tools.TOOLS):
         yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
     if unknown := ", ".join(tool for tool in opening if tool not in tools.TOOLS):

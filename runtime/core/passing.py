@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 
 from ...actors.history.attachments import MAX_OWN_FILES
+from ...actors.history.documents import retyped
 from ...actors.history.downloads import DEADLINE
 from ...actors.model import layout
 from ...actors.store import files
@@ -88,7 +89,10 @@ async def _download(link: PlatformLink, attachment: Attachment, folder: Path) ->
                 out.write(data)
 
             await link.connector.download(attachment, write)
-            return File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
+            out.flush()
+            return retyped(
+                File(path, attachment.name, files.mime_of(attachment), attachment.kind, out.tell())
+            )
         raise Unavailable("the download took too long")
     except Unavailable:
         path.unlink()

@@ -62,7 +62,8 @@ def turn_event(source: Any, turn: TurnPort, prompt: Prompt, ticket: Ticket) -> A
         source=source,
         message_id=turn.facts.id,
         metadata={TICKET: ticket},
-        **media_fields(prompt.files),
+        # The context has each document's text and path. Hermes would add that the text "is not inlined here".
+        **media_fields([file for file in prompt.files if file.kind != "file"]),
         **{name: value for name, value in newer_fields.items() if name in _FIELDS},
     )
 

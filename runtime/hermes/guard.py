@@ -196,7 +196,7 @@ class Guard:
         self._streamed = (self._streamed + (delta or ""))[:_MAX_SHOWN_CHARS]
         if time.monotonic() >= self._next_delta_at:
             self._next_delta_at = time.monotonic() + _DELTA_SECONDS
-            self._pass_on(self._streamed.rstrip(_WORD_CHARACTERS))
+            self._pass_on(seams.without_prefixed_thinking(self._streamed).rstrip(_WORD_CHARACTERS))
 
     def _pass_on(self, words: str) -> None:
         if words.strip() and (turn := self.turn):

@@ -7,14 +7,14 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import trio
 
-from ...actors.model.agent import Failed, NotErased, Prompt, Purge, Reply, TurnPort
+from ...actors.history import documents
+from ...actors.model.agent import Failed, NotErased, Prompt, Purge, Reading, Reply, TurnPort
 from ...actors.model.wording import storable
-from ...platforms.port import Event
+from ...platforms.port import Event, File
 from ..admin.startup import assemble
 from ..core.bridge import Bridge
 from ..core.config import Config
@@ -119,15 +119,8 @@ class Host:
     def pass_on(self, platform: str, event: Event) -> None:
         self.spawn(lambda: self.adapters[platform].pass_on(event))
 
-    async def document_text(self, path: Path) -> str | None:
-        from tools.read_extract import ExtractionError, extract_document_text, is_extractable_document
-
-        if path.suffix.lower() not in (".docx", ".xlsx", ".ipynb") or not is_extractable_document(str(path)):
-            return None
-        try:
-            return str(await trio.to_thread.run_sync(extract_document_text, str(path)))
-        except ExtractionError:
-            return None
+    async def read_file(self, file: File, offset: int, chars: int, scans: bool = True) -> Reading:
+        return await documents.read(file, offset, chars, scans)
 
     async def summarise(self, instructions: str, text: str, profile: str | None) -> str | None:
         def complete() -> str:

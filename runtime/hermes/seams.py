@@ -63,6 +63,9 @@ _NAMED = {
 }
 # Only a Hermes whose events have `reply_expected` reposts those that were not marked with this.
 _NAMED_IF_REPOSTING = {"gateway/platforms/base.py": ("_gateway_accepted",)}
+_THINK = r"\w{1,20}:(?:think|thinking|reasoning)>"
+_THINKING = re.compile(rf"(?<!`)<{_THINK}.*?(?:</{_THINK}|\Z)", re.DOTALL)
+_CLOSED_THINKING = re.compile(rf"(?<!`)</{_THINK}")
 # Fields of an agent, with the values that keep it to its own conversation.
 _NO_REVIEW = {"_memory_nudge_interval": 0, "_skill_nudge_interval": 0}
 _NO_PROFILE_MEMORY = {"_memory_enabled": False, "_user_profile_enabled": False}
@@ -153,7 +156,12 @@ def read_response(agent: Any, response: Any) -> Any:
 
 
 def without_thinking(agent: Any, text: str) -> str:
-    return str(agent._strip_think_blocks(text)).strip()
+    return str(agent._strip_think_blocks(without_prefixed_thinking(text))).strip()
+
+
+def without_prefixed_thinking(text: str) -> str:
+    """Hermes knows `<think>`, but not `<mm:think>`. Some servers send only the closing tag."""
+    return _CLOSED_THINKING.split(_THINKING.sub("", text))[-1]
 
 
 def redact(text: str) -> str:

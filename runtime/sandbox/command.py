@@ -64,7 +64,9 @@ class Command:
     @property
     def output(self) -> str:
         skipped = self._bytes - len(self._head) - len(self._tail)
-        gap = f"\n[{skipped:,} bytes are left out here; write to a file for all]\n".encode() if skipped else b""
+        gap = (
+            f"\n[{skipped:,} bytes are left out here; write to a file for all]\n".encode() if skipped else b""
+        )
         return (self._head.removeprefix(_READY) + gap + self._tail).decode(errors="replace")
 
     @property
@@ -121,7 +123,7 @@ class Command:
 
     def _descendants(self) -> list[psutil.Process]:
         try:
-            return psutil.Process(self._process.pid).children(recursive=True)
+            return list(psutil.Process(self._process.pid).children(recursive=True))
         except psutil.Error:
             return []
 
@@ -149,6 +151,9 @@ class Command:
         await self.input.aclose()
         if self.exit_code and not self.limit and _OUT_OF_MEMORY.search(self.output[-2000:]):
             self.limit = self._memory_limit
-        elif not self.limit and (self.exit_code == 128 + signal.SIGXFSZ or (self.exit_code and _OUT_OF_DISK.search(self.output[-2000:]))):
+        elif not self.limit and (
+            self.exit_code == 128 + signal.SIGXFSZ
+            or (self.exit_code and _OUT_OF_DISK.search(self.output[-2000:]))
+        ):
             self.limit = self._disk_limit
         self.ended.set()

@@ -51,9 +51,13 @@ class _Refusal(Exception):
 
 
 @asynccontextmanager
-async def open_shell(hermes_home: Path, settings: Sandbox, folder: Path, attachments: Path) -> AsyncIterator["Shell"]:
+async def open_shell(
+    hermes_home: Path, settings: Sandbox, folder: Path, attachments: Path
+) -> AsyncIterator["Shell"]:
     async with open_helpers() as nursery:
-        shell = Shell(Walls(settings, hermes_home.resolve(), folder.resolve(), attachments.resolve()), nursery)
+        shell = Shell(
+            Walls(settings, hermes_home.resolve(), folder.resolve(), attachments.resolve()), nursery
+        )
         try:
             yield shell
         finally:
@@ -77,7 +81,9 @@ class Shell:
             return failure(str(refusal))
         except CannotStart as problem:
             log.error("a sandbox cannot start: %s. %s", problem, problem.fix)
-            return failure("It did not run: the sandbox cannot start. An operator sees why with `troupe doctor`.")
+            return failure(
+                "It did not run: the sandbox cannot start. An operator sees why with `troupe doctor`."
+            )
 
     async def prove(self) -> None:
         """Raises `CannotStart`."""
@@ -87,7 +93,9 @@ class Shell:
 
     async def _answer(self, tool: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if tool == "execute_code":
-            return await self._to_its_end(await self._start(["python3", "-c", _Code.model_validate(arguments).code]))
+            return await self._to_its_end(
+                await self._start(["python3", "-c", _Code.model_validate(arguments).code])
+            )
         if tool != "terminal":
             return await self._tend(_Process.model_validate(arguments))
         call = _Terminal.model_validate(arguments)
@@ -97,7 +105,9 @@ class Shell:
         self._background[name := f"proc_{len(self._background) + 1}"] = command
         return {"session_id": name, "status": "running", "note": "It is stopped when this turn ends."}
 
-    async def _start(self, program: list[str], workdir: str | None = None, seconds: float | None = None) -> Command:
+    async def _start(
+        self, program: list[str], workdir: str | None = None, seconds: float | None = None
+    ) -> Command:
         walls = self._walls
         start = walls.folder / (workdir or "")
         if not (start.is_relative_to(walls.folder) and os.path.isdir(start)):
@@ -106,7 +116,9 @@ class Shell:
         if self.is_closed:
             raise _Refusal("Denied: the turn has ended.")
         if len(self._nursery.child_tasks) >= MAX_RUNNING:
-            raise _Refusal(f"the limit of {MAX_RUNNING} commands at once is reached; wait for one, or kill it")
+            raise _Refusal(
+                f"the limit of {MAX_RUNNING} commands at once is reached; wait for one, or kill it"
+            )
         try:
             command = Command(walls, program, start, min(seconds or float("inf"), walls.settings.seconds))
         except OSError as error:
@@ -115,7 +127,7 @@ class Shell:
         return command
 
     def _prepare(self) -> float:
-        """Returns the folder's size. Links that an earlier shell on the host left could be moved into place."""
+        """Returns the folder's size. Links left by an earlier shell on the host could be moved into place."""
         self._walls.attachments.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(OSError):
             for path, status in () if self._is_swept else quota.entries(self._walls.folder):
@@ -131,7 +143,9 @@ class Shell:
 
     async def _tend(self, call: _Process) -> dict[str, Any]:
         if call.action == "list":
-            return {"processes": [{"session_id": name, **_state(each)} for name, each in self._background.items()]}
+            return {
+                "processes": [{"session_id": name, **_state(each)} for name, each in self._background.items()]
+            }
         if not (command := self._background.get(call.session_id or "")):
             raise _Refusal("this turn has no process with that session_id; those of earlier turns have ended")
         if call.action == "kill":
@@ -144,14 +158,25 @@ class Shell:
         elif call.action in ("write", "submit"):
             try:
                 with trio.fail_after(_WRITE_SECONDS):
-                    await command.input.send_all(((call.data or "") + "\n" * (call.action == "submit")).encode())
-            except (trio.TooSlowError, trio.BrokenResourceError, trio.ClosedResourceError, trio.BusyResourceError):
+                    await command.input.send_all(
+                        ((call.data or "") + "\n" * (call.action == "submit")).encode()
+                    )
+            except (
+                trio.TooSlowError,
+                trio.BrokenResourceError,
+                trio.ClosedResourceError,
+                trio.BusyResourceError,
+            ):
                 raise _Refusal("the process does not read its input") from None
         return _report(command)
 
 
 def _state(command: Command) -> dict[str, Any]:
-    return {"status": "exited", "exit_code": command.exit_code} if command.ended.is_set() else {"status": "running"}
+    return (
+        {"status": "exited", "exit_code": command.exit_code}
+        if command.ended.is_set()
+        else {"status": "running"}
+    )
 
 
 def _report(command: Command) -> dict[str, Any]:

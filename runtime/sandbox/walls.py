@@ -16,12 +16,29 @@ MAX_PROCESSES = 128
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # Not all of /etc, which holds the host's secrets.
 _FROM_ETC = ("alternatives", "fonts", "ld.so.cache", "localtime", "matplotlibrc", "mime.types")
-_FOR_NETWORK = ("ca-certificates", "hosts", "nsswitch.conf", "pki/ca-trust", "pki/tls/certs", "resolv.conf", "ssl/certs")
-_MAC_SYSTEM = ("/usr", "/bin", "/sbin", "/System", "/Library/Developer", "/Library/Frameworks", "/opt/homebrew")
+_FOR_NETWORK = (
+    "ca-certificates",
+    "hosts",
+    "nsswitch.conf",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "resolv.conf",
+    "ssl/certs",
+)
+_MAC_SYSTEM = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/System",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/opt/homebrew",
+)
 _OWN_BIN = "/sandbox/bin"
 INSTALL = "Install bubblewrap 0.8 or later, as with `apt install bubblewrap` or `dnf install bubblewrap`."
 NAMESPACES = (
-    "It needs bubblewrap 0.8 or later, and user namespaces. On Ubuntu 24.04 and later, load AppArmor's profile "
+    "It needs bubblewrap 0.8 or later, and user namespaces. On Ubuntu 24.04 and later, "
+    "load AppArmor's profile "
     "bwrap-userns-restrict, or set kernel.apparmor_restrict_unprivileged_userns=0. In Docker, run with "
     "--security-opt seccomp=unconfined, apparmor=unconfined and systempaths=unconfined."
 )
@@ -46,7 +63,9 @@ class Walls:
         """`share` gives a descriptor from which the child can read these bytes. Raises `CannotStart`."""
         for path in map(Path, self.settings.read_only):
             if not path.exists():
-                raise CannotStart(f"sandbox.read_only lists {path}, which does not exist", "Correct the path.")
+                raise CannotStart(
+                    f"sandbox.read_only lists {path}, which does not exist", "Correct the path."
+                )
             if self._is_private(path.resolve()):
                 why = f"sandbox.read_only lists {path}, which holds Hermes's own data"
                 raise CannotStart(why, "List a folder apart from Hermes's home.")
@@ -75,14 +94,25 @@ class Walls:
         """A named profile lies within the home that holds all the others."""
         home = self.hermes_home
         root = home.parent.parent if home.parent.name == "profiles" else home
-        return root.is_relative_to(path) or path.is_relative_to(root) or path.parts[1:2] in (("proc",), ("run",))
+        return (
+            root.is_relative_to(path) or path.is_relative_to(root) or path.parts[1:2] in (("proc",), ("run",))
+        )
 
     def _on_linux(self, share: Callable[[bytes], int]) -> Iterator[str]:
         if not (bwrap := shutil.which("bwrap")):
             raise CannotStart("bubblewrap is not installed", INSTALL)
         if not (forbidden := syscalls.program(platform.machine())):
             raise CannotStart(f"{platform.machine()} is not supported", "Use an x86-64 or ARM64 machine.")
-        yield from (bwrap, "--unshare-all", "--unshare-user", "--disable-userns", "--uid", "1000", "--gid", "1000")
+        yield from (
+            bwrap,
+            "--unshare-all",
+            "--unshare-user",
+            "--disable-userns",
+            "--uid",
+            "1000",
+            "--gid",
+            "1000",
+        )
         yield from ("--cap-drop", "ALL", "--die-with-parent", "--new-session", "--hostname", "sandbox")
         yield from ("--seccomp", str(share(forbidden)), *(["--share-net"] if self.settings.network else []))
         yield from ("--proc", "/proc", "--dev", "/dev")
@@ -109,14 +139,21 @@ class Walls:
             return " ".join(f"(subpath {json.dumps(str(path), ensure_ascii=False)})" for path in paths)
 
         readable = under(*_MAC_SYSTEM, "/dev", "/private/var/db/dyld", *self.settings.read_only)
-        profile = f"""(version 1) (deny default) (allow process-exec process-fork sysctl-read file-read-metadata)
+        profile = f"""(version 1) (deny default)
+            (allow process-exec process-fork sysctl-read file-read-metadata)
             (allow signal process-info* (target same-sandbox)) (allow file-read* (literal "/") {readable})
-            (deny file-read* {under(self.hermes_home)}) (allow file-read* {under(self.folder, self.attachments)})
+            (deny file-read* {under(self.hermes_home)})
+            (allow file-read* {under(self.folder, self.attachments)})
             (allow file-write* (literal "/dev/null") {under(self.folder)})
             (deny file-write-create (vnode-type SYMLINK) (vnode-type FIFO))"""
         if self.settings.network:
             profile += '(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))'
         # Nothing there ends a process with its parent, so a watchdog outside the sandbox does.
         watched = 'while kill -0 $PPID; do sleep 1; done >/dev/null 2>&1 && kill -9 0 & exec "$@"'
-        inside = ["bash", "-c", f'{limits} 2>/dev/null; mkdir -p "$TMPDIR"; cd "$0" && exec "$@"', str(workdir)]
+        inside = [
+            "bash",
+            "-c",
+            f'{limits} 2>/dev/null; mkdir -p "$TMPDIR"; cd "$0" && exec "$@"',
+            str(workdir),
+        ]
         return ["/bin/sh", "-c", watched, "sh", "/usr/bin/sandbox-exec", "-p", profile, *inside, *program]

@@ -233,9 +233,9 @@ def test_a_limit_of_one_holds_under_fifty_calls_and_kill_9(stage, fresh_room, tm
         return [tool_call(request, "write_file", path=f"{n}.fifty", content="ran") for n in range(50)]
 
     room.ask(room.ada, reply=fifty)
-    # After so many refusals, Hermes 0.22 ends the turn in its own words.
+    # After so many refusals, Hermes 0.22 ends the turn, which then has no answer.
     stage.eventually(
-        lambda: any(re.search(r"A\d+ done|stopped retrying", post.text) for post in room.posted())
+        lambda: any(re.search(r"A\d+ done|could not answer", post.text) for post in room.posted())
     )
     stage.gateway.kill()
     stage.start()

@@ -15,4 +15,6 @@ class TestMatrix(colleague.ColleagueSuite):
     @classmethod
     def stage(cls, synapse):
         with ExitStack() as stack:
-            yield stack.enter_context(Stage(MatrixChats(Scene(synapse, stack, chats=2)), block=colleague.BLOCK))
+            yield stack.enter_context(
+                Stage(MatrixChats(Scene(synapse, stack, chats=2)), block=colleague.BLOCK)
+            )

@@ -34,7 +34,11 @@ async def opened(home, **settings):
 
 
 def sleepers(mark):
-    return [each for each in psutil.Process().children(recursive=True) if each.status() != "zombie" and mark in each.cmdline()]
+    return [
+        each
+        for each in psutil.Process().children(recursive=True)
+        if each.status() != "zombie" and mark in each.cmdline()
+    ]
 
 
 async def test_it_sees_its_folder_its_attachments_and_what_is_listed_and_nothing_else(tmp_path, monkeypatch):
@@ -44,7 +48,9 @@ async def test_it_sees_its_folder_its_attachments_and_what_is_listed_and_nothing
         path.write_text(f"in {path.name}\n")
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-canary")
     async with opened(home, read_only=[str(listed)]) as run:
-        assert (await run(f"echo made > made; find {tmp_path} -type f | sort | xargs cat"))["output"] == "in posted\nmade\nin data\n"
+        assert (await run(f"echo made > made; find {tmp_path} -type f | sort | xargs cat"))[
+            "output"
+        ] == "in posted\nmade\nin data\n"
         for path in (home / "scratch/turn/posted", listed / "data", "/usr/new", "/new", "/dev/new"):
             assert "Read-only" in (await run(f"touch {path}"))["output"]
         everything = (await run("export A=1; cat /proc/*/environ /proc/*/cmdline; ls /etc ~root"))["output"]
@@ -67,7 +73,11 @@ async def test_it_reaches_a_server_on_loopback_only_with_network(tmp_path, netwo
     ("command", "limit"),
     [
         ("python -c 'bytearray(300 << 20)'", "memory limit of 128 MB"),
-        ("for n in 1 2 3 4; do python -c 'import time; b = b\"x\" * (60 << 20); time.sleep(9)' & done; wait", "memory limit"),
+        (
+            "for n in 1 2 3 4; do python -c 'import time; b = b\"x\" * (60 << 20); time.sleep(9)' "
+            "& done; wait",
+            "memory limit",
+        ),
         ("sleep 30", "time limit of 4 s"),
         ("for n in $(seq 200); do sleep 9 & done; wait", "limit of 128 processes"),
         ("yes", "output limit of 20 MB"),
@@ -89,7 +99,9 @@ async def test_it_can_leave_no_link_or_pipe_and_finds_none_to_move(tmp_path):
     async with opened(tmp_path) as run:
         (run.folder / "old").symlink_to(tmp_path)
         os.mkfifo(run.folder / "old-pipe")
-        result = await run("ln -s /etc link; mkfifo pipe; cp -P /usr/bin/python3 copy; ln /usr/bin/env hard; ls")
+        result = await run(
+            "ln -s /etc link; mkfifo pipe; cp -P /usr/bin/python3 copy; ln /usr/bin/env hard; ls"
+        )
     assert result["output"].count("not permitted") >= 3
     assert list(run.folder.iterdir()) == []
 
@@ -119,7 +131,9 @@ async def test_without_a_sandbox_nothing_runs_and_doctor_gives_the_fix(tmp_path,
     if fault != "home":
         monkeypatch.setenv("PATH", str(tmp_path))
     if fault == "refused":
-        (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1")
+        (tmp_path / "bwrap").write_text(
+            "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1"
+        )
         (tmp_path / "bwrap").chmod(0o755)
     async with opened(home, **settings) as run:
         assert "sandbox cannot start" in (await run("echo > ran"))["error"]
@@ -141,7 +155,11 @@ def test_it_holds_for_a_user_who_is_not_root():
             path.mkdir(exist_ok=True)
             shutil.chown(path, 65534)
         walls = Walls(Sandbox(), home, home / "folder", home / "files")
-        command = walls.command(["bash", "-c", "echo > made; ln -s a b; ls ..; ulimit -u"], walls.folder, share)
-        done = subprocess.run(command, user=65534, env=walls.environment(), pass_fds=descriptors, capture_output=True, text=True)
+        command = walls.command(
+            ["bash", "-c", "echo > made; ln -s a b; ls ..; ulimit -u"], walls.folder, share
+        )
+        done = subprocess.run(
+            command, user=65534, env=walls.environment(), pass_fds=descriptors, capture_output=True, text=True
+        )
         assert done.stdout.split() == ["files", "folder", "256"], done.stderr
         assert [(path.name, path.stat().st_uid) for path in walls.folder.iterdir()] == [("made", 65534)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import trio
 import trio.testing
-from hermes_troupe.actors.model.agent import Over, Reply
+from hermes_troupe.actors.model.agent import Over, Reading, Reply
 from hermes_troupe.actors.model.chat import Cleared
 from hermes_troupe.actors.store import chats
 from hermes_troupe.actors.store.database import Store
@@ -180,8 +180,12 @@ class Agent:
     def pass_on(self, platform, event):
         self.passed_on.append(event)
 
-    async def document_text(self, path):
-        return None
+    async def read_file(self, file, offset, chars, scans=True):
+        """Any bytes pass for a picture or for text. The real reader is a process, and takes real time."""
+        if file.kind == "image":
+            return Reading(pictures=(file,))
+        text, end = file.path.read_text("utf-8-sig", "replace"), offset + chars
+        return Reading(text[offset:end], end if text[end:] else None)
 
     async def summarise(self, instructions, text, profile):
         return self.summary and self.summary(text)

@@ -49,7 +49,9 @@ def mandate(call: Call) -> str:
         key = "mandate_expired" if rights.expired(call.tx.now) else "mandate_expires"
         lines.append(f"- {chat.phrase(key, when=call.chat.moment(terms.expires.timestamp()))}")
     granted = {*terms.tools, *terms.ask_first} - chat.service_tools
-    if rights.owner or any(tools.opens_the_seal(tool, terms.remote_tools, bool(chat.settings.sandbox)) for tool in granted):
+    if rights.owner or any(
+        tools.opens_the_seal(tool, terms.remote_tools, bool(chat.settings.sandbox)) for tool in granted
+    ):
         lines.append(f"- {chat.phrase('seal_open')}")
     return "\n".join(lines)
 

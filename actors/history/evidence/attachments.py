@@ -1,6 +1,7 @@
 """Choose attachments as a person would."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from . import phrases
 from .batches import LULL, Batch, Item, find_batches
@@ -121,7 +122,18 @@ class Attachments:
             return dict.fromkeys(counted, "ordinal")
         chosen = dict.fromkeys(self._narrowed(best)[:BUDGET], self._reason(best))
         chosen = wanted_versions(chosen, self._batches, self._cues)
-        return chosen | dict.fromkeys(self._companions(best, others, alone=len(chosen) == 1), "compared")
+        companions = self._companions(best, others, alone=len(chosen) == 1)
+        chosen |= dict.fromkeys(companions, "compared")
+        return (
+            {item: chosen[item] for item in self._by_turns(chosen)} if len(self._cues.owners) > 1 else chosen
+        )
+
+    def _by_turns(self, items: Iterable[Item]) -> list[Item]:
+        """One of each poster's first, so that a cut at the end leaves nobody out."""
+        by_author: dict[str, list[Item]] = {}
+        for item in items:
+            by_author.setdefault(self._history[item.place].author, []).append(item)
+        return [item for turn in zip_longest(*by_author.values()) for item in turn if item]
 
     def _fitting(self, batch: Batch) -> list[Item]:
         best = max(map(self._salience.fit, batch.items))

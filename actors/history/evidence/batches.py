@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 from . import phrases
@@ -48,6 +49,7 @@ class Batch:
     items: list[Item] = field(default_factory=list)
     places: list[int] = field(default_factory=list)  # of its lines, captions included
     reactions: list[int] = field(default_factory=list)  # the places of the next lines, if they came soon
+    asked_at: int | None = None  # the place of the first exchange with the bot while it was the newest
     corrects: bool = False  # "sorry, use this one instead"
 
 
@@ -67,8 +69,10 @@ def find_batches(history: Sequence[Line]) -> list[Batch]:
             batches.append(batch)
         batch.items += [Item(place, media) for media in line.media]
         batch.places += [place, *said_with(history, place, 1)]
-    for batch in batches:
+    for batch, following in zip_longest(batches, batches[1:]):
         batch.reactions = _reactions(history, batch.places[-1])
+        while_newest = range(batch.items[-1].place, following.items[0].place if following else len(history))
+        batch.asked_at = next((place for place in while_newest if history[place].with_bot), None)
     return batches
 
 
@@ -82,7 +86,7 @@ def said_with(history: Sequence[Line], place: int, step: int) -> list[int]:
             break
         if other.author != line.author or other.thread != line.thread:
             interrupted = True
-        elif other.media:
+        elif other.media or (other.with_bot and step < 0):
             break
         else:
             found.append(n)
@@ -96,6 +100,8 @@ def _corrects(line: Line) -> bool:
 def _continues(batch: Batch, history: Sequence[Line], place: int) -> bool:
     """Once somebody has reacted, a further attachment has to follow at once to be part of the same act."""
     last = batch.items[-1].place
+    if any(line.with_bot for line in history[last:place]):
+        return False
     interrupted = any(line.author != batch.first.author for line in history[last : min(place, last + 5)])
     return history[place].at - history[last].at <= (_BREATH / 3 if interrupted else _BREATH)
 

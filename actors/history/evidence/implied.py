@@ -17,7 +17,23 @@ def is_implied(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
     """It is still in view, nothing has taken its place, and the question needs something to be about."""
     if not _in_view(batch, history, cues) or _moved_on(batch, history, cues):
         return False
-    return not cues.stands_alone(_benefit(batch, history, cues))
+    return not (
+        _is_on_another_subject(batch, history, cues) or cues.stands_alone(_benefit(batch, history, cues))
+    )
+
+
+def _is_on_another_subject(batch: Batch, history: Sequence[Line], cues: Cues) -> bool:
+    """The question has a subject of its own, and what was said of the pictures is about something else."""
+    if (
+        cues.leaning > 1
+        or size(cues.subject) < 2
+        or batch.items[0].sort != "image"
+        or just_sent(batch, history, cues.ask)
+    ):
+        return False
+    said = {word for line in history[batch.places[0] :] for word in words_of(line)}
+    captions = {word for place in batch.places for word in words_of(history[place])}
+    return said.isdisjoint(cues.subject) and (batch.asked_at is not None or size(captions) >= SUBSTANTIAL)
 
 
 def just_sent(batch: Batch, history: Sequence[Line], ask: Line) -> bool:

@@ -28,6 +28,7 @@ class Line:
     reply_to: str | None = None
     thread: str | None = None
     media: tuple[Media, ...] = ()
+    with_bot: bool = False  # a question to the bot, or its answer
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,9 @@ class Salience:
         near = {place for batch in batches for place in (*batch.places, *batch.reactions)}
         # Lines that use the question's words, and have nothing to do with an attachment.
         self._rivals = {place: matches.strength([place]) for place in matches.words if place not in near}
+        fitting = [batch for batch in batches if any(map(self.fit, batch.items))]
+        # Already asked about, and something newer that fits has been posted since.
+        self._dealt_with = {batch for batch in fitting[:-1] if batch.asked_at is not None}
 
     def __call__(self, batch: Batch) -> float:
         cues = self._cues
@@ -56,6 +59,7 @@ class Salience:
             + 0.6 * (batch.first.author == cues.ask.author)
             + (0.7 + 1.2 * wants_several) * (len(batch.items) > 1)
             + 0.4 * (batch.items[0].sort != "image")
+            - 3.0 * (batch in self._dealt_with and not wants_several)
             - 1.0 * is_for_fun(batch, self._history)
             - 0.8 * log(2 + self._age(batch) / 60)
         )
@@ -77,8 +81,13 @@ class Salience:
 
     def topic(self, batch: Batch) -> float:
         """How much of the question's subject it covers. What people said of it counts half."""
-        own = self._matches.strength(batch.places)
-        return (own + self._matches.strength([*batch.places, *batch.reactions])) / 2
+        places, reactions = batch.places, batch.reactions
+        if batch in self._dealt_with:  # The same question again is about the newer one.
+            places, reactions = (
+                [n for n in each if not self._history[n].with_bot or self._history[n].media]
+                for each in (places, reactions)
+            )
+        return (self._matches.strength(places) + self._matches.strength([*places, *reactions])) / 2
 
     def is_the_subject(self, batch: Batch) -> bool:
         """It uses the question's words, and no plain message has a better claim to them."""

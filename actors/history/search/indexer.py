@@ -69,7 +69,7 @@ class Indexer:
         folder = self._store.folders.scratch / secrets.token_hex(16)
         try:
             file = await files.copy_out(self._store, record.encrypted, folder)
-            return await documents.text_of(self._store, self._agent, file, MAX_DOCUMENT_CHARS) or ""
+            return await documents.text_of(self._agent, file, MAX_DOCUMENT_CHARS)
         except (Unreadable, OSError):
             return ""  # It is still found by its name, and a turn that opens it is told why it fails.
         finally:

@@ -68,7 +68,8 @@ async def queue(tree: Tree, platform: str, target: Target, text: str, paths: Seq
             ledger.record(tx, chat, "delivery", requester="operator", counts={"files": len(encrypted)})
         words = Revisable(target)
         words.show(tx, chat, text, pieces)
-        uploads = [outbox.add(tx, chat, Draft(target, file=file)) for file in encrypted]
+        lines = {file: f"(the file {file.attachment.name})" for file in encrypted if chat.enabled}
+        uploads = [outbox.add(tx, chat, Draft(target, file=file, line=lines.get(file))) for file in encrypted]
         return Queued(words, words.posts + uploads)
 
     return await store.run(add)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ....actors.chat.addressing import RULES, TRIGGERS
 from ....actors.model.chat import ChatRow
-from ....actors.store import inbox, messages, outbox, state, turns
+from ....actors.store import inbox, messages, outbox, records, state, turns
 from ....actors.store.transaction import Tx
 from ....platforms.kit.unread import unread_key
 from ....platforms.port import Message
@@ -105,7 +105,22 @@ def _with_outcome(tx: Tx, chat: ChatRow, verdict: dict[str, Any]) -> dict[str, A
         outcome = _outcome_of(tx, made[-1])
     else:
         outcome = "waiting" if verdict["rule"] in TRIGGERS else "no turn"
-    return {**verdict, "because": meaning, "setting": setting, "outcome": outcome}
+    return {**verdict, "because": meaning, "setting": setting, "outcome": outcome} | _not_read(
+        tx, chat, verdict["message"], made
+    )
+
+
+def _not_read(tx: Tx, chat: ChatRow, message_id: str, made: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """What could not be read of a message, of the one that it quotes, and of its turn's evidence."""
+    said = messages.get(tx, chat, message_id)
+    quoted = messages.get(tx, chat, said.quotes) if said and said.quotes else None
+    parts = [
+        *(said.unread if said else ()),
+        *(f"quoted: {part}" for part in (quoted.unread if quoted else ())),
+    ]
+    if made and made[-1]["given"]:
+        parts += records.decode(turns.Given, made[-1]["given"]).unread
+    return {"unread": parts} if parts else {}
 
 
 def _outcome_of(tx: Tx, turn: dict[str, Any]) -> str:

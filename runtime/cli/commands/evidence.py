@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -119,7 +120,7 @@ def _questions(entries: Iterable[Entry], args: argparse.Namespace) -> Iterator[Q
             warned = True
         if entry.asks and args.ask is None:
             yield entry.chat, list(history), entry.line
-        history.append(entry.line)
+        history.append(replace(entry.line, with_bot=entry.asks))
     if args.ask is not None:
         for chat, history in histories.items():
             asker = _known_as(args.asker, chat, history) if args.asker else "you"

@@ -32,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--base-url", metavar="URL", help="a proxy, a private deployment, or chatmux's MCP URL"
     )
-    parser.add_argument("--sandbox", action="store_true", help="give members a shell, in a sandbox for each chat")
+    parser.add_argument(
+        "--sandbox", action="store_true", help="give members a shell, in a sandbox for each chat"
+    )
     parser.add_argument("--guide", action="store_true", help="only print how to make the app")
     parser.add_argument("--offline", action="store_true", help="check nothing with the service; give ids")
     parser.add_argument("--no-input", action="store_true", help="never ask, as when input is not a terminal")

@@ -23,6 +23,8 @@ def run(args: argparse.Namespace) -> int:
         setting = f". Setting: {item['setting']}" if item["setting"] else ""
         print(f"  {when(item['at'])}  {item['message']} from {item['author']}: {item['outcome']}")
         print(f"      rule {item['rule']}: {item['because']}{setting}")
+        for part in item.get("unread", ()):
+            print(f"      not read: {part}")
     if not (report["messages"] or report["notes"]):
         print("  Nothing there has addressed the bot lately.")
     return 0

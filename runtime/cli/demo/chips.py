@@ -24,7 +24,12 @@ def play(show: Show) -> None:
     sim = show.sim
     assert isinstance(sim, ChipsSimulator)
     sim.by_link = True
-    show.open("Hermes as a harness in Chips", script, mandate={"ask_first": ["terminal"]}, sandbox=show.has_sandbox())
+    show.open(
+        "Hermes as a harness in Chips",
+        script,
+        mandate={"ask_first": ["terminal"]},
+        sandbox=show.has_sandbox(),
+    )
 
     show.heading("Joining by a one-time link")
     show.print_post(show.wait("the greeting", lambda: sim.posted)[0])

@@ -8,16 +8,16 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any, TypeVar
 
+import trio
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ....actors.model.settings import Sandbox
 from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
 from ....platforms.simulators.model import Answer, Fail, ModelRequest, Script, ScriptedModel
 from ...admin.throwaway import Gateway, GatewayError
-import trio
-from ....actors.model.settings import Sandbox
 from ...core.config import default_home
 from ...sandbox import checks
 from ..terminal.failure import Failure

@@ -9,9 +9,9 @@ from functools import partial
 import trio
 
 from ....actors.model.settings import Sandbox
-from ...sandbox import checks
 from ....platforms.port import Finding, NeedsOperator, Outage, Unavailable, Variable
 from ....platforms.registry import MANIFESTS
+from ...sandbox import checks
 from ..terminal import dialogue
 from ..terminal.failure import Failure
 from ..terminal.shared import printable

@@ -17,7 +17,8 @@ from ...core.config import Config, PlatformConfig
 _NOTE_FIXES = {
     "seal:allowlist": "Change that variable in .env, and restart the gateway.",
     "seal:profile_memory": "Set `profile_memory: false`, unless these chats may share what the agent notes.",
-    "seal:tools": "For a shell, set `sandbox: true`. Grant the others only where everyone may know what is said "
+    "seal:tools": "For a shell, set `sandbox: true`. Grant the others only where everyone may know "
+    "what is said "
     "in other chats.",
     "seal:unvetted": "Grant it only to operators. If it reaches neither this machine nor other chats, "
     "list it in remote_tools.",
