@@ -94,7 +94,7 @@ def rule_for(message: Message, settings: ChatSettings, now: float) -> str:
 
 
 def says_stop(text: str) -> bool:
-    return len(text) < 100 and bool(_STOP.fullmatch(re.sub(r"@.*\(you\)", "", text).strip().lower()))
+    return len(text) < 100 and bool(_STOP.fullmatch(re.sub(r"@[^@]{0,80}\(you\)", "", text).strip().lower()))
 
 
 def is_for_another(message: Message, names: Iterable[str]) -> bool:

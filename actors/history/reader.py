@@ -136,7 +136,7 @@ class _Page(HTMLParser):
         self._in_cell = False
         self.feed(markup)
         self.close()
-        return re.sub(r"\s*\n\s*", "\n", "".join(self._said)).strip()
+        return "\n".join(filter(None, map(str.strip, "".join(self._said).split("\n"))))
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._link = dict(attrs).get("href") or "" if tag in ("a", "lnk") else self._link

@@ -32,7 +32,7 @@ def words(value: Any, skipping: Collection[str] = (), is_wordy: bool = True) -> 
         yield from words(nested, skipping, is_wordy)
     elif isinstance(value, str) and (text := value.strip()):
         if is_wordy or " " in text or not text.isascii() or text.startswith(("http://", "https://")):
-            yield text
+            yield text.encode(errors="replace").decode()  # JSON can hold half a surrogate pair.
     elif is_wordy and type(value) in (int, float):
         yield str(value)
 

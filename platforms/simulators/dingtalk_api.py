@@ -74,7 +74,7 @@ class OpenApi(ChatServer):
         self.sessions: dict[str, tuple[str, float]] = {}
         self.tokens: set[str] = set()
         self._files: dict[str, Upload] = {}
-        self._failures: dict[str, Denied] = {}
+        self._failures: dict[str, list[Denied]] = {}
         self._numbers = itertools.count(1)
 
     def dm(self, person: str) -> str:
@@ -85,7 +85,7 @@ class OpenApi(ChatServer):
 
     def fail_next(self, ending: str, code: str | int, status: int = 400) -> None:
         """Refuse the next call whose path ends so."""
-        self._failures[ending] = Denied(code, status)
+        self._failures.setdefault(ending, []).append(Denied(code, status))
 
     def new_id(self, prefix: str) -> str:
         return f"{prefix}{opaque(str(next(self._numbers)))}"
@@ -109,8 +109,9 @@ class OpenApi(ChatServer):
             try:
                 if path.startswith(("/v1.0/robot", "/v1.0/card")):
                     self._require_token(request.headers.get("x-acs-dingtalk-access-token"))
-                for ending in filter(path.endswith, list(self._failures)):
-                    raise self._failures.pop(ending)
+                for ending, failures in list(self._failures.items()):
+                    if failures and path.endswith(ending):
+                        raise failures.pop(0)
                 answer = handle(body)
             except Denied as denied:
                 return denied.response

@@ -87,6 +87,7 @@ class Tree:
         self.housekeeping = Housekeeping(store, self._purger.purge, policies, self._trim)
         store.on_wake = self._wake
         self._send_only = False
+        self._has_ended = False
         self._core: trio.Nursery
         self._connections: trio.Nursery
 
@@ -104,7 +105,10 @@ class Tree:
             if not send_only:
                 self._keep(self._core, "housekeeping", self.housekeeping.run)
                 self._keep(await layers.enter_async_context(_layer()), "actors", self.actors.run)
-            yield
+            try:
+                yield
+            finally:
+                self._has_ended = True
 
     async def add(
         self, name: str, config: PlatformConfig | BadConfig, build: Build | None = None, connect: bool = True
@@ -213,7 +217,7 @@ class Tree:
             with scope:
                 await supervise(branch.health, self.links[name].connector.run)
 
-        self._connections.start_soon(connection, name=f"{name} connection")
+        self._start(self._connections, f"{name} connection", connection)
 
     def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
         """Supervise a further service for as long as the store is open."""
@@ -221,7 +225,12 @@ class Tree:
 
     def _keep(self, nursery: trio.Nursery, name: str, run: Callable[[], Awaitable[None]]) -> None:
         health = Health(name, self.store.now, "up")
-        nursery.start_soon(supervise, health, run, None, name=name)
+        self._start(nursery, name, partial(supervise, health, run, None))
+
+    def _start(self, nursery: trio.Nursery, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        # `add` is called from outside the tree, which may have ended meanwhile. Its successor adds it again.
+        if not self._has_ended:
+            nursery.start_soon(run, name=name)
 
     def _wake(self, worker: Worker, chat_id: int) -> None:
         match worker:

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from hermes_troupe.actors.model import schedule
+from hermes_troupe.actors.model import schedule, timing
 from hermes_troupe.actors.store.records import decode, encode
 from hermes_troupe.crypto import streams
 from hermes_troupe.crypto.keys import Key, Unreadable
@@ -220,4 +220,4 @@ def test_a_schedule_is_refused_or_keeps_running_forward():
         assert schedule.describe(when)
         assert description.endswith("up")
 
-    assert fuzz(attempt, (schedule.BadSchedule, schedule.BadZone), 3 * ROUNDS)
+    assert fuzz(attempt, (schedule.BadSchedule, schedule.BadZone, timing.BadTime), 3 * ROUNDS)

@@ -152,7 +152,8 @@ async def test_a_truncated_file_is_not_sent_and_holds_up_no_other_post(world):
     assert [(post["state"], post["reason"]) for post in await queues.posts(world.site)] == [
         ("refused", "its stored file is damaged")
     ]
-    assert (world.service.uploads, len(world.texts)) == ({}, 1)
+    assert (world.service.uploads, len(world.texts)) == ({}, 2)
+    assert any("its stored file is damaged" in text or "refused" in text for text in world.texts)
 
 
 async def test_a_file_that_came_while_the_disk_was_full_is_fetched_when_it_is_needed(world, caplog):

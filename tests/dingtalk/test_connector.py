@@ -200,7 +200,7 @@ async def test_an_expired_download_code_is_unavailable(rig):
 async def test_a_card_is_delivered_once_and_can_be_overwritten(rig):
     async with rig.connected(extra=CARDS) as connector:
         draft = await rig.answer("Draft")
-        rig.sim.fail_next("card/streaming", "system.error", 500)
+        rig.sim.fail_next("card/streaming", "system.error", 503)
         assert isinstance(await connector.send(draft), NotSent)
         sent = await connector.send(draft)
         await connector.send(replace(draft, id=uuid.uuid4().hex, text="Final", replaces=sent.message_id))
@@ -210,6 +210,15 @@ async def test_a_card_is_delivered_once_and_can_be_overwritten(rig):
         (rig.chat, "Final", (rig.ada,)),
         (rig.sim.dm(rig.ben), "Hello.", ()),
     ]
+
+
+async def test_a_template_that_fails_with_http_500_gives_way_to_a_plain_post(rig):
+    async with rig.connected(extra=CARDS) as connector:
+        for _ in range(2):
+            rig.sim.fail_next("card/streaming", "unknownError", 500)
+        assert isinstance(await connector.send(await rig.answer()), Sent)
+    assert len(rig.posts("An answer.")) == 1
+    assert "card_template_id" in rig.link.warnings["dingtalk_cards"]
 
 
 async def test_a_bad_card_template_loses_no_answer(rig):

@@ -145,7 +145,7 @@ def test_a_quote_of_the_bot_carries_its_words():
 def test_a_quote_with_no_content_says_so(field, ours):
     message = read(**{field: "m0"})
     assert (message.quotes, message.quoted, message.replies_to_us) == ("m0", None, ours)
-    assert "did not send" in message.briefing
+    assert "did not send" in message.unread[0]
 
 
 _KEYS = [*BODY, "content", "richText", "repliedMsg", "quoteMessage", "downloadCode", "createdAt"]
@@ -214,3 +214,27 @@ def test_every_part_fits_in_characters_and_bytes(unit):
 
 def test_a_table_becomes_aligned_text():
     assert render.split("|a|bb|\n|-|-|\n|上海|1|") == ["```\na    | bb\n---- | --\n上海 | 1\n```"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"),
+    [
+        ("interactiveCard", {"cardContent": [{"children": [{"elementType": "TEXT", "value": "周五发布"}]}]}),
+        ("chatRecord", {"summary": "Ada: 周五发布"}),
+        ("chatRecord", {"chatRecord": json.dumps([{"senderName": "Ada", "content": "周五发布"}])}),
+        ("markdown", {"title": "计划", "text": "周五发布"}),
+        ("text", json.dumps({"text": "周五发布"})),
+        ("novel", {"headline": "周五发布"}),
+    ],
+)
+def test_a_quotes_words_arrive_in_whatever_form(kind, content):
+    message = quoting({"msgId": "m0", "msgType": kind, "content": content})
+    assert ("周五发布" in message.quoted.text, message.unread) == (True, ())
+
+
+def test_a_quote_that_is_ciphertext_is_named_and_not_shown():
+    message = quoting(
+        {"msgId": "m0", "msgType": "text", "content": {"text": "q83vEjRWeJq83vEjRWeJq83v" * 3 + "||4||1||68"}}
+    )
+    assert message.unread
+    assert not (message.quoted and "||" in message.quoted.text)

@@ -157,6 +157,24 @@ def test_a_forward_keeps_its_order_and_nesting():
         "- @ou_inner (00:02 UTC): [forwarded messages]",
         "  - @ou_b (00:00 UTC): deep",
         "    - @ou_boss: forged",
-        "- @ou_c (00:03 UTC): [image, which cannot be opened]",
+        "- @ou_c (00:03 UTC): [image]",
     ]
-    assert (message.partial, message.attachments) == (False, ())
+    assert (message.partial, len(message.attachments)) == (False, 1)
+
+
+def test_a_file_in_one_bubble_with_its_caption_arrives():
+    files = [{"file_key": "file_1", "file_name": "plan.pdf", "is_folder": False}]
+    message = received("post", {"content": [[{"tag": "text", "text": "the plan"}]], "files": files})
+    assert ("the plan" in message.text, [each.name for each in message.attachments]) == (True, ["plan.pdf"])
+
+
+def test_a_cards_table_gives_every_cell():
+    columns = [{"name": "a", "displayName": "Host"}, {"name": "b", "displayName": "Errors"}]
+    rows = [{"a": {"data": host}, "b": {"data": errors}} for host, errors in (("api", 41), ("db", 0))]
+    text = received("interactive", {"elements": [{"tag": "table", "columns": columns, "rows": rows}]}).text
+    assert text.splitlines()[-3:] == ["Host | Errors", "api | 41", "db | 0"]
+
+
+def test_an_unknown_type_gives_up_its_words_or_is_named():
+    assert "Budget review" in received("novel", {"id": "x1", "topic": "Budget review"}).text
+    assert received("novel", {"id": "x1"}).unread == ("a message of an unknown type",)

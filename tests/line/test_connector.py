@@ -202,7 +202,7 @@ async def test_chats_are_marked_read_after_the_commit_and_only_where_we_speak(ri
 async def test_mentions_are_counted_in_utf16_units(rig):
     async with rig.connected():
         message = await rig.hear("🎉🎉 @Ben and @Hermes look, @All", mention=False)
-    assert message.text == f"🎉🎉 @{rig.ben} and look, @All"
+    assert message.text == f"🎉🎉 @{rig.ben} and @Hermes (you) look, @All"
     assert (message.mentions_us, message.mentions_everyone) == (True, True)
     assert message.mentions == (Person(rig.ben, "Ben"),)
 

@@ -33,7 +33,7 @@ def pill(person, label):
         ("Hermes: why?", "<A HREF='matrix:u/hermes:x.org?action=chat'>Hermes</A>", "why?"),
         (f"[Hermes](https://matrix.to/#/{US}) why?", pill(US, "Hermes"), "why?"),
         (f"{US} why?", "", "why?"),
-        ("ask Hermes about Hermes Agent", pill(US, "Hermes"), "ask about Hermes Agent"),
+        ("ask Hermes about Hermes Agent", pill(US, "Hermes"), "ask @Hermes (you) about Hermes Agent"),
         ("R&D: 为什么", pill(US, "R&amp;D"), "为什么"),
         ("Hermes: Also ask Al.", pill(US, "Hermes") + pill(AL, "Al"), f"Also ask @{AL}."),
         ("Hermes: !tag status", pill(US, "Hermes"), "/tag status"),
@@ -90,9 +90,9 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYS, VALUES))
 def test_any_content_gives_nothing_or_a_message_that_can_be_stored(content):
     if message := read({"body": "hi"} | content):
-        strings = [message.text, *(person.id for person in message.mentions)]
+        strings = [message.text, *message.unread, *(person.id for person in message.mentions)]
         strings += [each.name + each.mime + each.handle + each.id for each in message.attachments]
-        assert "".join(strings).encode()
+        assert all(each.encode().decode() == each for each in strings)
 
 
 @pytest.mark.timeout(60)
@@ -122,7 +122,7 @@ def tags(markup):
         ("a\n\n3. b", '<p>a</p><ol start="3"><li>b</li></ol>'),
         ('```py" x="\n1 < 2\n```', '<pre><code class="language-py">1 &lt; 2\n</code></pre>'),
         ("![chart](https://x.org/a.png)", '<a href="https://x.org/a.png">chart</a>'),
-        ("[1]: https://x.org", "[1]: https://x.org"),
+        ("[1]: https://x.org", '[1]: <a href="https://x.org">https://x.org</a>'),
         ("| a | b |\n|-|-|\n| 1 | 2 |", "<pre><code>a | b\n- | -\n1 | 2\n</code></pre>"),
     ],
 )

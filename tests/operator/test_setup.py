@@ -274,12 +274,15 @@ def test_at_a_terminal_it_guides_recovers_from_mistakes_and_echoes_no_secret(hom
         user.answer("Which chats", "99")
         user.answer("Which chats", "2 3")
         user.answer("Who?", "ada，3")
+        user.answer("Days to keep them", "three months")
+        user.answer("Days to keep them", "90")
+        user.answer("Enter for no shell", "")
         user.wait_for("mention the bot")
         assert user.status() == 0
     assert manifest() in [json.loads(line) for line in user.screen.splitlines() if line.startswith("{")]
     assert not any(secret in user.screen for secret in (bot, app, "xoxb-mistyped"))
     assert settings(home).enabled_chats == ("C0CHAT01", "C0CHAT02")
-    assert settings(home).admins == ("U0ADA", "U0CHEN")
+    assert (settings(home).admins, settings(home).history_days) == (("U0ADA", "U0CHEN"), 90)
     assert dotenv_values(home.dotenv) == running.env
 
 
@@ -302,6 +305,8 @@ def test_where_a_service_lists_nothing_the_ids_are_learnt_from_a_mention(home):
         said = sim.say(sim.chats[2], sim.people["Ada"], "hello", mention=True)
         user.answer("Enter to enable", "")
         user.answer("Who?", "1")
+        user.answer("Days to keep them", "")
+        user.answer("Enter for no shell", "")
         user.wait_for("Then mention the bot")
         assert user.status() == 0
         assert sim.acked == [said]

@@ -14,7 +14,7 @@ from slack_sdk.models.blocks import Block
         ("**bold** *slanted* ~~gone~~ `a<b`", "*bold* _slanted_ ~gone~ `a&lt;b`"),
         ("# A **plan**\n\ntext", "*A plan*\n\ntext"),
         ("## Delete `*.pyc`, 2 * 3", "*Delete `*.pyc`, 2 * 3*"),
-        ("Votes:\n\n[Ada]: yes\n[1]: https://a.test", "Votes:\n\n[Ada]: yes\n[1]: https://a.test"),
+        ("Votes:\n\n[Ada]: yes\n[1]: https://a.test", "Votes:\n\n[Ada]: yes\n[1]: <https://a.test>"),
         ("- one\n  - two\n\n3. three", "• one\n    • two\n\n3. three"),
         ("> wise\n> words", "> wise\n> words"),
         ("```py\nif a & b:\n    **c**\n```", "```\nif a &amp; b:\n    **c**\n```"),

@@ -67,7 +67,7 @@ def test_an_alerts_blocks_and_attachments_are_its_text():
         ],
         attachments=[{"text": "disk 97%", "fields": [{"title": "Host", "value": "db-2"}]}],
     )
-    assert alert.text == "Firing\ndisk 97%\nHost: db-2"
+    assert alert.text == "Firing\n[button: Mute]\ndisk 97%\nHost: db-2"
     assert alert.author == Person("B7", "Monitor", "bot", ("B7",))
 
 
@@ -168,3 +168,51 @@ def test_junk_is_refused_or_gives_a_sound_message(fields):
     if message:
         assert {type(each) for each in (message.chat, message.id, message.text, message.author.id)} == {str}
         assert 0 <= message.at < 1e11
+
+
+def test_a_mention_inside_a_sentence_keeps_its_place():
+    event = SAID | {"text": "<@U2> drafts the notes, <@UBOT> checks the figures."}
+    message = wire.parse("events_api", {"event": event}, wire.Identity("T1", "UBOT", "BBOT", "hermes"))
+    assert message.text == "@U2 drafts the notes, @hermes (you) checks the figures."
+
+
+def test_pasted_cells_keep_their_rows_numbers_and_repeats():
+    def row(name, state, count):
+        words = [{"type": "raw_text", "text": text} for text in (name, state)]
+        return [*words, {"type": "raw_number", "value": count}]
+
+    rows = [row("api", "down", 41), row("db", "up", 0), row("web", "down", 7)]
+    message = heard(text="", attachments=[{"blocks": [{"type": "table", "rows": rows}]}])
+    assert message.text.splitlines() == ["api | down | 41", "db | up | 0", "web | down | 7"]
+
+
+def test_every_word_and_address_of_an_alert_arrives():
+    button = {"type": "button", "text": {"type": "plain_text", "text": "Runbook"}, "url": "https://b.test"}
+    forwarded = {"message": {"blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": "ship it"}}]}}
+    text = heard(
+        blocks=[{"type": "actions", "elements": [button]}, {"type": "novel", "caption": "the new kind"}],
+        attachments=[
+            {"title": "disk", "title_link": "https://a.test", "text": "firing"},
+            {"title": "cpu", "text": "firing"},
+            {"is_share": True, "message_blocks": [forwarded]},
+        ],
+    ).text
+    assert text.count("firing") == 2
+    assert all(part in text for part in ("https://a.test", "https://b.test", "the new kind", "ship it"))
+
+
+def test_a_colleague_elsewhere_in_the_organisation_is_a_member():
+    grid = wire.Identity("T1", "UBOT", "BBOT", enterprise="E1")
+    payload = {"event": SAID | {"user_team": "E1"}, "is_ext_shared_channel": True}
+    assert wire.parse("events_api", payload, grid).author.kind == "member"
+    assert wire.parse("events_api", payload, US).author.kind == "guest"
+    assert wire.person({"id": "U2", "team_id": "T2", "enterprise_id": "E1"}, grid).kind == "member"
+    assert wire.person({"id": "U2", "team_id": "T2", "enterprise_id": "E2"}, grid).kind == "guest"
+
+
+@pytest.mark.parametrize(("has_more", "transcript"), [(False, "we ship on Friday"), (True, "")])
+def test_a_voice_clip_brings_slacks_transcript_if_that_is_whole(has_more, transcript):
+    preview = {"content": "we ship on Friday", "has_more": has_more}
+    clip = {"id": "F1", "name": "clip.m4a", "mimetype": "audio/mp4", "url_private": "https://a.test/F1"}
+    clip["transcription"] = {"status": "complete", "preview": preview}
+    assert heard(files=[clip]).attachments[0].transcript == transcript

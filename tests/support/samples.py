@@ -45,7 +45,8 @@ def docx(text, times=1):
 
 
 def pptx(*slides):
-    spaces = f'xmlns="{_OFFICE}/presentationml/2006/main" xmlns:a="{_OFFICE}/drawingml/2006/main" xmlns:r="{_RELATED}"'
+    spaces = f'xmlns="{_OFFICE}/presentationml/2006/main" xmlns:a="{_OFFICE}/drawingml/2006/main"'
+    spaces += f' xmlns:r="{_RELATED}"'
     ids = "".join(f'<sldId id="{256 + n}" r:id="r{n}"/>' for n in range(len(slides)))
     parts = {
         "ppt/presentation.xml": f"<presentation {spaces}><sldIdLst>{ids}</sldIdLst></presentation>",

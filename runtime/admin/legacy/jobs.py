@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ValidationError
 
 from ....actors.model import schedule
+from ....actors.model.timing import BadTime
 from ....actors.store.jobs import Job, Task
 from ....platforms.port import Person
 from .database import NotHermesTag, Standing
@@ -86,7 +87,7 @@ def _recurring(row: Standing, entry: Entry | None, now: float) -> tuple[str, Zon
         when, zone, _ = schedule.parse(f"{row.schedule} {schedule.zone_named(row.timezone).key} job", now)
     except schedule.BadZone:
         raise LeftOut(f"{row.timezone!r} is no time zone") from None
-    except schedule.BadSchedule:
+    except (schedule.BadSchedule, BadTime):
         raise LeftOut(f"{row.schedule!r} is no schedule") from None
     # Hermes went by its own clock, so today's 10:00 may have run already though it is not yet 10:00 here.
     ran = entry.last_run_at.replace(tzinfo=zone).timestamp() if entry and entry.last_run_at else now
