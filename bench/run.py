@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import psutil
-from speed import latency, startup, table, throughput
+from speed import history, latency, startup, table, throughput
 from speed.rig import QUICK, Sizes, Stores
 from speed.services import SERVICES
 
@@ -22,6 +22,8 @@ ROWS = {
         latency.handover,
         latency.flood,
         latency.gate,
+        latency.sandbox,
+        history.long_history,
         startup.loading,
         throughput.soak,
     )

@@ -19,6 +19,7 @@ MASTER_KEY = "a key for made-up chatter, and nothing else"
 FULL = ChatSettings().tier0_max_count
 _TTL = ChatSettings().tier0_ttl_seconds
 _SECONDS_APART = 20
+LONG_DAYS = 90
 
 
 def fill(home, platform, names):
@@ -37,17 +38,42 @@ async def _fill(home, platform, names):
             rows.append(messages.row(tx, known, message, at + _TTL))
         messages.add(tx, rows)
 
-    def add_all(tx, start):
-        # The chats take turns, so that their rows lie as scattered as real traffic leaves them.
-        for n in range(FULL):
-            add_to_each(tx, start + n * _SECONDS_APART)
-
     with Store(Folders(home), MASTER_KEY, inline=True) as store:
         # Only to fill it quickly. The gateway opens it with its own settings.
-        for pragma in ("journal_mode = OFF", "cache_size = -1000000"):
+        for pragma in ("synchronous = OFF", "cache_size = -1000000"):
             await store.run_between_commits(lambda tx, pragma=pragma: tx.all(f"PRAGMA {pragma}"))
         every = await store.run(lambda tx: [chats.ensure(tx, platform, chat) for chat in names])
-        await store.run(add_all, time.time() - FULL * _SECONDS_APART)
+        start = time.time() - FULL * _SECONDS_APART
+        # The chats take turns, so that their rows lie as scattered as real traffic leaves them.
+        for n in range(FULL):
+            await store.run(add_to_each, start + n * _SECONDS_APART)
+            if n % 25 == 24:
+                await store.run_between_commits(lambda tx: tx.all("PRAGMA wal_checkpoint(TRUNCATE)"))
+
+
+def lengthen(home, platform, chat, count):
+    """Give one chat a past, as its back-fill would, and leave it to be indexed."""
+    dice, people = random.Random(0), [Person(id_) for id_ in chatter.AUTHORS[platform]]
+
+    def add(tx):
+        known, rows = chats.ensure(tx, platform, chat), []
+        for n in range(count):
+            at = tx.now - (FULL + 100 + n) * _SECONDS_APART
+            id_ = chatter.message_id(platform, at, dice)
+            message = Message(chat, id_, dice.choice(people), chatter.varied_text(dice), at)
+            rows.append(messages.row(tx, known, message, at + LONG_DAYS * 86400))
+        messages.add(tx, rows)
+
+    async def store_them():
+        with Store(Folders(home), MASTER_KEY, inline=True) as store:
+            await store.run(add)
+
+    trio.run(store_them)
+
+
+def unindexed(home):
+    with closing(sqlite3.connect(f"file:{Folders(home).database}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT count(*) FROM unindexed").fetchone()[0]
 
 
 @dataclass(frozen=True)

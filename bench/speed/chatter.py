@@ -23,6 +23,12 @@ def text(dice):
     return ". ".join(dice.choices(LINES, k=2))
 
 
+def varied_text(dice):
+    """With three words of 50,000, the nth of them 1/n as common, so that an index has rare terms too."""
+    rare = (f"w{int(50_000 ** dice.random())}x" for _ in range(3))
+    return " ".join([text(dice), *rare])
+
+
 def message_id(platform, at, dice):
     """Slack's ids rise with time. Feishu's do not, which costs an index more."""
     return f"{at:.6f}" if platform == "slack" else f"om_{dice.getrandbits(128):032x}"

@@ -30,11 +30,11 @@ def ack(stores, sizes):
         yield Result(f"The same with Hermes's loop blocked for {sizes.paced_seconds} s", blocked, "ms", 0.1)
 
 
-def _handover(rig, mentions):
+def time_handover(rig, mentions, chat=None):
     times = []
     for _ in range(mentions):
         time.sleep(_PAUSE)
-        written, handed_over = rig.mention()
+        written, handed_over = rig.mention(chat)
         times.append(handed_over - written)
     return statistics.median(times)
 
@@ -54,7 +54,7 @@ def handover(stores, sizes):
             for rig in rigs:
                 _warm_up(rig)
             troupe.probe("time_briefing")
-            runs = [[_handover(rig, sizes.mentions) for rig in rigs] for _ in range(sizes.runs)]
+            runs = [[time_handover(rig, sizes.mentions) for rig in rigs] for _ in range(sizes.runs)]
             assert "Earlier messages" in troupe.model.requests[-1].text, "no evidence was selected"
             opening, selecting = (middle(times, "ms") for times in troupe.probe("briefing_times"))
         ours, theirs = zip(*runs, strict=True)
@@ -73,10 +73,10 @@ def flood(stores, sizes):
         _warm_up(rig)
         idle, flooded = [], []
         for _ in range(sizes.runs):
-            idle.append(_handover(rig, sizes.mentions))
+            idle.append(time_handover(rig, sizes.mentions))
             frames = rig.service.chatter(sizes.rate * _FLOOD_SECONDS, rig.service.chats[:1])
             with rig.service.flooding(frames, sizes.rate):
-                flooded.append(_handover(rig, sizes.mentions))
+                flooded.append(time_handover(rig, sizes.mentions))
     yield Result(
         f"Mention to hand-over while another chat gets {sizes.rate:,} messages a second, against idle",
         ratios(flooded, idle),
@@ -111,3 +111,27 @@ def gate(stores, sizes):
             after.append(statistics.median(done - ended for _, _, ended, done in calls))
     beside = f"recording the outcome afterwards: {middle(after, 'ms')}"
     yield Result("A gate decision with its commit", before, "ms", 0.005, beside)
+
+
+def sandbox(stores, sizes):
+    serials = itertools.count()
+
+    def script(request):
+        if request.tool_results:
+            assert all('"exit_code": 0' in result for result in request.tool_results), "it did not run"
+            return ANSWER
+        return [Call("terminal", {"command": f"echo {next(serials)}"}) for _ in range(sizes.tool_calls)]
+
+    with running(stores, "slack", sizes.chats, sandbox=True, mandate={"tools": ["terminal"]}) as rig:
+        rig.mention()
+        rig.settle()
+        before, runs = rig.probe("descendants"), []
+        rig.model.script = script
+        rig.probe("time_gate")
+        for _ in range(sizes.runs):
+            rig.mention()
+            runs.append(statistics.median(marks[-1] - marks[0] for marks in rig.probe("take_gate_times")))
+        rig.settle()
+        left = rig.probe("descendants") - before
+    yield Result("A sandboxed `echo`, from the gate to its result", runs, "ms", 0.05)
+    yield Result("What an idle chat's sandbox holds", [left], "processes", 0)

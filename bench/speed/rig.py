@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -39,9 +40,12 @@ class Sizes:
     mentions: int = 3
     tool_calls: int = 20
     soak: int = 1_000_000
+    long_chat: int = 200_000
 
 
-QUICK = Sizes(1, 10, 20, 40, burst=1_000, paced_seconds=1, mentions=1, tool_calls=3, soak=10_000)
+QUICK = Sizes(
+    1, 10, 20, 40, burst=1_000, paced_seconds=1, mentions=1, tool_calls=3, soak=10_000, long_chat=2000
+)
 
 
 class Stores:
@@ -52,6 +56,16 @@ class Stores:
 
     def home(self, platform, chats):
         return self._folder / f"{platform}-{chats}"
+
+    @contextmanager
+    def copied(self, platform, chats):
+        """For a row that leaves its store changed."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            own = Stores(Path(folder))
+            shutil.copytree(
+                self.home(platform, chats), own.home(platform, chats), ignore=shutil.ignore_patterns("*.sock")
+            )
+            yield own
 
     def fill(self, wanted):
         with ProcessPoolExecutor(2, get_context("spawn")) as pool:
@@ -91,10 +105,10 @@ class Rig:
 
         wait_for(is_idle, "the gateway to fall idle")
 
-    def mention(self):
-        """Ask in any chat but the first, and wait for the answer. Returns (written, handed to Hermes)."""
+    def mention(self, chat=None):
+        """Ask, by default in any chat but the first, and wait. Returns (written, handed to Hermes)."""
         service = self.service
-        chat = service.chats[1 + self._asked % (len(service.chats) - 1)]
+        chat = chat or service.chats[1 + self._asked % (len(service.chats) - 1)]
         self._asked += 1
         service.posted.clear()
         service.hose.pushed_at.clear()
@@ -105,7 +119,7 @@ class Rig:
 
 
 @contextmanager
-def running(stores, platform, chats, *, builtin=False, **block):
+def running(stores, platform, chats, /, *, builtin=False, settled=True, **block):
     """With `builtin`, Hermes's own adapter serves the platform, and troupe is not loaded."""
     with ExitStack() as stack:
         service = stack.enter_context(SERVICES[platform](chats))
@@ -132,7 +146,8 @@ def running(stores, platform, chats, *, builtin=False, **block):
             gateway.start()
             wait_for(lambda: service.hose.connected, "the gateway to connect", patience=20)
             rig = Rig(service, model, gateway, stack.enter_context(Client(env["PROBE_SOCKET"])), store)
-            rig.settle()
+            if settled:
+                rig.settle()
             yield rig
             rig.settle()  # Or the next gateway on this store would start with a post in doubt.
         except (TimeoutError, EOFError) as error:

@@ -177,6 +177,9 @@ class Probe:
         (times,) = (each for each in psutil.Process().threads() if each.id == store.native_id)
         return times.user_time, times.system_time
 
+    def descendants(self):
+        return len(psutil.Process().children(recursive=True))
+
     def loading(self):
         return self._loading
 

@@ -61,7 +61,7 @@ class People:
         return Message(chat[1], f"m{number}", author, text, self._machine.true_time(), **fields)
 
     def _word(self):
-        return f"zq{self._history.number()}w"
+        return f"zq{self._history.number():05}w"  # Long enough not to occur in ciphertext by chance.
 
     def _earlier(self, chat):
         return self._dice.choice(self._history.said(chat, "chatter", "question")[-5:] or [None])
