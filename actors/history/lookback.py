@@ -22,6 +22,7 @@ _OLD_LINES = 8
 _LEAST_MATCH = 0.3
 # A span that is too long gives this share of its room to the lines on the question's subject.
 _SUBJECT_SHARE = 0.4
+_ON_SUBJECT = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,7 @@ class _Search:
         self._index = index
         self._ask = ask
         self._names = names
+        self._rankings: dict[Scope, ranking.Ranking] = {}
 
     def scope_of(self, wanted: Recap, named: Iterable[str]) -> Scope:
         ask = self._ask
@@ -83,7 +85,7 @@ class _Search:
         lines = self._fit(latest, room, reason, chars=room)
         if len(lines) < total:
             root = messages.get(self._tx, self._chat, scope.thread) if scope.thread else None
-            on_subject = self._read(self._rank(scope).lines[:100]) if not count else []
+            on_subject = self._read(self._rank(scope).lines[:_ON_SUBJECT]) if not count else []
             first = self._fit([*filter(None, [root]), *on_subject], int(room * _SUBJECT_SHARE), reason)
             lines = self._fit([*first, *latest], room, reason)
         return Lookback(lines, scope, max(int(total) - len(lines), 0))
@@ -99,7 +101,10 @@ class _Search:
         return self._fit(lines, self._chat.settings.max_context_chars, "older", chars=600)
 
     def _rank(self, scope: Scope) -> ranking.Ranking:
-        return ranking.rank(self._index, layout.spoken(self._ask, self._chat.name_of), scope, self._names)
+        if scope not in self._rankings:
+            question = layout.spoken(self._ask, self._chat.name_of)
+            self._rankings[scope] = ranking.rank(self._index, question, scope, self._names, _ON_SUBJECT)
+        return self._rankings[scope]
 
     def _read(self, lines: list[int]) -> list[Message]:
         held = messages.by_line(self._tx, self._chat, lines)

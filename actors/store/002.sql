@@ -6,7 +6,8 @@ CREATE TABLE archives (
     reason TEXT NOT NULL DEFAULT '',
     cursor TEXT,                       -- the service's own, for the next page back
     reached REAL,                      -- the date of the oldest message that was read
-    unreadable INTEGER NOT NULL DEFAULT 0
+    unreadable INTEGER NOT NULL DEFAULT 0,
+    lines INTEGER NOT NULL             -- how many messages it holds; counting them would delay each turn
 );
 
 -- The search index. `term` is the chat's id above a keyed hash, and `line` is a message's `seq`.
@@ -16,7 +17,8 @@ CREATE TABLE postings (
     weight INTEGER NOT NULL,
     PRIMARY KEY (term, line)
 ) WITHOUT ROWID;
-CREATE INDEX postings_by_line ON postings (line);
+-- Each line's hashes, to remove its postings by. An index on `line` would be three times the size.
+CREATE TABLE indexed_lines (line INTEGER PRIMARY KEY, conversation INTEGER NOT NULL, hashes BLOB NOT NULL);
 
 -- Lines whose postings are out of date. Triggers fill it, so that no change to a message can miss the index.
 CREATE TABLE unindexed (line INTEGER PRIMARY KEY, conversation INTEGER NOT NULL);
@@ -26,15 +28,19 @@ CREATE TRIGGER message_added AFTER INSERT ON messages
 WHEN NEW.conversation IN (SELECT conversation FROM archives) BEGIN
     DELETE FROM unindexed WHERE line = NEW.seq;
     INSERT INTO unindexed VALUES (NEW.seq, NEW.conversation);
+    UPDATE archives SET lines = lines + (NEW.body IS NOT NULL) WHERE conversation = NEW.conversation;
 END;
 CREATE TRIGGER message_changed AFTER UPDATE OF body ON messages
 WHEN NEW.conversation IN (SELECT conversation FROM archives) BEGIN
     DELETE FROM unindexed WHERE line = NEW.seq;
     INSERT INTO unindexed VALUES (NEW.seq, NEW.conversation);
+    UPDATE archives SET lines = lines + (NEW.body IS NOT NULL) - (OLD.body IS NOT NULL)
+    WHERE conversation = NEW.conversation;
 END;
 CREATE TRIGGER message_removed AFTER DELETE ON messages
 WHEN OLD.conversation IN (SELECT conversation FROM archives) BEGIN
     INSERT OR IGNORE INTO unindexed VALUES (OLD.seq, OLD.conversation);
+    UPDATE archives SET lines = lines - (OLD.body IS NOT NULL) WHERE conversation = OLD.conversation;
 END;
 CREATE TRIGGER file_stored AFTER UPDATE OF state ON media
 WHEN NEW.state = 'stored' AND NEW.conversation IN (SELECT conversation FROM archives) BEGIN

@@ -19,6 +19,7 @@ class Archive:
     cursor: str | None
     reached: float | None
     unreadable: int
+    lines: int
 
 
 def get(tx: Tx, chat: ChatRow) -> Archive | None:
@@ -41,7 +42,12 @@ def keep(tx: Tx, chat: ChatRow, days: int | None) -> None:
     elif before and days < before.days:
         tx.run("UPDATE archives SET days = ? WHERE conversation = ?", days, chat.id)
     else:
-        tx.run("INSERT OR REPLACE INTO archives (conversation, days) VALUES (?, ?)", chat.id, days)
+        tx.run(
+            """INSERT OR REPLACE INTO archives (conversation, days, lines)
+               SELECT ?1, ?2, count(*) FROM messages WHERE conversation = ?1 AND body IS NOT NULL""",
+            chat.id,
+            days,
+        )
     tx.wake("indexer")
 
 
@@ -98,5 +104,4 @@ def settle(
         chat.id,
         json.dumps(same),
     )
-    tx.run("DELETE FROM postings WHERE line IN (SELECT value FROM json_each(?))", json.dumps(lines))
-    index_of(tx, chat).write(row for line in lines for row in postings.get(line, ()))
+    index_of(tx, chat).replace({line: postings.get(line, []) for line in lines})

@@ -5,9 +5,11 @@ It is a plain table and not FTS5, which keeps a deleted row's terms in its segme
 
 import json
 import sqlite3
+import struct
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, Self
 
 from .migrations import migrate
@@ -16,6 +18,10 @@ _HASH_BITS = 32
 # Set in the terms that stand for a line's author, so that a chat's speakers can be listed.
 _SPEAKER = 1 << _HASH_BITS
 _CHAT_SHIFT = _HASH_BITS + 1
+_HASH = struct.Struct("<I")
+# How many messages chat ?1 holds, with those whose expiry is still to be carried out.
+LINES_OF_CHAT = """coalesce((SELECT lines FROM archives WHERE conversation = ?1),
+                            (SELECT count(*) FROM messages WHERE conversation = ?1 AND body IS NOT NULL))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,10 @@ class Scope:
     # A message that is no part of the answer, such as the question itself.
     without: str = ""
 
+    @property
+    def is_whole(self) -> bool:
+        return self == Scope(without=self.without)
+
 
 class Index:
     """One chat's part of the index. `digest` is keyed, and gives hex digits."""
@@ -40,13 +50,14 @@ class Index:
         self._chat = chat_id
         self._digest = digest
         self._now = now
+        self._terms: dict[str, int] = {}
 
     @classmethod
-    def in_memory(cls, digest: Callable[[bytes], str]) -> Self:
+    def in_memory(cls) -> Self:
         """For a history that is short enough to be indexed for one search."""
         db = sqlite3.connect(":memory:", isolation_level=None)
         migrate(db)
-        return cls(db, 0, digest, 0)
+        return cls(db, 0, lambda term: sha256(term).hexdigest(), 0)
 
     def close(self) -> None:
         self._db.close()
@@ -60,7 +71,7 @@ class Index:
         )
 
     def postings(self, line: int, speaker: str, weights: Mapping[str, int]) -> list[tuple[int, int, int]]:
-        """The rows for `write`."""
+        """The rows for `write` or `replace`. The first stands for the speaker."""
         terms = [(self._term(word), line, weight) for word, weight in weights.items()]
         return [(self._term(speaker) | _SPEAKER, line, 0), *terms]
 
@@ -71,9 +82,27 @@ class Index:
             (json.dumps(sorted(postings)),),
         )
 
+    def replace(self, postings: Mapping[int, list[tuple[int, int, int]]]) -> None:
+        """By line. A removed message's number may have gone to another chat's, so each names its chat."""
+        query = "DELETE FROM indexed_lines WHERE line IN (SELECT value FROM json_each(?)) RETURNING *"
+        old = [
+            (chat << _CHAT_SHIFT | hashed | (0 if place else _SPEAKER), line)
+            for line, chat, hashes in self._all(query, json.dumps(list(postings)))
+            for place, (hashed,) in enumerate(_HASH.iter_unpack(hashes))
+        ]
+        self._db.executemany("DELETE FROM postings WHERE term = ? AND line = ?", old)
+        self._db.executemany(
+            "INSERT INTO indexed_lines VALUES (?, ?, ?)",
+            [
+                (line, self._chat, b"".join(_HASH.pack(term % _SPEAKER) for term, _, _ in rows))
+                for line, rows in postings.items()
+                if rows
+            ],
+        )
+        self.write(row for rows in postings.values() for row in rows)
+
     def size(self) -> int:
-        query = "SELECT count(*) FROM messages WHERE conversation = ? AND body IS NOT NULL"
-        return int(self._all(query, self._chat)[0][0])
+        return int(self._all(f"SELECT {LINES_OF_CHAT}", self._chat)[0][0])
 
     def holders(self, words: Collection[str]) -> dict[str, int]:
         """How many lines hold each word."""
@@ -87,11 +116,10 @@ class Index:
         scored = """SELECT line, sum(weight * value) AS score
                     FROM json_each(?) CROSS JOIN postings ON term = CAST(key AS INTEGER)
                     GROUP BY line ORDER BY score DESC, line DESC LIMIT ?"""
-        is_narrow = scope != Scope(without=scope.without)
         query = f"""SELECT line, score FROM ({scored}) CROSS JOIN messages ON seq = line
                     WHERE {within} ORDER BY score DESC, at DESC LIMIT ?"""
         terms = json.dumps({self._term(word): value for word, value in worth.items()})
-        return dict(self._all(query, terms, -1 if is_narrow else limit + 1, *params, limit))
+        return dict(self._all(query, terms, limit + 1 if scope.is_whole else -1, *params, limit))
 
     def holding(self, word: str, lines: Collection[int]) -> list[int]:
         query = "SELECT line FROM json_each(?) CROSS JOIN postings ON term = ? AND line = value"
@@ -121,6 +149,9 @@ class Index:
         return [line for (line,) in self._all(query, *params, limit, skip)]
 
     def count(self, scope: Scope) -> int:
+        if scope.is_whole:
+            query = "SELECT 1 FROM messages WHERE conversation = ? AND id = ? AND body IS NOT NULL"
+            return self.size() - len(self._all(query, self._chat, scope.without))
         within, params = self._within(scope)
         return int(self._all(f"SELECT count(*) FROM messages WHERE {within}", *params)[0][0])
 
@@ -135,8 +166,8 @@ class Index:
         return [line for (line,) in self._all(query, first, first + _SPEAKER)]
 
     def _within(self, scope: Scope) -> tuple[str, list[object]]:
-        # The plus keeps SQLite off the expiry index, which would visit every chat.
-        where = """conversation = ? AND body IS NOT NULL AND +expires_at > ?
+        # A plus keeps SQLite off an index: that of expiry visits every chat, and a thread has a better one.
+        where = f"""{"+" if scope.thread else ""}conversation = ? AND body IS NOT NULL AND +expires_at > ?
                    AND at >= ? AND at < ? AND messages.id != ?"""
         params: list[object] = [self._chat, self._now, scope.since, scope.until, scope.without]
         if scope.thread:
@@ -150,7 +181,10 @@ class Index:
         return where, params
 
     def _term(self, word: str) -> int:
-        return self._chat << _CHAT_SHIFT | int(self._digest(word.encode(errors="replace"))[:8], 16)
+        if word not in self._terms:
+            hashed = int(self._digest(word.encode(errors="replace"))[:8], 16)
+            self._terms[word] = self._chat << _CHAT_SHIFT | hashed
+        return self._terms[word]
 
     def _all(self, query: str, *params: object) -> list[tuple[Any, ...]]:
         with closing(self._db.cursor()) as cursor:

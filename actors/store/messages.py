@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from ...platforms.port import Message
 from ..model.chat import ChatRow
+from .index import LINES_OF_CHAT
 from .transaction import Tx
 
 # Longer than any service redelivers or back-fills.
@@ -99,8 +100,8 @@ def latest_lines(tx: Tx, chat: ChatRow, limit: int) -> list[int]:
 
 def extent(tx: Tx, chat: ChatRow) -> tuple[int, float | None]:
     """How many there are, and the date of the oldest. Quicker than `count`, but ahead of expiry."""
-    rows = "FROM messages WHERE conversation = ?1 AND body IS NOT NULL"
-    ((number, oldest),) = tx.all(f"SELECT (SELECT count(*) {rows}), (SELECT min(at) {rows})", chat.id)
+    query = f"SELECT {LINES_OF_CHAT}, min(at) FROM messages WHERE conversation = ?1 AND body IS NOT NULL"
+    ((number, oldest),) = tx.all(query, chat.id)
     return number, oldest
 
 

@@ -105,8 +105,7 @@ def _page(
 ) -> tuple[dict[str, Any], set[Message]]:
     with reading.opened(tx, chat) as index:
         if request.query:
-            found = ranking.rank(index, request.query, scope, names)
-            hits = [line for line in found.lines if line in found.matches]
+            hits = ranking.rank(index, request.query, scope, names, bystanders=0).lines
             total, lines = len(hits), hits[request.skip :][:_HITS_A_PAGE]
         else:
             total, lines = index.count(scope), index.in_order(scope, _LINES_A_PAGE, request.skip)

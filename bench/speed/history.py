@@ -47,6 +47,7 @@ def _figures(rig, sizes):
     rig.probe("time_gate")
     dice = random.Random(1)
     searches = [_search_p95(rig, long, sizes, dice) for _ in range(sizes.runs)]
+    rig.probe("tidy")
     return acks, handovers, searches, rig.probe("usage")["megabytes"]
 
 

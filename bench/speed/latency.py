@@ -6,7 +6,7 @@ import time
 
 from hermes_troupe.platforms.simulators.model import Call
 
-from .rig import ANSWER, running
+from .rig import ANSWER, QUESTION, RECAP, running
 from .services import SERVICES
 from .table import Result, middle, ratios
 
@@ -30,11 +30,11 @@ def ack(stores, sizes):
         yield Result(f"The same with Hermes's loop blocked for {sizes.paced_seconds} s", blocked, "ms", 0.1)
 
 
-def time_handover(rig, mentions, chat=None):
+def time_handover(rig, mentions, chat=None, question=QUESTION):
     times = []
     for _ in range(mentions):
         time.sleep(_PAUSE)
-        written, handed_over = rig.mention(chat)
+        written, handed_over = rig.mention(chat, question)
         times.append(handed_over - written)
     return statistics.median(times)
 
@@ -57,6 +57,7 @@ def handover(stores, sizes):
             runs = [[time_handover(rig, sizes.mentions) for rig in rigs] for _ in range(sizes.runs)]
             assert "Earlier messages" in troupe.model.requests[-1].text, "no evidence was selected"
             opening, selecting = (middle(times, "ms") for times in troupe.probe("briefing_times"))
+            recaps = [time_handover(troupe, sizes.mentions, question=RECAP) for _ in range(sizes.runs)]
         ours, theirs = zip(*runs, strict=True)
         steps = f"opening the buffer {opening}, selecting {selecting}"
         beside = f"{middle(ours, 'ms')} ({steps}) against {middle(theirs, 'ms')}"
@@ -64,6 +65,7 @@ def handover(stores, sizes):
         if platform == "slack":
             extra = [our - their for our, their in runs]
             yield Result(f"{measure}, beyond the built-in adapter's", extra, "ms", 0.015, beside)
+            yield Result("Slack: a recap of 500 messages, from mention to hand-over", recaps, "ms")
         else:
             yield Result(f"{measure}, against the built-in adapter's", ratios(ours, theirs), "×", 0.1, beside)
 

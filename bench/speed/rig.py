@@ -23,7 +23,8 @@ from .firehose import PATIENCE, wait_for
 from .services import SERVICES
 
 HERE = Path(__file__).parent
-QUESTION = "what did we decide about the release, and who is looking into it?"
+QUESTION = "is the release still on, and who is looking into it?"
+RECAP = "what did we decide about the release, and who is looking into it?"
 ANSWER = "Noted."
 
 
@@ -105,14 +106,14 @@ class Rig:
 
         wait_for(is_idle, "the gateway to fall idle")
 
-    def mention(self, chat=None):
+    def mention(self, chat=None, question=QUESTION):
         """Ask, by default in any chat but the first, and wait. Returns (written, handed to Hermes)."""
         service = self.service
         chat = chat or service.chats[1 + self._asked % (len(service.chats) - 1)]
         self._asked += 1
         service.posted.clear()
         service.hose.pushed_at.clear()
-        service.say(chat, service.people["Ada"], QUESTION, mention=True)
+        service.say(chat, service.people["Ada"], question, mention=True)
         wait_for(lambda: any(ANSWER in post.text for post in service.posted), "the answer")
         (handed_over,) = self.probe("take_handovers")
         return service.hose.pushed_at[0], handed_over

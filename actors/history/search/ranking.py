@@ -36,8 +36,10 @@ class Ranking:
     matches: dict[int, float]
 
 
-def rank(index: Index, question: str, scope: Scope, names: Mapping[str, str]) -> Ranking:
-    """`names` are the chat's speakers, by id."""
+def rank(
+    index: Index, question: str, scope: Scope, names: Mapping[str, str], bystanders: int = MAX_HITS
+) -> Ranking:
+    """`names` are the chat's speakers, by id. `bystanders` is how many lines may rank by nearness alone."""
     question = question[:_MAX_QUESTION_CHARS]
     named = named_in(question, names)
     asked = [term for term in dict.fromkeys(terms.of(question)) if term not in _ASKING]
@@ -57,7 +59,9 @@ def rank(index: Index, question: str, scope: Scope, names: Mapping[str, str]) ->
     if named:
         for line in index.among(scores, replace(scope, speakers=tuple(named))):
             scores[line] *= _NAMED_SPEAKER
-    best_first = sorted(index.among(scores, scope), key=lambda line: (-scores[line], -line))
+    best_first = sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
+    beside = index.among([line for line in best_first if line not in own][:bystanders], scope)
+    best_first = [line for line in best_first if line in own or line in beside]
     # A term that is said once in a line of usual length gets about half of the full weight.
     return Ranking(best_first, {line: score / (whole * terms.FULL_WEIGHT / 2) for line, score in own.items()})
 

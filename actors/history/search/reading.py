@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from hashlib import sha256
 
 from ....platforms.port import Message, Person
 from ...model import layout
@@ -21,7 +20,7 @@ def searchable(chat: Chat, message: Message) -> str:
 
 def index_lines(lines: Iterable[tuple[int, Line]]) -> Index:
     """An index in memory, of numbered lines. Close it."""
-    index, postings = Index.in_memory(lambda term: sha256(term).hexdigest()), []
+    index, postings = Index.in_memory(), []
     for number, line in lines:
         index.add_line(number, line.id, line.at, line.thread)
         postings += index.postings(number, line.author, terms.weights(line.text))

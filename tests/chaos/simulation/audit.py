@@ -125,4 +125,7 @@ class Audit:
         self._require(not left, "Forgetful", "still there after their time:", *left)
         query = "SELECT 1 FROM postings WHERE line NOT IN (SELECT seq FROM messages WHERE body IS NOT NULL)"
         self._require(not machine.tx.value(query), "Forgetful", "the index outlived a message")
+        query = """SELECT 1 FROM archives a WHERE lines !=
+                   (SELECT count(*) FROM messages WHERE conversation = a.conversation AND body IS NOT NULL)"""
+        self._require(not machine.tx.value(query), "In context", "an archive is miscounted")
         self._require(not any(machine.folders.media.iterdir()), "Forgetful", "a file outlived its message")
