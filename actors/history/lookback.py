@@ -39,6 +39,9 @@ def look_back(tx: Tx, chat: Chat, ask: Message, zone: tzinfo, names: Mapping[str
     question = layout.spoken(ask, chat.name_of)
     named = ranking.named_in(question, names)
     wanted = recap.asked_for(question, datetime.fromtimestamp(ask.at, zone), bool(named))
+    # Someone who is only talked about is not the one whose lines are wanted.
+    if (head := recap.before_subject(question)) is not None:
+        named = ranking.named_in(head, names)
     if not (wanted or ask.thread or archives.get(tx, chat)):
         return Lookback()
     with reading.opened(tx, chat) as index:
@@ -49,7 +52,8 @@ def look_back(tx: Tx, chat: Chat, ask: Message, zone: tzinfo, names: Mapping[str
             span = search.span(Scope(thread=ask.thread, without=ask.id), "thread")
         else:
             span = Lookback()
-        is_bounded = wanted and (wanted.since or wanted.thread or wanted.since_asker_spoke)
+        # People misremember when a subject came up, so it is looked for outside their span too.
+        is_bounded = head is None and wanted and (wanted.since or wanted.thread or wanted.since_asker_spoke)
         older = search.older() if archives.get(tx, chat) and not is_bounded else {}
     return replace(span, lines={**older, **span.lines})
 

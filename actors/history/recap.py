@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from itertools import chain
 
 from ..model import calendar
 from .evidence.patterns import Pattern, either
@@ -48,7 +49,7 @@ _A_DOCUMENT = either(
 )
 # "Summarise the history of Rome" is no recap, unless it names a span or the chat.
 _OTHER_OBJECT = Pattern(
-    r"summar\w+ (?:of )?(?!(?:please|pls|plz|it|this|that|all|what|for|things|so)\b)[a-z]"
+    r"summar\w+ (?:of )?(?!(?:please|pls|plz|it|this|that|all|what|for|things|so|between)\b)[a-z]"
 )
 _THE_CHAT = either(
     r"chat channel room group discussions? conversations? messages above so_far everything backlog",
@@ -60,8 +61,12 @@ _SINCE_I_SPOKE = either(
     i_(?:was|'ve_been|have_been)_(?:away|out|off|gone|asleep) i've_been_(?:away|out|off|gone)""",
     "我不在 我上次 我离开 我離開 我走 我休假 我请假 错过 錯過 我漏",
 )
-_SINCE = Pattern(r"(?:since|from|after|starting) (?:this |last |the )?$|(?:从|從|自)$")
+_SINCE = Pattern(r"(?:since|from|after|starting|between) (?:this |last |the )?$|(?:从|從|自)$")
 _ONWARDS = Pattern(r"^.{0,6}(?:以[来來后]|到[现現]在|至今|之[后後]|起)|^ (?:and|to|until) (?:today|now)")
+_SUBJECT = Pattern(
+    r"(?<!talk)(?<!talked)(?<!talking) (?:about|regarding|concerning) (?=\w)|关于|關於|有关|有關"
+)
+_UP_TO = Pattern(r" (?:to|through|until|till|(and)) |到|至|([和跟])")
 _LAST_SO_LONG = Pattern(
     rf"(?:last|past|previous|最近|过去|過去|近|前|这|這)的? ?(?:a )?({calendar.AMOUNT})? ?"
     r"(?:of )?(?:an? )?[个個]? ?"
@@ -85,7 +90,8 @@ class Recap:
 def asked_for(question: str, now: datetime, names_someone: bool) -> Recap | None:
     """`now` is in the zone whose "today" is meant."""
     text = fold(question[:_MAX_CHARS]).replace("’", "'")
-    span = next(_spans(text, now), None)
+    # In "today's talk about the Friday release", Friday is not the span.
+    span = next(chain(_spans(before_subject(text) or text, now), _spans(text, now)), None)
     asks_what = _ASKS_WHAT.occurs(text)
     if _SUMMARY.occurs(text):
         is_ours = span or names_someone or _THE_CHAT.occurs(text) or _EVERYONE.occurs(text)
@@ -100,6 +106,12 @@ def asked_for(question: str, now: datetime, names_someone: bool) -> Recap | None
     return span if _NEWS.occurs(text) and (is_about_the_chat or is_bare) else None
 
 
+def before_subject(question: str) -> str | None:
+    """What comes before "about ...". None if the question names no subject."""
+    text = fold(question[:_MAX_CHARS])
+    return text[: match.start()] if (match := _SUBJECT.regex.search(text)) else None
+
+
 def _spans(text: str, now: datetime) -> Iterator[Recap]:
     if match := _LAST_SO_LONG.regex.search(text):
         amount, unit = calendar.amount(match[1] or "1"), match[2]
@@ -107,6 +119,7 @@ def _spans(text: str, now: datetime) -> Iterator[Recap]:
             yield Recap(count=int(amount) if match[1] else None)
         elif match[1] or unit not in ("week", "month", "周", "週", "星期", "月", "天") or "past" in match[0]:
             yield Recap(since=now - timedelta(seconds=min(amount * calendar.seconds_in(unit), 4e8)))
+    yield from _ranges(text, now)
     for match, since, until in _named_periods(text, now):
         is_open = _SINCE.occurs(text[: match.start()]) or _ONWARDS.occurs(text[match.end() :])
         if until - since == timedelta(days=1):
@@ -122,6 +135,20 @@ def _spans(text: str, now: datetime) -> Iterator[Recap]:
         yield Recap(since_asker_spoke=True)
     if _THREAD.occurs(text):
         yield Recap(thread=True)
+
+
+def _ranges(text: str, now: datetime) -> Iterator[Recap]:
+    """Two periods with only "to" or "and" between them."""
+    for joint in _UP_TO.regex.finditer(text):
+        firsts = (
+            each for each in _named_periods(text[: joint.start()], now) if each[0].end() == joint.start()
+        )
+        lasts = (each for each in _named_periods(text[joint.end() :], now) if each[0].start() <= 1)
+        for (_, since, until), (_, last_since, last_until) in zip(firsts, lasts, strict=False):
+            if joint[1] or joint[2]:
+                yield Recap(min(since, last_since), max(until, last_until))
+            else:  # Asked on a Wednesday, "Tuesday to Thursday" begins last week.
+                yield Recap(since - timedelta(weeks=since > last_since), last_until)
 
 
 def _named_periods(text: str, now: datetime) -> Iterator[tuple[re.Match[str], datetime, datetime]]:

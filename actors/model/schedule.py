@@ -116,6 +116,8 @@ def repeating(text: str, zone: ZoneInfo, now: float, first: float | None) -> str
     """A schedule that repeats. What it leaves out is taken from its first time, else is 09:00 today."""
     local = datetime.fromtimestamp(first or now, zone)
     written, rest = timing.read(text, local.date())
+    if written.interval and (written.clock or written.weekdays or written.day):
+        raise BadTime("an interval takes no day or time: give the first time as due, and repeat `every 2w`")
     if (written.repeats or written.weekdays) and not rest:
         schedule = timing.as_schedule(written, local if first else datetime.combine(local.date(), time(9)))
     else:

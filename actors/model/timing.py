@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 from . import calendar
 
 _MAX_CHARS = 100
+# A longer one would leave the calendar.
+_MAX_DELAY = 100 * 365 * 86400
 _FILLER = r"[\s,，、]+|(?:at|on|and|the)\b|的|和"
 _UNIT = r"(minute|min|m|hour|hr|h|day|d|week|w)s?\b|(分钟|分鐘|小时|小時|天|周|星期)"
 _SPAN = rf"({calendar.AMOUNT}|an?\b)? ?(?:an )?[个個]?(?:{_UNIT})"
@@ -49,6 +51,8 @@ class Written:
     day: date | None = None
     day_of_month: int | None = None
     clock: time | None = None
+    # "Tonight" and "晚上" put 9:30 in the evening, and 12:00 at the day's end.
+    at_night: bool = False
 
     @property
     def repeats(self) -> bool:
@@ -112,6 +116,7 @@ def _take(text: str, written: Written, today: date) -> int:
         match, written.clock = timed
     else:
         return 0
+    written.at_night |= match[0].startswith(("tonight", "晚"))
     return match.end()
 
 
@@ -129,9 +134,14 @@ def _seconds(match: re.Match[str]) -> float:
 
 def next_moment(written: Written, now: datetime) -> float:
     """The one moment that is meant. A day without a clock time means 09:00. Raises `BadTime`."""
+    clock, day = written.clock or time(20 if written.at_night else 9), written.day or now.date()
     if written.delay is not None:
-        return now.timestamp() + written.delay
-    clock, day = written.clock or time(9), written.day or now.date()
+        if not written.clock or not 0 < written.delay < _MAX_DELAY or written.delay % 86400:
+            return now.timestamp() + written.delay
+        day += timedelta(seconds=written.delay)
+    if written.at_night and 5 <= clock.hour < 12:
+        clock = clock.replace(hour=clock.hour + 12)
+    is_past_midnight = written.at_night and clock.hour <= 12
     if written.weekdays:
         ahead = (written.weekdays[0] - day.weekday()) % 7
         if written.which == "下":
@@ -139,8 +149,10 @@ def next_moment(written: Written, now: datetime) -> float:
         elif not ahead and (written.which == "next" or clock <= now.time()):
             ahead = 7
         day += timedelta(days=ahead)
-    elif not written.day and clock <= now.time():
+    elif not (written.day or written.delay or is_past_midnight) and clock <= now.time():
         day += timedelta(days=1)
+    if is_past_midnight:
+        clock, day = clock.replace(hour=clock.hour % 12), day + timedelta(days=1)
     assert isinstance(now.tzinfo, ZoneInfo)
     return on_the_clock(datetime.combine(day, clock), now.tzinfo)
 

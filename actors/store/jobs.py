@@ -25,6 +25,8 @@ class Task:
     made_at: float = 0.0
     # The outbox id of its latest reminder, while that has buttons.
     card: str | None = None
+    # What an interval is counted from. 0 for a standing job, which counts from its last run.
+    first_due: float = 0.0
 
     @property
     def repeats(self) -> bool:

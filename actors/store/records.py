@@ -72,7 +72,7 @@ FORMAT = {
     "SharedText": _fields("text is_note"),
     "Task": _fields(
         "description schedule zone creator", route="", title="", assignee=None, note="", thread=None,
-        origin="", made_at=0.0, card=None,
+        origin="", made_at=0.0, card=None, first_due=0.0,
     ),
 }
 # fmt: on

@@ -1,10 +1,8 @@
 """What happens when a task is due. Its alarm moves on in the same transaction, so it fires once."""
 
 from dataclasses import replace
-from zoneinfo import ZoneInfo
 
 from ...platforms.port import Choice, Message, QuestionCard, Target
-from ..model import schedule
 from ..model.chat import Chat
 from ..model.wording import inline
 from ..outbox import posting
@@ -41,7 +39,7 @@ def take_due(tx: Tx, chat: Chat) -> dict[str, turns.Question]:
 
 def _following(tx: Tx, job: Job) -> float | None:
     """Counted from now, so that downtime gives one run and not one for each missed time."""
-    return schedule.next_run(job.task.schedule, ZoneInfo(job.task.zone), tx.now) if job.task.repeats else None
+    return rules.next_run(job.task, tx.now) if job.task.repeats else None
 
 
 def _move_on(tx: Tx, chat: Chat, job: Job) -> Job:

@@ -39,6 +39,14 @@ def obstacle_to(task: Task, others: Iterable[Job], running: int) -> str | None:
     return None
 
 
+def next_run(task: Task, now: float) -> float | None:
+    """An interval keeps its beat, whatever a snooze or downtime did to one run."""
+    due = schedule.next_run(task.schedule, ZoneInfo(task.zone), now)
+    if due and task.first_due and task.schedule.startswith("every"):
+        return due - (now - task.first_due) % round(due - now)
+    return due
+
+
 def describe(chat: Chat, job: Job) -> dict[str, Any]:
     """For the model and the operator. Times are spelled out, so that a mistake shows."""
     task = job.task

@@ -78,6 +78,7 @@ async def create(call: ToolCall) -> str:
         target.thread,
         origin,
         now,
+        first_due=first,
     )
     job = Job(f"task-{secrets.token_hex(4)}", "active" if first else "open", first, task)
     return await call.store.run(_add, call, job)
@@ -170,7 +171,7 @@ def _reopened(tx: Tx, job: Job, due: float | None, zone: ZoneInfo) -> Job:
     task = job.task
     if due and not task.repeats:
         task = replace(task, schedule=f"once {due:.0f}", zone=zone.key)
-    due = due or schedule.next_run(task.schedule, ZoneInfo(task.zone), tx.now)
+    due = due or rules.next_run(task, tx.now)
     if due is None and task.description:
         due = tx.now
     return Job(job.id, "active" if due else "open", due or job.next_run, task)
@@ -201,7 +202,9 @@ async def _person(call: ToolCall, written: str) -> Person:
     if written.lower() in ("me", "myself", "我"):
         return ask.author
     by_id = {person.id: person for person in people}
-    found = [person for person in people if {written, written.removeprefix("@")} & {*person.ids}] or [
+    found = [
+        person for person in people if {written, written.strip("<>"), written.strip("<@>")} & {*person.ids}
+    ] or [
         by_id[id_] for id_ in ranking.named_in(written, {person.id: name for person, name in people.items()})
     ]
     if len(found) != 1:

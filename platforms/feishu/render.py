@@ -56,7 +56,9 @@ def of_post(post: Post, greet: str | None) -> Content:
 def streamed(text: str) -> Content:
     """A card, since a plain post takes only 20 edits. Its Markdown knows more tags, and images."""
     element = {"tag": "markdown", "content": _TAG_OR_IMAGE.sub("\\g<0>\u2060", inert(text))}
-    return Content("interactive", {"config": {"update_multi": True}, "elements": [element]})
+    # Schema 2.0, as in the vendor's own streamed answers.
+    body = {"schema": "2.0", "config": {"update_multi": True}, "body": {"elements": [element]}}
+    return Content("interactive", body)
 
 
 def rich(text: str, greet: str | None = None) -> Content:

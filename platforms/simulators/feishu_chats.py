@@ -153,7 +153,7 @@ class Chats(ChatServer):
         elif kind == "post":
             nodes = [node for row in content["zh_cn"]["content"] for node in row]
         elif kind == "interactive":
-            nodes = [element.get("text", element) for element in content["elements"]]
+            nodes = [element.get("text", element) for element in _elements(content)]
             post.buttons = tuple(button["text"]["content"] for button in buttons_of(item))
         else:
             file_type, post.file = self.files[content["image_key" if kind == "image" else "file_key"]]
@@ -174,6 +174,10 @@ class Chats(ChatServer):
         return post
 
 
+def _elements(card: Json) -> list[Json]:
+    return list((card["body"] if card.get("schema") == "2.0" else card)["elements"])
+
+
 def buttons_of(item: Json) -> list[Json]:
-    elements = json.loads(item["body"]["content"])["elements"]
+    elements = _elements(json.loads(item["body"]["content"]))
     return [button for element in elements for button in element.get("actions", ())]

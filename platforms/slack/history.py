@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from ..port import MAX_THREAD_REPLIES, Message, Page
 from . import wire
@@ -14,10 +15,13 @@ PAGE = 200
 
 async def read_back(workspace: Workspace, chat: str, cursor: str | None) -> Page:
     """Our cursor is a message's `ts`, since Slack's own ones expire."""
-    answer = await workspace.api.call("conversations.history", channel=chat, latest=cursor, limit=PAGE)
+    read = partial(workspace.api.call, "conversations.history", channel=chat, latest=cursor, limit=PAGE)
+    answer = await read()
+    while not answer["messages"] and next_cursor(answer):  # A short page is not the end.
+        answer = await read(cursor=next_cursor(answer))
     items = answer["messages"]
     messages, unreadable = _read(workspace, chat, items)
-    oldest = items[-1]["ts"] if items and next_cursor(answer) else None
+    oldest = min((item["ts"] for item in items), key=float) if next_cursor(answer) else None
     return Page(messages, oldest, [item["ts"] for item in items if item.get("reply_count")], unreadable)
 
 

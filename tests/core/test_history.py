@@ -76,6 +76,26 @@ async def test_what_one_person_said_and_what_the_asker_missed(world):
     assert all(f"line {n}." in world.agent.asked[-1].prompt.context for n in range(1, 60, 2))
 
 
+@pytest.mark.parametrize(
+    "question", ["what did Ben and Dana say?", "what did we say about Ben's plan today?"]
+)
+async def test_a_name_in_a_recap_hides_nobody_who_was_meant(world, question):
+    await world.start()
+    dana = Person("UDANA", "Dana Ode")
+    await world.submit(*(said(world, dana, f"view {n}.", 5000 - n) for n in range(20)))
+    await chatter(world, 20)
+    await world.ask(CHEN, question)
+    assert all(f"view {n}." in world.last_seen for n in range(20))
+
+
+async def test_a_subject_is_found_though_the_asker_misremembers_when(world):
+    await world.start(history_days=30)
+    await world.submit(said(world, ADA, "we decided that the venue is the old mill", 9 * DAY))
+    await chatter(world, 20)
+    await world.ask(CHEN, "what did we decide about the venue last week?")
+    assert "old mill" in world.last_seen
+
+
 async def test_times_are_in_the_chats_zone_and_the_askers_is_told(world):
     async def zone_of(person):
         return "America/New_York"

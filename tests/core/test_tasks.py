@@ -47,6 +47,37 @@ async def test_after_downtime_a_repeating_reminder_comes_once_and_says_that_it_i
     assert "Fri 2026-03-06 09:30" in await world.reply_to(CHEN, "/tag tasks")
 
 
+async def test_neither_a_snooze_nor_downtime_shifts_an_interval(world):
+    await world.start()
+    await world.call(BEN, "task_create", title="retro", due="2026-03-02T12:10", repeat="every 2 weeks")
+    await world.settle(610)
+    await press(world, BEN, reminders(world)[0], 1)
+    await world.skip(3 * 86400)
+    assert len(reminders(world)) == 2
+    assert [task["due"] for task in await tasks.listing(world.site, "C1")] == ["Mon 2026-03-16 12:10 UTC"]
+
+
+@pytest.mark.parametrize(
+    ("written", "due"),
+    [
+        ("in 2 days at 9am", "Wed 2026-03-04 09:00"),
+        ("3天后下午3点", "Thu 2026-03-05 15:00"),
+        ("tonight", "Mon 2026-03-02 20:00"),
+        ("tonight at 9:30", "Mon 2026-03-02 21:30"),
+        ("明天晚上12点", "Wed 2026-03-04 00:00"),
+    ],
+)
+async def test_every_part_of_a_time_counts(world, written, due):
+    await world.start()
+    assert (await world.call(BEN, "task_create", title="call", due=written))["due"] == f"{due} UTC"
+
+
+async def test_an_assignee_may_be_written_as_a_mention(world):
+    await world.start()
+    await world.say(CHEN, "hello")
+    assert (await world.call(BEN, "task_create", title="x", assignee="<@UCHEN>"))["assignee"] == "Chen"
+
+
 async def test_times_are_in_the_askers_zone(world):
     async def zone_of(person):
         return "America/New_York"
@@ -66,6 +97,7 @@ async def test_times_are_in_the_askers_zone(world):
         ({"due": "whenever"}, "due cannot be read"),
         ({"due": "9999-12-31T23:59"}, "ten years"),
         ({"repeat": "now and then"}, "repeat cannot be read"),
+        ({"repeat": "every 2 weeks on Friday 9am"}, "give the first time as due"),
         ({"repeat": "* * * * *"}, "every 5 minutes at most"),
         ({"repeat": "every 10m", "instructions": "look"}, "every 15 minutes at most"),
         ({"assignee": "Zed"}, "matches 0 people"),

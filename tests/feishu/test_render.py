@@ -44,3 +44,8 @@ def test_a_card_shows_a_command_to_the_letter():
     ]
     assert words["text"] == {"tag": "plain_text", "content": f"Ben asks:\n{command}\n1. Say yes\n2. Or no"}
     assert [button["value"]["verdict"] for button in buttons["actions"]] == ["approve", "deny"]
+
+
+def test_a_streamed_answer_is_a_card_of_the_schema_that_the_vendor_streams():
+    card = render.streamed("# Plan").body
+    assert (card["schema"], card["body"]["elements"]) == ("2.0", [{"tag": "markdown", "content": "# Plan"}])

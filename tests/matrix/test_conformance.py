@@ -1,11 +1,12 @@
 import pytest
 from hermes_troupe.platforms import port
-from support import conformance
+from hermes_troupe.platforms.matrix import history
+from support import conformance, past
 
 pytestmark = pytest.mark.matrix
 
 
-class TestMatrix(conformance.ConnectorSuite):
+class TestMatrix(conformance.ConnectorSuite, past.PastSuite):
     @pytest.fixture
     def rig(self, rig):
         """The folder's, in place of the suite's."""
@@ -20,3 +21,7 @@ class TestMatrix(conformance.ConnectorSuite):
             choice = await rig.link.event(port.Choice, chat=rig.chat)
         assert (choice.question, choice.answer, choice.author.id) == ("q7", "production", rig.ada)
         assert len(rig.sim.posted[-1].buttons) == 2
+
+    @pytest.fixture
+    def short_pages(self, monkeypatch):
+        monkeypatch.setattr(history, "PAGE", 2)

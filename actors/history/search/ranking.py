@@ -89,7 +89,7 @@ def _worth(index: Index, asked: Collection[str]) -> tuple[dict[str, float], floa
 
 
 def named_in(text: str, names: Mapping[str, str]) -> list[str]:
-    """The ids of those whose whole name is in the text, or else of those whose first name is."""
+    """The ids of those whose whole name is in the text, and those whose first name is in the rest."""
     text = fold(text)
 
     def is_there(name: str) -> bool:
@@ -97,6 +97,9 @@ def named_in(text: str, names: Mapping[str, str]) -> list[str]:
         return len(name) > 1 and name in text and name not in COMMON and bool(re.search(pattern, text))
 
     folded = {person: fold(name) for person, name in names.items()}
-    return [person for person, name in folded.items() if is_there(name)] or [
-        person for person, name in folded.items() if is_there(name.partition(" ")[0])
+    whole = [person for person, name in folded.items() if is_there(name)]
+    for person in whole:
+        text = text.replace(folded[person], " ")
+    return whole + [
+        person for person, name in folded.items() if person not in whole and is_there(name.partition(" ")[0])
     ]
