@@ -19,20 +19,25 @@ MAX_OUTPUT_BYTES = 20 * 2**20
 _WATCH_SECONDS = 0.1
 # The sandbox says this first, which tells its own failure to start from a command's.
 _READY = b"\x01"
-_OUT_OF_MEMORY = re.compile(r"MemoryError|annot allocate|bad_alloc|ut of memory|emory exhausted")
+_OUT_OF_MEMORY = re.compile(r"MemoryError|annot allocate|bad_alloc|ut of memory|emory exhausted|start new thread")
 _OUT_OF_DISK = re.compile(r"File too large|size limit exceeded|No space left")
 
 
 class Command:
     """Make it on the Trio thread, which lasts: a sandbox dies with the thread that started it."""
 
-    def __init__(self, walls: Walls, program: list[str], workdir: Path, seconds: float) -> None:
+    def __init__(
+        self, walls: Walls, program: list[str], workdir: Path, seconds: float, bytes_before: float
+    ) -> None:
         self.ended = trio.Event()
         self.exit_code: int | None = None
         # The limit that ended it, in words for the model.
         self.limit: str | None = None
         self._walls = walls
         self._seconds = seconds
+        # A folder that is over its quota may stay so, or nothing could be deleted. But no file may be written.
+        is_full = bytes_before > walls.settings.disk_mb * 2**20
+        self._most_bytes = bytes_before if is_full else walls.settings.disk_mb * 2**20
         self._head, self._tail, self._bytes = b"", b"", 0
         self._scope = trio.CancelScope()
         with ExitStack() as theirs:
@@ -46,7 +51,7 @@ class Command:
 
             announced = ["sh", "-c", "printf '\\1' && exec \"$@\"", "sh", *program]
             self._process = subprocess.Popen(
-                walls.command(announced, workdir, share),
+                walls.command(announced, workdir, share, is_full),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -78,12 +83,11 @@ class Command:
     def kill(self) -> None:
         self._scope.cancel()
 
-    async def run(self, bytes_before: float) -> None:
-        """A folder that is over its quota already may stay so, or nothing could be deleted."""
+    async def run(self) -> None:
         try:
             with self._scope:
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._watch, max(bytes_before, self._walls.settings.disk_mb * 2**20))
+                    nursery.start_soon(self._watch)
                     await self._read()
                     while self._process.poll() is None:
                         await trio.sleep(0.002)
@@ -101,25 +105,22 @@ class Command:
             if self._bytes > MAX_OUTPUT_BYTES:
                 self._stop_at(f"the output limit of {MAX_OUTPUT_BYTES >> 20} MB")
 
-    async def _watch(self, most_bytes: float) -> None:
+    async def _watch(self) -> None:
         with trio.move_on_after(self._seconds):
             while True:
                 await trio.sleep(_WATCH_SECONDS)
-                if limit := await trio.to_thread.run_sync(self._exceeded, most_bytes, abandon_on_cancel=True):
+                if limit := await trio.to_thread.run_sync(self._exceeded, abandon_on_cancel=True):
                     self._stop_at(limit)
         self._stop_at(f"the time limit of {self._seconds:g} s")
 
-    def _exceeded(self, most_bytes: float) -> str | None:
+    def _exceeded(self) -> str | None:
         """The kernel limits each process and each file. This limits their sums."""
-        processes, memory = self._descendants(), 0
-        for process in processes:
-            with suppress(psutil.Error):
-                memory += process.memory_info().rss
+        processes, most_memory = self._descendants(), self._walls.settings.memory_mb * 2**20
         if len(processes) > MAX_PROCESSES:
             return f"the limit of {MAX_PROCESSES} processes"
-        if memory > self._walls.settings.memory_mb * 2**20:
+        if sum(map(_resident, processes)) > most_memory and sum(map(_own_share, processes)) > most_memory:
             return self._memory_limit
-        return self._disk_limit if quota.bytes_in(self._walls.folder) > most_bytes else None
+        return self._disk_limit if quota.bytes_in(self._walls.folder) > self._most_bytes else None
 
     def _descendants(self) -> list[psutil.Process]:
         try:
@@ -157,3 +158,18 @@ class Command:
         ):
             self.limit = self._disk_limit
         self.ended.set()
+
+
+def _resident(process: psutil.Process) -> int:
+    try:
+        return int(process.memory_info().rss)
+    except psutil.Error:
+        return 0
+
+
+def _own_share(process: psutil.Process) -> int:
+    """Slower to find, but a page that forked workers share counts once. Only Linux tells."""
+    try:
+        return int(process.memory_full_info().pss)
+    except (psutil.Error, AttributeError):
+        return _resident(process)

@@ -70,7 +70,6 @@ class Shell:
         self._walls = walls
         self._nursery = nursery
         self._background: dict[str, Command] = {}
-        self._is_swept = False
 
     async def run(self, operation: Operation) -> str:
         try:
@@ -109,31 +108,34 @@ class Shell:
         self, program: list[str], workdir: str | None = None, seconds: float | None = None
     ) -> Command:
         walls = self._walls
-        start = walls.folder / (workdir or "")
+        start = Path(os.path.normpath(walls.folder / (workdir or "")))
+        bytes_before = await trio.to_thread.run_sync(self._prepare)
         if not (start.is_relative_to(walls.folder) and os.path.isdir(start)):
             raise _Refusal("workdir must be a folder that exists within this chat's")
-        bytes_before = await trio.to_thread.run_sync(self._prepare)
         if self.is_closed:
             raise _Refusal("Denied: the turn has ended.")
         if len(self._nursery.child_tasks) >= MAX_RUNNING:
             raise _Refusal(
                 f"the limit of {MAX_RUNNING} commands at once is reached; wait for one, or kill it"
             )
+        seconds = min(seconds or float("inf"), walls.settings.seconds)
         try:
-            command = Command(walls, program, start, min(seconds or float("inf"), walls.settings.seconds))
+            command = Command(walls, program, start, seconds, bytes_before)
         except OSError as error:
             raise CannotStart(str(error), "See the gateway's limits on files and processes.") from None
-        self._nursery.start_soon(command.run, bytes_before)
+        self._nursery.start_soon(command.run)
         return command
 
     def _prepare(self) -> float:
         """Returns the folder's size. Links left by an earlier shell on the host could be moved into place."""
         self._walls.attachments.mkdir(mode=0o700, parents=True, exist_ok=True)
         with suppress(OSError):
-            for path, status in () if self._is_swept else quota.entries(self._walls.folder):
-                if not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
+            _unlock(self._walls.folder, self._walls.folder.stat())
+            for path, status in quota.entries(self._walls.folder):
+                if stat.S_ISDIR(status.st_mode):
+                    _unlock(path, status)
+                elif not stat.S_ISREG(status.st_mode):
                     os.unlink(path)
-        self._is_swept = True
         return quota.bytes_in(self._walls.folder)
 
     async def _to_its_end(self, command: Command) -> dict[str, Any]:
@@ -169,6 +171,12 @@ class Shell:
             ):
                 raise _Refusal("the process does not read its input") from None
         return _report(command)
+
+
+def _unlock(folder: Path | str, status: os.stat_result) -> None:
+    """After `chmod -R 644 .` no command could start to undo it, and nothing could be counted."""
+    if status.st_mode & 0o500 != 0o500:
+        os.chmod(folder, status.st_mode | stat.S_IRWXU)
 
 
 def _state(command: Command) -> dict[str, Any]:

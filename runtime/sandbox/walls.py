@@ -59,7 +59,9 @@ class Walls:
     folder: Path
     attachments: Path
 
-    def command(self, program: list[str], workdir: Path, share: Callable[[bytes], int]) -> list[str]:
+    def command(
+        self, program: list[str], workdir: Path, share: Callable[[bytes], int], is_full: bool = False
+    ) -> list[str]:
         """`share` gives a descriptor from which the child can read these bytes. Raises `CannotStart`."""
         for path in map(Path, self.settings.read_only):
             if not path.exists():
@@ -70,7 +72,8 @@ class Walls:
                 why = f"sandbox.read_only lists {path}, which holds Hermes's own data"
                 raise CannotStart(why, "List a folder apart from Hermes's home.")
         # Inside the sandbox, so that its processes are counted apart from the gateway's.
-        limits = f"ulimit -c 0 -d {self.settings.memory_mb * 1024} -f {self.settings.disk_mb * 1024}"
+        file_kb = 0 if is_full else self.settings.disk_mb * 1024
+        limits = f"ulimit -c 0 -d {self.settings.memory_mb * 1024} -f {file_kb}"
         if sys.platform == "darwin":
             return self._on_macos(limits, program, workdir)
         inside = ["bash", "-c", f'{limits} -u {2 * MAX_PROCESSES} && exec "$@"', "sandbox", *program]

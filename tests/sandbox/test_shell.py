@@ -163,3 +163,25 @@ def test_it_holds_for_a_user_who_is_not_root():
         )
         assert done.stdout.split() == ["files", "folder", "256"], done.stderr
         assert [(path.name, path.stat().st_uid) for path in walls.folder.iterdir()] == [("made", 65534)]
+
+
+async def test_a_chmod_locks_nobody_out_of_the_folder(tmp_path):
+    async with opened(tmp_path) as run:
+        await run("mkdir d; echo kept > d/a; chmod 644 d .")
+        assert (await run("cat a", workdir="d"))["output"] == "kept\n"
+        assert "workdir must" in (await run("pwd", workdir=".."))["error"]
+
+
+async def test_a_full_folder_takes_nothing_more_however_quick_the_command(tmp_path):
+    async with opened(tmp_path, disk_mb=1) as run:
+        (run.folder / "old").write_bytes(bytes(2**21))
+        assert "disk limit" in (await run("head -c 900K /dev/zero > new"))["error"]
+        assert (run.folder / "new").stat().st_size == 0
+        await run("rm old")
+        assert (await run("echo room > new; cat new"))["output"] == "room\n"
+
+
+async def test_memory_that_workers_share_counts_once(tmp_path):
+    code = "import os, time; data = b'x' * (50 << 20); os.fork(); os.fork(); time.sleep(0.4)"
+    async with opened(tmp_path, memory_mb=128) as run:
+        assert "error" not in await run(tool="execute_code", code=code)
