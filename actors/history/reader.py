@@ -4,7 +4,9 @@ It takes a JSON request on standard input, and prints a JSON result: `text`, `ne
 Each library is imported where it is needed, since a run needs only one or two.
 """
 
+import ctypes
 import json
+import math
 import re
 import resource
 import sys
@@ -14,8 +16,10 @@ from contextlib import suppress
 from datetime import datetime, time
 from functools import partial
 from html.parser import HTMLParser
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+from xml.etree import ElementTree
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -36,6 +40,11 @@ _SHEET_PREVIEW_CHARS = 12_000
 _SNIFFED_BYTES = 200_000
 _OFFICE = (".doc", ".docx", ".ppt", ".pptx", ".xls", ".xlsx", ".odt", ".ods", ".odp", ".pdf")
 _HTML = re.compile(r"\s*<(!doctype html|html|head|body|div|h1|p|meta)\b", re.I)
+_NO_PAGE = (".md", ".markdown", ".mdx", ".txt")
+# Logs have a terminal's colours, and runs of zeros where a machine went down.
+_NOISE = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]|(?:\x00{4}){4,}")
+_DRAWN = re.compile(r"(\w+/media|Pictures)/.+|xl/charts/chart\d+\.xml")
+_ASIDE = re.compile(r"(?:word|xl|ppt)/(comment|header|footer)(?:s|s/\w+?)?\d*\.xml")
 
 DAMAGED = "it is damaged"
 LOCKED = "it is protected by a password"
@@ -57,7 +66,7 @@ def read(path: Path, mime: str, offset: int, chars: int, scans: bool) -> dict[st
     if not path.stat().st_size:
         raise Unreadable("it is empty")
     if mime.startswith("image/") and mime != "image/svg+xml":
-        return {"pictures": [_picture(path)]}
+        return {"pictures": _pictures(path)}
     return _window(_pieces(path, offset + chars), offset, chars, scans)
 
 
@@ -82,32 +91,53 @@ def _pieces(path: Path, chars: int) -> Iterable[str | Scan]:
 
     data = path.read_bytes()
     match anydoc.format_from_bytes(data):
-        case "pdf":
+        case "pdf" if data.startswith(b"%PDF-") or b"endobj" in data:
             return _pdf(path)
         case "xlsx" | "ods":
-            return _workbook(path)
+            return _with_asides(path, _workbook(path))
         case None if data.startswith(b"\xd0\xcf\x11\xe0") and "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable(LOCKED)
         case None if data.startswith(b"PK\3\4"):
             return _archive(path)
-        case None:
+        case None | "pdf":
             return [_text(path, data, chars)]
     try:
-        return [anydoc.to_markdown_bytes(data, ocr="reject")]
+        return _with_asides(path, [anydoc.to_markdown_bytes(data, ocr="reject")])
     except anydoc.EncryptedError:
         raise Unreadable(LOCKED) from None
     except anydoc.ResourceLimitError:
         raise Unreadable(TOO_COMPLEX) from None
 
 
+def _with_asides(path: Path, body: Iterable[str]) -> Iterator[str]:
+    """Adds what the libraries pass over in silence: comments, headers, and that there are pictures."""
+    if not zipfile.is_zipfile(path):
+        yield from body
+        return
+    with zipfile.ZipFile(path) as package:
+        if drawn := sum(bool(_DRAWN.fullmatch(name)) for name in package.namelist()):
+            yield f"(pictures or charts in it that are not shown: {drawn})\n"
+        yield from body
+        for part in filter(None, map(_ASIDE.fullmatch, package.namelist())):
+            with suppress(ElementTree.ParseError, zipfile.BadZipFile):
+                root = ElementTree.fromstring(package.read(part[0]))
+                for each in root.findall(".//{*}comment") or root:
+                    about = [value for key, value in each.items() if key == "ref" or key.endswith("}author")]
+                    if words := "".join(each.itertext()).strip():
+                        yield f"[{', '.join([part[1], *about])}] {words}\n"
+
+
 def _text(path: Path, data: bytes, chars: int) -> str:
     import chardet
 
+    data = _NOISE.sub(b"", data)
     encoding = chardet.detect(data[: max(_SNIFFED_BYTES, 4 * chars)], max_bytes=len(data))["encoding"]
     suffix = path.suffix.lower()
     if not encoding:
         raise Unreadable(DAMAGED if suffix in _OFFICE else "it is of a kind that has no text to read")
     text = re.sub("\r\n?", "\n", data.decode(encoding, errors="replace").removeprefix("\ufeff"))
+    if suffix in _NO_PAGE:
+        return text
     if suffix == ".ipynb":
         with suppress(ValueError, LookupError, TypeError):
             return "\n\n".join(_notebook(json.loads(text)))
@@ -184,7 +214,8 @@ def _workbook(path: Path) -> Iterator[str]:
             continue
         sheet = book.get_sheet_by_name(about.name)
         hidden = "" if about.visible == calamine.SheetVisibleEnum.Visible else ", hidden"
-        yield f"## Sheet {about.name} ({sheet.end[0] + 1 if sheet.end else 0} rows{hidden})\n"
+        indent = f", from column {sheet.start[1] + 1}" if sheet.start and sheet.start[1] else ""
+        yield f"## Sheet {about.name} ({sheet.end[0] + 1 if sheet.end else 0} rows{indent}{hidden})\n"
         rows, room = _rows(sheet.iter_rows() if sheet.end else ()), _SHEET_PREVIEW_CHARS
         for row in rows:
             if room <= 0 and len(book.sheet_names) > 1:
@@ -205,6 +236,8 @@ def _rows(rows: Iterable[Iterable[object]]) -> Iterator[str]:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e20:
+        return f"{value:.0f}"  # A long order number is no power of ten.
     if isinstance(value, float):
         return f"{value:.15g}"  # The precision that spreadsheets show.
     if isinstance(value, datetime) and value.time() == time():
@@ -230,15 +263,36 @@ def _pdf(path: Path) -> Iterator[str | Scan]:
         if len(text) < _FEW_CHARS and any(page.get_objects(drawn)):
             yield Scan(f"[page {number} of {len(document)} is a picture]\n", partial(save, number))
         else:
-            yield f"[page {number} of {len(document)}]\n"
+            unseen = "; its pictures are not shown" if any(page.get_objects(drawn)) else ""
+            yield f"[page {number} of {len(document)}{unseen}]\n"
         yield f"{text}\n" if text else ""
+        yield from _annotations(page)
         page.close()
 
 
-def _picture(path: Path) -> str:
-    """The name of a file that a model can take: this one, or a JPEG made from it."""
+def _annotations(page: Any) -> Iterator[str]:
+    """What was filled into a form, and comments. Neither is in the page's text."""
+    from pypdfium2 import raw
+
+    def entry(key: bytes) -> str:
+        size = raw.FPDFAnnot_GetStringValue(annotation, key, None, 0)
+        buffer = ctypes.create_string_buffer(size)
+        raw.FPDFAnnot_GetStringValue(
+            annotation, key, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size
+        )
+        return buffer.raw[:-2].decode("utf-16-le", "replace")
+
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        if words := entry(b"V") or entry(b"Contents"):
+            yield f"[{entry(b'T') or 'note'}: {words}]\n"
+        raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _pictures(path: Path) -> list[str]:
+    """The names of files that a model can take: this one, or JPEGs made from it."""
     import pi_heif
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import Image, ImageSequence, UnidentifiedImageError
 
     pi_heif.register_heif_opener(decode_threads=1)
     Image.MAX_IMAGE_PIXELS = None  # The limit on memory is the guard, and JPEG is shrunk while it is decoded.
@@ -251,12 +305,28 @@ def _picture(path: Path) -> str:
     small = path.stat().st_size <= MAX_PICTURE_BYTES and width * height <= MAX_PICTURE_PIXELS
     if small and max(width, height) <= MAX_PICTURE_SIDE and picture.format in (*_TAKEN, "MPO"):
         picture.load()
-        return path.name
-    scale = min(_scale(width, height, _SHRUNK_PIXELS), 1)
-    picture.thumbnail((max(int(width * scale), 1), max(int(height * scale), 1)))
+        return [path.name]
+    parts: Iterable[Image.Image] = [picture]
+    if picture.format == "TIFF":
+        parts = islice(ImageSequence.Iterator(picture), MAX_SCANNED_PAGES)
+    elif height > max(MAX_PICTURE_SIDE, 4 * width):  # A scrolling screenshot, whose words must stay legible.
+        step = max(2 * width, math.ceil(height / MAX_SCANNED_PAGES))
+        parts = (picture.crop((0, top, width, min(top + step, height))) for top in range(0, height, step))
+    return [
+        _saved(_flattened(part), path.with_name(f"{path.stem}_converted{number or ''}.jpg"))
+        for number, part in enumerate(parts)
+    ]
+
+
+def _flattened(picture: "Image") -> "Image":
+    from PIL import Image, ImageOps
+
+    if picture.mode.startswith("I;16"):  # Pillow would clip all but the darkest shades to white.
+        picture = picture.convert("I").point(lambda shade: shade / 256).convert("L")
+    scale = min(_scale(picture.width, picture.height, _SHRUNK_PIXELS), 1)
+    picture.thumbnail((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
     upright = ImageOps.exif_transpose(picture).convert("RGBA")
-    flat = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
-    return _saved(flat, path.with_name(f"{path.stem}_converted.jpg"))
+    return Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
 
 
 def _scale(width: float, height: float, pixels: int) -> float:

@@ -96,11 +96,16 @@ def message(body: Json, now: float) -> Message:
         mentions=others,
         attachments=attachments,
         route=route.write(),
-        unread=()
-        if text.strip() or attachments or kind in _PLAIN
-        else ("a kind that DingTalk keeps from bots",),
+        unread=_unread(kind, content, text, attachments),
     )
     return _with_quote(said, body, content)
+
+
+def _unread(kind: str, content: Json, text: str, attachments: tuple[Attachment, ...]) -> tuple[str, ...]:
+    pictures = sum(_text(piece, "type") == "picture" for piece in content.get("richText") or ())
+    if len(attachments) < pictures + (kind in _MEDIA and not _text(content, "recognition")):
+        return ("a file that DingTalk gives no way to download",)
+    return () if text.strip() or attachments or kind in _PLAIN else ("a kind that DingTalk keeps from bots",)
 
 
 def _author(body: Json) -> Person:
@@ -126,6 +131,8 @@ def _content(kind: str, content: Json, robot: str) -> tuple[str, tuple[Attachmen
     text, attachments = "", list[Attachment]()
     for piece in content.get("richText") or [content]:
         words = _text(piece, "text") or _text(piece, "content")
+        if words and (url := _text(piece, "url")) not in words:
+            words += f" ({url})"
         # A name also ends with its piece.
         text += f" {words}" if words[:1].strip() and _AT_NAME.fullmatch(text) else words
         if code := _text(piece, "downloadCode") or _text(piece, "pictureDownloadCode"):

@@ -80,13 +80,18 @@ class Reader:
         return f"[{label}: {details}]" if details else f"[{label}]"
 
     def _post(self, body: Json) -> str:
-        post = body if "content" in body else next(iter(body.values()), {})  # Under a locale's key.
+        post = (
+            body if body.keys() & {"content", "files"} else next(iter(body.values()), {})
+        )  # Under a locale's key.
         rows = [post.get("title") or ""]
-        for row in post["content"]:
+        for row in post.get("content", ()) if "files" in post else post["content"]:
             rows.append("")
             for node in row:
                 self._said = self._said or "".join(rows[-2:]).strip()
-                rows[-1] += self._node(node)
+                try:
+                    rows[-1] += self._node(node)
+                except (AttributeError, KeyError, TypeError):
+                    self.unread.append("a part in a form that is not known")
         for file in post.get("files") or body.get("files") or ():
             if file.get("is_folder"):
                 self.unread.append("a folder's files")
@@ -110,6 +115,9 @@ class Reader:
             case {"tag": "img" | "image"}:
                 self.unread.append("a picture inside a card")
                 yield from salvage.words(node, _HIDDEN_KEYS)
+            case {"chart_spec": data} | {"data": {"template_variable": data}}:
+                # Its keys are the author's own, so nothing tells which of them hold words.
+                yield json.dumps(data, ensure_ascii=False).encode(errors="replace").decode()
             case {"behaviors": list(actions), **rest}:
                 yield from self._card(rest)
                 yield from dict.fromkeys(

@@ -8,7 +8,7 @@ from typing import Any
 
 _WORDY = re.compile(
     r"(text|title|content|label|name|summary|desc|description|caption|topic|subject|body|message|option|choice"
-    r"|placeholder|question|answer|address|url|href|link|value|data|alt)s?$",
+    r"|placeholder|question|answer|address|url|href|link|value|data|alt|status|level)s?$",
     re.IGNORECASE,
 )
 # Ids, looks, and what a control would send back.

@@ -10,6 +10,7 @@ Json = Mapping[str, Any]
 
 _TAG = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _PERSON = re.compile(r"<@(\w+)(?:\|([^<>]*))?>")
+_ADDRESS = re.compile(r"[A-Za-z][\w+.-]*+:[^\s:]")
 _WORDLESS = ("divider", "rich_text")
 _UNSEEN = ("value", "confirm", "emoji", "verbatim")
 _EVERYONE = re.compile(r"<!(?:here|channel|everyone)\b")
@@ -79,7 +80,8 @@ def _tag(target: str, label: str | None) -> str:
         case "!":
             return label or f"@{target[1:]}"
         case _ if not label:
-            return target
+            # A Markdown block comes unescaped, and `List<int>` is no link.
+            return target if _ADDRESS.match(target) else f"<{target}>"
         case _ if target.partition(":")[2].removeprefix("//") == label or target == label:
             return label
     return f"[{label}]({target})"
@@ -93,7 +95,7 @@ def _attachment_lines(attachment: Json) -> list[str]:
         attachment.get("author_name"),
         _linked(attachment.get("title") or "", attachment.get("title_link")),
         attachment.get("text"),
-        *(f"{field.get('title', '')}: {field.get('value', '')}" for field in attachment.get("fields") or ()),
+        *(f"{each.get('title') or ''}: {each.get('value', '')}" for each in attachment.get("fields") or ()),
         *_block_lines([attachment.get("blocks"), attachment.get("actions")]),
         _linked("picture", attachment.get("image_url")) if attachment.get("image_url") else None,
     ]

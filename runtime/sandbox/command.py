@@ -19,7 +19,9 @@ MAX_OUTPUT_BYTES = 20 * 2**20
 _WATCH_SECONDS = 0.1
 # The sandbox says this first, which tells its own failure to start from a command's.
 _READY = b"\x01"
-_OUT_OF_MEMORY = re.compile(r"MemoryError|annot allocate|bad_alloc|ut of memory|emory exhausted|start new thread")
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError|annot allocate|bad_alloc|ut of memory|emory exhausted|start new thread"
+)
 _OUT_OF_DISK = re.compile(r"File too large|size limit exceeded|No space left")
 
 
@@ -35,7 +37,7 @@ class Command:
         self.limit: str | None = None
         self._walls = walls
         self._seconds = seconds
-        # A folder that is over its quota may stay so, or nothing could be deleted. But no file may be written.
+        # A folder that is over its quota may stay so, or nothing could be deleted, but takes no more.
         is_full = bytes_before > walls.settings.disk_mb * 2**20
         self._most_bytes = bytes_before if is_full else walls.settings.disk_mb * 2**20
         self._head, self._tail, self._bytes = b"", b"", 0

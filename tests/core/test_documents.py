@@ -3,6 +3,7 @@
 import base64
 import io
 import mimetypes
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -55,8 +56,16 @@ def posted(tmp_path):
             "Plan\nSee this (https://a.test) & go\ndb | 0 |",
         ),
         ("a.svg", b"<svg><text>Q3</text></svg>", "<svg><text>Q3</text></svg>"),
+        ("a.log", b"\x1b[31mERROR\x1b[0m full\n" + bytes(4096) + b"up\n", "ERROR full\nup\n"),
+        ("a.md", b"<h1>Tool</h1>\n\n- `List<int>`\n", "<h1>Tool</h1>\n\n- `List<int>`\n"),
+        ("a.txt", b"It starts with %PDF-1.7 as usual.", "It starts with %PDF-1.7 as usual."),
+        (
+            "a.xlsx",
+            samples.xlsx(Orders=[[2026123100001234]]),
+            "## Sheet Orders (1 rows)\n1: 2026123100001234\n",
+        ),
     ],
-    ids=["gbk", "french", "utf-16", "pdf", "docx", "pptx", "xlsx", "html", "svg"],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
 )
 async def test_a_document_is_read_by_its_bytes(posted, name, data, text):
     reading = await documents.read(posted(name, data), 0, 1000)
@@ -132,3 +141,43 @@ def test_a_files_type_comes_from_its_bytes(posted, name, kind, data, expected):
     file = posted(name, data, kind)
     assert (file.path.name, file.kind, file.mime) == expected
     assert Path(file.path).read_bytes() == data
+
+
+async def test_comments_are_read_and_pictures_are_named(posted):
+    data = io.BytesIO(samples.docx("Minutes"))
+    with zipfile.ZipFile(data, "a") as package:
+        package.writestr("word/media/image1.png", samples.picture())
+        comment = '<w:comment w:author="Ada"><w:t>Not agreed</w:t></w:comment>'
+        package.writestr("word/comments.xml", f'<w:comments xmlns:w="w">{comment}</w:comments>')
+    assert (await documents.read(posted("a.docx", data.getvalue()), 0, 1000)).text == (
+        "(pictures or charts in it that are not shown: 1)\nMinutes\n[comment, Ada] Not agreed\n"
+    )
+
+
+async def test_what_was_filled_into_a_pdf_form_is_read(posted):
+    field = b"/Annots[<</Type/Annot/Subtype/Widget/Rect[0 0 9 9]/FT/Tx/T(Amount)/V(1200)>>]/MediaBox"
+    form = samples.pdf("Rent is due").replace(b"/MediaBox", field)
+    assert (await documents.read(posted("a.pdf", form), 0, 1000)).text.endswith("[Amount: 1200]\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "sizes"),
+    [
+        (
+            "scroll.png",
+            samples.saved(Image.new("L", (1000, 9000)), "PNG"),
+            [(1000, 2000)] * 4 + [(1000, 1000)],
+        ),
+        (
+            "fax.tiff",
+            samples.saved(
+                Image.new("L", (8, 8)), "TIFF", save_all=True, append_images=[Image.new("L", (9, 9))]
+            ),
+            [(8, 8), (9, 9)],
+        ),
+    ],
+    ids=["scrolling-screenshot", "fax"],
+)
+async def test_a_picture_of_several_pages_keeps_each_legible(posted, name, data, sizes):
+    reading = await documents.read(posted(name, data, "image"), 0, 1000)
+    assert [Image.open(each.path).size for each in reading.pictures] == sizes

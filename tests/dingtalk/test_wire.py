@@ -238,3 +238,13 @@ def test_a_quote_that_is_ciphertext_is_named_and_not_shown():
     )
     assert message.unread
     assert not (message.quoted and "||" in message.quoted.text)
+
+
+def test_a_link_in_rich_text_keeps_its_address():
+    pieces = [{"text": "the plan", "url": "https://a.test"}]
+    assert read(msgtype="richText", content={"richText": pieces}).text == "the plan (https://a.test)"
+
+
+def test_a_file_without_a_download_code_is_named():
+    message = read(msgtype="file", content={"fileName": "a.pdf"})
+    assert message.unread == ("a file that DingTalk gives no way to download",)

@@ -178,3 +178,19 @@ def test_a_cards_table_gives_every_cell():
 def test_an_unknown_type_gives_up_its_words_or_is_named():
     assert "Budget review" in received("novel", {"id": "x1", "topic": "Budget review"}).text
     assert received("novel", {"id": "x1"}).unread == ("a message of an unknown type",)
+
+
+def test_one_odd_part_of_a_post_costs_only_itself():
+    message = received("post", {"content": [["odd", {"tag": "text", "text": "the plan"}]]})
+    assert (message.text, message.unread) == ("the plan", ("a part in a form that is not known",))
+
+
+def test_files_without_a_caption_arrive():
+    assert (
+        received("post", {"files": [{"file_key": "f", "file_name": "a.pdf"}]}).attachments[0].name == "a.pdf"
+    )
+
+
+def test_a_cards_chart_gives_its_figures():
+    chart = {"tag": "chart", "chart_spec": {"data": {"values": [{"month": "May", "sold": 41}]}}}
+    assert '{"month": "May", "sold": 41}' in received("interactive", {"elements": [chart]}).text

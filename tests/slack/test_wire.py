@@ -216,3 +216,11 @@ def test_a_voice_clip_brings_slacks_transcript_if_that_is_whole(has_more, transc
     clip = {"id": "F1", "name": "clip.m4a", "mimetype": "audio/mp4", "url_private": "https://a.test/F1"}
     clip["transcription"] = {"status": "complete", "preview": preview}
     assert heard(files=[clip]).attachments[0].transcript == transcript
+
+
+def test_angle_brackets_in_a_markdown_block_are_text():
+    assert "List<int>" in heard(text="", blocks=[{"type": "markdown", "text": "Use List<int>"}]).text
+
+
+def test_the_system_is_no_person():
+    assert heard(user="USLACK").author.kind == "bot"
