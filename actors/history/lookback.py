@@ -84,8 +84,9 @@ class _Search:
         """All of it if it fits. Else a thread's first line, those on the subject, and the latest."""
         room = self._chat.settings.max_recap_chars
         most = min(count or room, room // _SHORTEST_LINE_CHARS + 1)
-        latest = self._read(self._index.in_order(scope, most, latest_first=True))
-        total = min(self._index.count(scope), count or float("inf"))
+        found = self._index.in_order(scope, most, latest_first=True)
+        latest = self._read(found)
+        total = min(self._index.count(scope), count or float("inf")) - (len(found) - len(latest))
         lines = self._fit(latest, room, reason, chars=room)
         if len(lines) < total:
             root = messages.get(self._tx, self._chat, scope.thread) if scope.thread else None
@@ -111,8 +112,10 @@ class _Search:
         return self._rankings[scope]
 
     def _read(self, lines: list[int]) -> list[Message]:
+        """Without what members said after the question: a later question would be answered twice."""
         held = messages.by_line(self._tx, self._chat, lines)
-        return [held[line] for line in lines if line in held]
+        said = (held[line] for line in lines if line in held)
+        return [each for each in said if each.at <= self._ask.at or each.author.kind == "self"]
 
     def _fit(
         self, said: Iterable[Message], room: int, reason: str, chars: int = _LINE_CHARS

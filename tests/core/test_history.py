@@ -123,6 +123,15 @@ async def test_an_old_thread_is_fetched_whole_but_nothing_from_before_a_clear(wo
     assert "alert" not in world.last_seen
 
 
+async def test_a_question_that_came_later_in_its_thread_is_not_shown(world):
+    await world.start()
+    root = await world.say(ADA, "the outage")
+    await world.say(ADA, "and who pays for it?", thread=root.id, at=root.at + 2)
+    await world.ask(BEN, "what caused it?", thread=root.id, at=root.at + 1)
+    assert "the outage" in world.last_seen
+    assert "who pays" not in world.last_seen
+
+
 async def test_the_model_is_told_of_a_thread_that_could_not_be_fetched(world, past):
     await world.start()
     world.service.failures.append(Outage("ratelimited"))

@@ -41,7 +41,9 @@ class TestMatrix(journeys.GatewaySuite):
     def test_an_approver_alone_can_approve(self, room, how):
         made = room.stage.gateway.root / f"made-{how}"
         call = Call("terminal", {"command": f"touch {made}"})
-        room.ask(room.ben, reply=lambda request: "" if request.tool_results or made.exists() else call)
+        question = room.ask(
+            room.ben, reply=lambda request: "" if request.tool_results or made.exists() else call
+        )
         card = room.stage.post(f"touch {made}")
 
         def approve(person):
@@ -56,6 +58,7 @@ class TestMatrix(journeys.GatewaySuite):
         approve(room.ada)
         room.stage.eventually(made.exists)
         room.stage.eventually(lambda: "`Ada` approved" in card.text and not card.buttons)
+        room.stage.eventually(lambda: len(room.answers(question)) == 2)
 
     def test_an_upgraded_room_stays_enabled_and_keeps_its_history(self, room):
         scene = room.sim.scene
