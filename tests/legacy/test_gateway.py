@@ -94,7 +94,7 @@ def test_a_job_that_was_due_for_both_schedulers_runs_once():
         bring(stage)
         room.settle()
         assert (len(job.requests), len(room.answers(job))) == (1, 1)
-        assert "Standing job" in job.requests[0].user_text
+        assert "given earlier is due" in job.requests[0].user_text
 
 
 @pytest.mark.slow

@@ -130,5 +130,7 @@ def hard_texts(pattern):
 
 def slow_text(pattern, method="findall"):
     """The start of a text on which the pattern is not linear, or None."""
+    if isinstance(pattern.pattern, bytes):
+        pattern = re.compile(pattern.pattern.decode(), pattern.flags)
     work = getattr(pattern, method)
     return next((make(60) for make in hard_texts(pattern) if not is_linear(work, make, 1000)), None)

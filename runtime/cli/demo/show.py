@@ -58,7 +58,8 @@ class Show:
         self.model = self._stack.enter_context(ScriptedModel(self._ask_real_model if self._relay else script))
         self.chat = self.sim.chats[0]
         block = {"enabled_chats": [self.chat], "admins": [self.sim.people["Ada"]], "mode": "active"} | block
-        blocks = {self.sim.platform: {**block, **self.sim.settings}}
+        # A scene prints each post once, so a slow model's progress would pass for its answer.
+        blocks = {self.sim.platform: {"progress": "off", **block, **self.sim.settings}}
         self.gateway = self._stack.enter_context(
             Gateway(self.model.base_url, blocks, credentials=self.sim.env)
         )
