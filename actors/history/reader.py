@@ -44,7 +44,7 @@ _NO_PAGE = (".md", ".markdown", ".mdx", ".txt")
 # Logs have a terminal's colours, and runs of zeros where a machine went down.
 _NOISE = re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]|(?:\x00{4}){4,}")
 _DRAWN = re.compile(r"(\w+/media|Pictures)/.+|xl/charts/chart\d+\.xml")
-_ASIDE = re.compile(r"(?:word|xl|ppt)/(comment|header|footer)(?:s|s/\w+?)?\d*\.xml")
+_ASIDE = re.compile(r"(?:word|xl|ppt)/(comment|header|footer)(?:s|s/\w{1,40})?\d{0,9}\.xml")
 
 DAMAGED = "it is damaged"
 LOCKED = "it is protected by a password"

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -46,8 +47,8 @@ class Command:
             shared: list[int] = []
 
             def share(data: bytes) -> int:
-                shared.append(descriptor := os.memfd_create("sandbox"))
-                theirs.callback(os.close, descriptor)
+                # Not `os.memfd_create`, which the Pythons of conda and uv lack.
+                shared.append(descriptor := theirs.enter_context(tempfile.TemporaryFile()).fileno())
                 os.pwrite(descriptor, data, 0)
                 return descriptor
 
