@@ -54,7 +54,7 @@ async def read_history(call: ToolCall) -> str:
         raise Mistake("this chat's history is switched off")
     with trio.move_on_after(_INDEXING_SECONDS):
         while await call.store.read(archives.backlog, chat):
-            await trio.sleep(0.1)
+            await trio.sleep(0.02)
     speakers = await call.store.read(reading.speakers, chat)
     await call.directory.learn(speakers)
     names = reading.names_of(chat, speakers)

@@ -44,7 +44,7 @@ class Indexer:
         while True:
             await self.catch_up()
             await self.wakeup.wait()
-            await trio.sleep(0.2)  # A busy chat's lines then share a commit.
+            await trio.sleep(0.05)  # A busy chat's lines then share a commit, and a search waits little.
 
     async def _index_some(self, chat: Chat) -> None:
         stamps, said, records = await self._store.read(_waiting, chat)
