@@ -4,6 +4,7 @@ Nothing here changes a class or a function of Hermes. We set fields only of agen
 """
 
 import re
+import secrets
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -66,6 +67,8 @@ _NAMED_IF_REPOSTING = {"gateway/platforms/base.py": ("_gateway_accepted",)}
 _THINK = r"\w{1,20}:(?:think|thinking|reasoning)>"
 _THINKING = re.compile(rf"(?<!`)<{_THINK}.*?(?:</{_THINK}|\Z)", re.DOTALL)
 _CLOSED_THINKING = re.compile(rf"(?<!`)</{_THINK}")
+_LONG_WORD = re.compile(r"[\w.-]{200,}", re.ASCII)
+_WORD_END_CHARS = 60
 # Fields of an agent, with the values that keep it to its own conversation.
 _NO_REVIEW = {"_memory_nudge_interval": 0, "_skill_nudge_interval": 0}
 _NO_PROFILE_MEMORY = {"_memory_enabled": False, "_user_profile_enabled": False}
@@ -165,8 +168,18 @@ def without_prefixed_thinking(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Mask what looks like a credential, as the gateway does in its own replies."""
-    return str(import_module("gateway.run")._redact_gateway_user_facing_secrets(text))
+    """Mask what looks like a credential, as the gateway does in its own replies.
+
+    Hermes 0.19 takes quadratic time over a long word, so it is shown only the two ends of one.
+    """
+    mark, middles = secrets.token_hex(8), list[str]()
+
+    def shortened(word: re.Match[str]) -> str:
+        middles.append(word[0][_WORD_END_CHARS:-_WORD_END_CHARS])
+        return f"{word[0][:_WORD_END_CHARS]}{mark}{len(middles) - 1:06}{word[0][-_WORD_END_CHARS:]}"
+
+    masked = import_module("gateway.run")._redact_gateway_user_facing_secrets(_LONG_WORD.sub(shortened, text))
+    return re.sub(mark + r"(\d{6})", lambda match: middles[int(match[1])], masked)
 
 
 def forget_agent(runner: Any, key: str) -> None:

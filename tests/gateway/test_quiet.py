@@ -193,6 +193,12 @@ def test_a_full_window_that_cannot_be_summarised_names_the_way_out(stage, room):
     ask_and_wait(room, room.ben)
 
 
+def test_a_long_word_arrives_whole_unless_it_is_a_secret(room):
+    word, secret = "ab" * 200, "sk-" + "cd" * 200
+    answer = says(room, lambda request: Answer(f"x = {word} and {secret}"))
+    assert (word in answer, "cd" * 10 in answer) == (True, False)
+
+
 def test_half_an_emoji_or_a_nul_in_an_answer_loses_nothing(room):
     assert says(room, lambda request: Answer("Half \ud83d and \0none.")) == "Half \ufffd and none."
     answer = says(room, lambda request: Answer("Here.\nMEDIA:/tmp/a\0b.png\nMEDIA:~\0/c\ud83d.png"))
