@@ -79,13 +79,18 @@ class _Pools(httpx.AsyncBaseTransport):
 
 def open_client(env: Mapping[str, str], base_url: str = "") -> httpx.AsyncClient:
     """Does no I/O. Raises `NeedsOperator` for a malformed proxy or base URL."""
-    if base_url and not base_url.startswith(("http://", "https://")):
-        raise NeedsOperator("base_url must start with https:// or http://")
+    if base_url and not is_address(base_url):
+        raise NeedsOperator("base_url must be an address that starts with https:// or http://")
     timeout = httpx.Timeout(NETWORK_DEADLINE, connect=CONNECT_DEADLINE, pool=CONNECT_DEADLINE)
+    return httpx.AsyncClient(transport=_Pools(Proxies(env)), base_url=base_url, timeout=timeout)
+
+
+def is_address(written: str) -> bool:
     try:
-        return httpx.AsyncClient(transport=_Pools(Proxies(env)), base_url=base_url, timeout=timeout)
+        url = httpx.URL(written)
     except httpx.InvalidURL:
-        raise NeedsOperator("base_url is not a valid address") from None
+        return False
+    return url.scheme in ("http", "https") and bool(url.host)
 
 
 async def attempt(

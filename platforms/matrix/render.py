@@ -14,7 +14,7 @@ from .api import Json
 MAX_CONTENT_BYTES = 40_000
 
 _MAX_FALLBACK_CHARS = 500
-_ROOM = re.compile("@(?=room)", re.IGNORECASE)
+_ROOM = re.compile("@(?=room(?![a-z0-9]))", re.IGNORECASE)
 # Clients show a link to a person as a mention, and other bots take it for one.
 _PILL = re.compile(r"https?://matrix\.to/#/(@|%40)", re.IGNORECASE)
 _LANGUAGE = re.compile(r"[\w+#-]{1,40}")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
+from ..kit import http
 from ..kit.builtin import BuiltinSettings
 from ..port import MAX_FILE_BYTES, Link, Message, NeedsOperator, NotStored, Setup
 
@@ -26,7 +27,7 @@ class Settings:
         if not (self.token.isascii() and self.token.isprintable()):
             raise NeedsOperator("MATRIX_ACCESS_TOKEN has characters that no token has. Copy it again")
         self.homeserver = setup.base_url or given.text("homeserver") or setup.env.get("MATRIX_HOMESERVER", "")
-        if not self.homeserver.startswith(("https://", "http://")):
+        if not http.is_address(self.homeserver):
             raise NeedsOperator("MATRIX_HOMESERVER must be an address, such as https://matrix.example.org")
         proxy = given.text("proxy")
         self.env: Mapping[str, str] = (

@@ -113,14 +113,15 @@ def message(place: Place, event: Json, content: Json | None = None) -> Message |
         if "m.mentions" in content
         else text.find_word(body, "@room") >= 0
     )
+    words = commands.typed(text.with_ids(body, labels, place.us))
     return Message(
         place.chat,
         event["event_id"],
         place.person(event["sender"], notice=content.get("msgtype") == "m.notice"),
-        commands.typed(text.with_ids(body, labels, place.us)),
+        words,
         min(time_of(event), place.now + CLOCK_SKEW),
         direct=place.direct,
-        mentions_us=place.us in labels,
+        mentions_us=place.us in labels or words.lower().split(maxsplit=1)[:1] == ["/tag"],
         mentions_everyone=everyone,
         mentions=tuple(place.person(id_) for id_ in labels if id_ != place.us),
         thread=thread,

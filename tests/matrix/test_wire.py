@@ -4,6 +4,7 @@ import json
 from html.parser import HTMLParser
 
 import pytest
+from hermes_troupe.platforms.kit import http
 from hermes_troupe.platforms.matrix import connector, render, text, wire
 from hermes_troupe.platforms.matrix.api import path
 from hermes_troupe.platforms.port import Message, NeedsOperator, Person, Setup
@@ -202,3 +203,28 @@ async def test_other_chats_follow_the_variables_of_hermess_adapter(variables, fi
     await built._rules.load_threads()
     message = {"chat": "!r", "id": "$1", "author": Person(ADA), "text": "hi", "at": 0.0} | fields
     assert built.is_for_hermes(Message(**message)) is passes
+
+
+@pytest.mark.parametrize(
+    ("body", "is_for_us"),
+    [("!tag admin clear", True), ("/tag approve 1f", True), ("!tagged", False), ("!help", False)],
+)
+def test_only_our_own_command_needs_no_mention(body, is_for_us):
+    assert read({"body": body}).mentions_us is is_for_us
+
+
+def test_an_address_that_only_starts_like_a_ping_stays_whole():
+    assert render.content("ops@room5.example")["body"] == "ops@room5.example"
+
+
+@pytest.mark.parametrize(
+    ("written", "is_one"),
+    [
+        ("HTTP://127.0.0.1:8008", True),
+        ("http://127.0.0.1:80o8", False),
+        ("example.org", False),
+        ("https://", False),
+    ],
+)
+def test_a_homeserver_is_an_address_however_it_is_typed(written, is_one):
+    assert http.is_address(written) is is_one
