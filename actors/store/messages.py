@@ -166,8 +166,10 @@ def limit_age(tx: Tx, chat: ChatRow, keep_for: float, before: float | None) -> N
     """Apply an age limit to what was stored under the limit `before`, if that is known."""
     rows = "WHERE conversation = ?1 AND body IS NOT NULL"
     if before is None:
-        query = f"UPDATE messages SET expires_at = ?2 {rows} AND +expires_at > ?2"
-        tx.run(query, chat.id, tx.now + keep_for)
+        # The index says at once that nothing outlives the limit. Reading millions of rows would fail a start.
+        if tx.value("SELECT EXISTS (SELECT 1 FROM messages WHERE expires_at > ?)", tx.now + keep_for):
+            query = f"UPDATE messages SET expires_at = ?2 {rows} AND +expires_at > ?2"
+            tx.run(query, chat.id, tx.now + keep_for)
     elif before != keep_for:
         query = f"UPDATE messages SET expires_at = expires_at + ?2 {rows} AND +expires_at > ?3"
         tx.run(query, chat.id, keep_for - before, tx.now)
