@@ -91,7 +91,8 @@ def asked_for(question: str, now: datetime, names_someone: bool) -> Recap | None
     """`now` is in the zone whose "today" is meant."""
     text = fold(question[:_MAX_CHARS]).replace("’", "'")
     # In "today's talk about the Friday release", Friday is not the span.
-    span = next(chain(_spans(before_subject(text) or text, now), _spans(text, now)), None)
+    head = before_subject(text)
+    span = next(chain(_spans(head, now) if head else (), _spans(text, now)), None)
     asks_what = _ASKS_WHAT.occurs(text)
     if _SUMMARY.occurs(text):
         is_ours = span or names_someone or _THE_CHAT.occurs(text) or _EVERYONE.occurs(text)

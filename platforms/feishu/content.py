@@ -80,9 +80,8 @@ class Reader:
         return f"[{label}: {details}]" if details else f"[{label}]"
 
     def _post(self, body: Json) -> str:
-        post = (
-            body if body.keys() & {"content", "files"} else next(iter(body.values()), {})
-        )  # Under a locale's key.
+        # It may lie under a locale's key.
+        post = body if body.keys() & {"content", "files"} else next(iter(body.values()), {})
         rows = [post.get("title") or ""]
         for row in post.get("content", ()) if "files" in post else post["content"]:
             rows.append("")
