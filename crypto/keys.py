@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import os
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
@@ -31,12 +32,12 @@ class BadMasterKey(Exception):
 class Key:
     """AES-256-GCM. `place` says where the bytes belong, so that they open nowhere else."""
 
-    __slots__ = ("_cipher", "_material", "_spare")
+    __slots__ = ("_cipher", "_spare", "material")
 
     def __init__(self, material: bytes, spare: "Key | None" = None) -> None:
         """`spare` stood in for this key for a time, and opens what was encrypted then."""
         self._spare = spare
-        self._material = material
+        self.material = material
         self._cipher = AESGCM(material)
 
     def encrypt(self, plain: bytes, place: str) -> bytes:
@@ -53,7 +54,7 @@ class Key:
 
     def digest(self, data: bytes) -> str:
         """A fingerprint that nobody without this key can test guesses against."""
-        return hmac.new(hmac.digest(self._material, b"digest", "sha256"), data, "sha256").hexdigest()[:32]
+        return hmac.new(hmac.digest(self.material, b"digest", "sha256"), data, "sha256").hexdigest()[:32]
 
 
 class Keyring:
@@ -74,12 +75,8 @@ class Keyring:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         names = self.names()
         secret = master_secret.strip() if master_secret else _read_master_file(master_file, bool(names))
-        if len(secret) < MIN_MASTER_KEY_CHARS:
-            raise BadMasterKey(
-                f"the master key needs at least {MIN_MASTER_KEY_CHARS} random characters; "
-                "make one with `openssl rand -hex 32`"
-            )
-        self._master = Key(hashlib.sha256(secret.encode()).digest())
+        self._master = _master_key(secret)
+        self._finish_rotation()
         if STORE_KEY in names:
             self.path(STORE_KEY).read_bytes()  # A file that we may not read is no fault of the master key.
         if names and all(map(self.problem_with, names)):
@@ -91,6 +88,37 @@ class Keyring:
                 "the chats keep their data and the connections lose their cursors and saved state"
             )
         self.ensure(STORE_KEY)
+
+    def rotate(self, secret: str, switch: Callable[[], None]) -> None:
+        """Wrap every key under a new master key. `switch` makes that the one that the next start is given.
+
+        The old master key is first left under the new, so whoever has the new one can finish the work.
+        """
+        write_private(self._bridge, _master_key(secret).encrypt(self._master.material, "rotation"))
+        switch()
+        self._master = _master_key(secret)
+        self._finish_rotation()
+
+    @property
+    def _bridge(self) -> Path:
+        return self._folder / "rotation"
+
+    def _finish_rotation(self) -> None:
+        if not self._bridge.exists():
+            return
+        try:
+            old = Key(self._master.decrypt(self._bridge.read_bytes(), "rotation"))
+        except Unreadable:
+            # The store's key is the first to change, so it tells whether the old master key will still do.
+            if self.problem_with(STORE_KEY):
+                raise BadMasterKey("the master key was being rotated: give the new one") from None
+        else:
+            files = (path for kind in _KINDS for path in self._folder.glob(f"*.{kind}"))
+            for path in sorted(files, key=lambda path: path.stem != STORE_KEY):
+                with suppress(Unreadable):  # It is done already.
+                    material = old.decrypt(path.read_bytes(), _place_of(path))
+                    write_private(path, self._master.encrypt(material, _place_of(path)))
+        _shred(self._bridge)
 
     def for_reading(self) -> "Keyring":
         """A copy for another thread. It makes no key, and can bring no destroyed one back into this one."""
@@ -180,6 +208,15 @@ class Keyring:
 
     def _unwrap(self, path: Path) -> bytes:
         return self._master.decrypt(path.read_bytes(), _place_of(path))
+
+
+def _master_key(secret: str) -> Key:
+    if len(secret) < MIN_MASTER_KEY_CHARS:
+        raise BadMasterKey(
+            f"the master key needs at least {MIN_MASTER_KEY_CHARS} random characters; "
+            "make one with `openssl rand -hex 32`"
+        )
+    return Key(hashlib.sha256(secret.encode()).digest())
 
 
 def key_names(folder: Path) -> set[str]:

@@ -1,4 +1,4 @@
-"""Ending tasks, with the work that they have under way."""
+"""Ending tasks and work that is under way, when what they rest on is gone."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,15 @@ from ...platforms.port import Person
 from ..model.chat import Chat
 from ..outbox import posting
 from ..permissions import approvals
-from ..store import jobs, lanes, ledger, turns
+from ..permissions.rights import current_rights
+from ..store import chats, jobs, lanes, ledger, turns
+from ..store.approvals import Approval
 from ..store.jobs import Task
 from ..store.transaction import Tx
 from ..tasks.alarms import target_of
 from ..turns import lifecycle
 from ..turns.lifecycle import State
+from .maker import ChatMaker
 
 
 def stop_work(tx: Tx, chat: Chat, job: str, person: Person | None = None) -> None:
@@ -43,3 +46,25 @@ def withdraw(tx: Tx, chat: Chat, is_tainted: Callable[[Task], bool]) -> set[str]
             if job.status == "open":
                 posting.notify(tx, chat, target_of(chat, job.task), chat.phrase("task_withdrawn", id=job.id))
     return origins
+
+
+def follow_rights(tx: Tx, maker: ChatMaker) -> None:
+    """After a change of settings. The gate needs none of this, since it reads the rights at each call."""
+    busy = {*chats.with_work(tx, maker.platform), *chats.with_jobs(tx), *chats.with_approvals(tx)}
+    for chat in maker.every(tx):
+        if chat.id in busy:
+            _follow_rights_in(tx, chat)
+            tx.wake("actor", chat.id)
+            tx.wake("sender", chat.id)
+
+
+def _follow_rights_in(tx: Tx, chat: Chat) -> None:
+    def is_outdated(approval: Approval) -> bool:
+        rights = current_rights(chat, approval.call.question.message.author)
+        return approval.state == "pending" and approval.call.revision != rights.revision
+
+    if chat.active:
+        approvals.cancel(tx, chat, is_outdated)
+    for turn in turns.unfinished(tx, chat):
+        if chat.settings.bars(turn.question.message.author):
+            lifecycle.end(tx, turn.id, State.REFUSED, "the asker may no longer ask (setting: triggers)")

@@ -6,6 +6,7 @@ second hand; they go if they use a word that only the withdrawn text had brought
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from math import inf
 
 from ...platforms.port import Edited, Message
 from ..history.evidence.words import terms
@@ -19,6 +20,7 @@ from ..permissions import approvals as approving
 from ..store import (
     chats,
     derivations,
+    forgotten,
     inbox,
     jobs,
     lanes,
@@ -43,23 +45,34 @@ _SAME_TURN_SECONDS = 600
 
 
 def delete_message(tx: Tx, chat: Chat, message_id: str, still_posted: bool = False) -> None:
-    old = messages.get(tx, chat, message_id)
-    messages.delete(tx, chat, message_id, still_posted)
-    inbox.discard(tx, chat, message_id, "withdrawn")
-    lost_media = _delete_media(tx, chat, message_id, keep=())
+    delete_messages(tx, chat, {message_id}, still_posted)
+
+
+def delete_messages(tx: Tx, chat: Chat, ids: set[str], still_posted: bool = False) -> None:
+    words: set[str] = set()
+    since = inf
+    for message_id in sorted(ids):
+        old = messages.get(tx, chat, message_id)
+        messages.delete(tx, chat, message_id, still_posted)
+        inbox.discard(tx, chat, message_id, "withdrawn")
+        drafts.forget(tx, chat, message_id)
+        text, at = (old.text, old.at) if old else _as_remembered(tx, chat, message_id)
+        since = min(since, at)
+        words.update(terms(text))
+        if _delete_media(tx, chat, message_id, keep=()):
+            words.update(_words_drawn_from(tx, chat, message_id))
     for turn in turns.unfinished(tx, chat):
-        if message_id in turn.question.sources:
+        if not ids.isdisjoint(turn.question.sources):
             lifecycle.end(tx, turn.id, State.WITHDRAWN)
-    _withdraw_approvals(tx, chat, message_id)
-    cancelling.withdraw(tx, chat, lambda task: task.origin == message_id)
-    drafts.forget(tx, chat, message_id)
-    text, since = (old.text, old.at) if old else _as_remembered(tx, chat, message_id)
-    words = [*terms(text), *(_words_drawn_from(tx, chat, message_id) if lost_media else ())]
-    _retract(tx, chat, {message_id}, _telltale(tx, chat, words, since), whole=True)
+    _withdraw_approvals(tx, chat, ids)
+    cancelling.withdraw(tx, chat, lambda task: task.origin in ids)
+    _retract(tx, chat, ids, _telltale(tx, chat, words, since), whole=True)
 
 
 def edit_message(tx: Tx, chat: Chat, edit: Edited) -> None:
     new = edit.message
+    if forgotten.on(tx, chat.platform).covers(new):
+        return
     old = messages.get(tx, chat, new.id)
     if old is None:
         # It overtook its original, or the original has expired.
@@ -85,7 +98,7 @@ def edit_message(tx: Tx, chat: Chat, edit: Edited) -> None:
     )
     whole = lost_media or old is None
     if whole or text != new.text:
-        _withdraw_approvals(tx, chat, new.id)
+        _withdraw_approvals(tx, chat, {new.id})
         telltale = _telltale(tx, chat, removed, new.at)
         reworded = [] if whole else _reworded_exchanges(tx, chat, new, telltale)
         _retract(tx, chat, {new.id}, telltale, whole)
@@ -195,6 +208,7 @@ def _retract_our_words(
         if post.draft.line and (origin in sources or is_tainted(post.turn, f"{post.draft.line} {answer}")):
             outbox.keep_nothing_of(tx, chat, post)
     clarifying.withdraw(tx, chat, is_tainted)
+    ledger.drop_calls(tx, chat, (), lambda shown: is_tainted(None, shown))
     approving.cancel(
         tx, chat, lambda each: is_tainted(None, " ".join(map(str, each.call.arguments.values())))
     )
@@ -224,8 +238,9 @@ def _delete_media(tx: Tx, chat: Chat, message_id: str, keep: Collection[str]) ->
     return bool(doomed)
 
 
-def _withdraw_approvals(tx: Tx, chat: Chat, message_id: str) -> None:
-    approving.cancel(tx, chat, lambda approval: message_id in approval.call.question.sources)
+def _withdraw_approvals(tx: Tx, chat: Chat, ids: set[str]) -> None:
+    approving.cancel(tx, chat, lambda approval: not ids.isdisjoint(approval.call.question.sources))
+    ledger.drop_calls(tx, chat, ids)
 
 
 def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:

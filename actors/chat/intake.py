@@ -28,7 +28,7 @@ from ..model.chat import MAX_MESSAGE_CHARS, ChatRow
 from ..model.faults import report
 from ..model.slash import is_tag_command, tag_words
 from ..outbox import posting
-from ..store import chats, inbox, media, messages, outbox, state, turns
+from ..store import chats, forgotten, inbox, media, messages, outbox, state, turns
 from ..store.database import Store
 from ..store.transaction import Tx
 from ..store.wakeups import WakeUp
@@ -71,6 +71,7 @@ class Intake:
         # The latest message's date less the time of its arrival: the least that the clocks differ by.
         self._lead = 0.0
         self.last_event_at: float | None = None
+        self.messages_heard = 0
 
     def submit(self, events: Sequence[Event], state: Mapping[str, Any] | None = None) -> Batch:
         self._open.events += events
@@ -94,6 +95,7 @@ class Intake:
                 self._fail(batch, f"storing was cut short ({type(error).__name__}); see the log")
                 raise
             batch.settled.set()
+            self.messages_heard += sum(isinstance(event, Message) for event in batch.events)
             for event in for_hermes:
                 self._pass_on(event)
 
@@ -148,9 +150,9 @@ class Intake:
     def _trim(self, tx: Tx, overfull: Sequence[int]) -> None:
         for chat in overfull:
             del self._untrimmed[chat]
-            settings = self._maker.policy.of(chats.get(tx, chat).external_id)
-            if not settings.history_days:
-                messages.trim(tx, chat, settings.tier0_max_count)
+            policy, name = self._maker.policy, chats.get(tx, chat).external_id
+            if not (policy.of(name).history_days or name in policy.broken):
+                messages.trim(tx, chat, policy.of(name).tier0_max_count)
 
 
 class _Sorter:
@@ -161,6 +163,7 @@ class _Sorter:
         self._arrival = arrival
         self._tx = tx
         self._maker = maker
+        self._forgotten = forgotten.on(tx, maker.platform)
         self.rows: list[messages.Row] = []
         self.for_hermes: list[Event] = []
 
@@ -210,7 +213,7 @@ class _Sorter:
     def _sort_message(self, chat: ChatRow, message: Message) -> None:
         tx = self._tx
         settings = self._maker.policy.of(message.chat)
-        if message.at <= chat.cleared_at:
+        if message.at <= chat.cleared_at or self._forgotten.covers(message):
             if message.author.kind != "self" and addressing.trigger_of(message, settings):
                 self._decline(chat, message, "before_clear")
             return
@@ -253,6 +256,7 @@ class _Sorter:
             message.author.kind != "self"
             and message.hidden == "nothing"
             and message.at > chat.cleared_at
+            and not self._forgotten.covers(message)
             and expires_at > self._tx.now
         ):
             self.rows.append(messages.row(self._tx, chat, _bounded(message), expires_at))
@@ -317,6 +321,7 @@ class _Sorter:
 
 
 def _peer_of(event: Event) -> str:
+    event = event.message if isinstance(event, Edited) else event
     if isinstance(event, Message | Command) and event.direct and event.author.kind != "self":
         return "\n".join(event.author.ids)
     return ""

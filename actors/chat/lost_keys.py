@@ -5,7 +5,7 @@ import logging
 from ...platforms.port import Target
 from ..model.chat import Chat
 from ..outbox import posting
-from ..store import chats, ledger
+from ..store import chats, usage
 from ..store.transaction import Tx
 from .maker import ChatMaker
 
@@ -24,7 +24,7 @@ def tell_asker(tx: Tx, chat: Chat, target: Target) -> None:
     """Say that the key is lost, once a day for each person."""
     person = target.person.id if target.person else ""
     is_lost = chat.key_name in tx.keyring.lost
-    if is_lost and ledger.first_today(tx, chat, person, "key_lost"):
+    if is_lost and usage.first_today(tx, chat, person, "key_lost"):
         posting.notify(tx, chat, target, chat.phrase("key_lost"))
 
 
@@ -40,6 +40,6 @@ def announce(tx: Tx, maker: ChatMaker) -> None:
 def _announce(tx: Tx, chat: Chat, had_work: bool) -> None:
     name = chat.key_name
     log.error("%s. %s", *advice(str(chat), str(tx.keyring.path(name)), tx.keyring.lost[name]))
-    if had_work and chat.enabled and ledger.first_today(tx, chat, "", "key_lost"):
+    if had_work and chat.enabled and usage.first_today(tx, chat, "", "key_lost"):
         text = f"{chat.phrase('key_lost')} {chat.phrase('key_lost_work')}"
         posting.notify(tx, chat, Target(chat.external_id, direct=chat.direct), text)

@@ -52,6 +52,8 @@ class Archivist:
     def _survey(self, tx: Tx) -> list[tuple[Chat, Archive]]:
         unread = []
         for chat in self._known_chats(tx):
+            if chat.is_broken:
+                continue
             archives.keep(tx, chat, chat.settings.history_days if chat.enabled else None)
             if (archive := archives.get(tx, chat)) and archive.state != "complete":
                 unread.append((chat, archive))

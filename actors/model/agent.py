@@ -75,6 +75,8 @@ class TurnFacts:
     profile_memory: bool
     workspace: Path
     sandbox: Sandbox | None = None
+    instructions: str | None = None
+    model: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """A chat as a value: its row, its settings and what its platform can do. Nothing here does I/O."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from ...platforms.port import Capabilities, Command, Decision, Message, Person, Target
+from .groups import Groups, spelt_out
 from .phrases import phrase
-from .settings import ChatSettings, PlatformSettings, for_chat, lists
+from .settings import EVERY_CHAT, ChatSettings, PlatformSettings, for_chat, lists
 from .wording import moment
 
 MAX_MESSAGE_CHARS = 40_000
@@ -50,15 +52,47 @@ class ChatRow:
 
 
 class Policy:
-    """Which of a platform's chats are enabled, and under what settings."""
+    """Which of a platform's chats are enabled, and under what settings.
 
-    def __init__(self, settings: PlatformSettings, owns_membership: bool = False) -> None:
-        self.settings = settings
+    It changes in place, so that a reload reaches every `Chat` that has been handed out.
+    """
+
+    written: PlatformSettings
+    broken: Mapping[str, str]
+    # With groups spelt out, and without the "*" that `everywhere` stands for.
+    settings: PlatformSettings
+    everywhere: bool
+    keeps_archives: bool
+    _listed: frozenset[str]
+    _by_chat: Mapping[str, ChatSettings]
+
+    def __init__(
+        self, written: PlatformSettings, owns_membership: bool = False, broken: Mapping[str, str] = {}
+    ) -> None:
+        """`broken` says, by chat, what is wrong with its settings. What such a chat holds is left alone."""
         self.owns_membership = owns_membership
-        self._listed = frozenset(settings.enabled_chats)
-        self._by_chat: Mapping[str, ChatSettings] = {
-            chat: for_chat(settings, chat) for chat in settings.chats
-        }
+        self.service_groups: Groups = {}
+        self.adopt(written, broken)
+
+    def adopt(self, written: PlatformSettings, broken: Mapping[str, str]) -> None:
+        listed = tuple(chat for chat in written.enabled_chats if chat != EVERY_CHAT)
+        settings = spelt_out(written, self.service_groups).model_copy(update={"enabled_chats": listed})
+        by_chat = {chat: for_chat(settings, chat) for chat in settings.chats}
+        # One statement, since the store's threads read these.
+        vars(self).update(
+            written=written,
+            broken=broken,
+            settings=settings,
+            everywhere=EVERY_CHAT in written.enabled_chats,
+            keeps_archives=any(layer.history_days for layer in settings.layers()),
+            _listed=frozenset(listed),
+            _by_chat=by_chat,
+        )
+
+    @property
+    def digest(self) -> str:
+        """For the ledger, where it shows whether two starts had the same settings."""
+        return hashlib.sha256(self.written.model_dump_json(exclude_unset=True).encode()).hexdigest()[:12]
 
     def of(self, chat: str) -> ChatSettings:
         return self._by_chat.get(chat, self.settings)
@@ -70,6 +104,7 @@ class Policy:
         return (
             self.owns_membership
             or chat in self._listed
+            or bool(self.everywhere and chat and not peer)
             or bool(peer and lists(self.settings.dms, peer.split("\n")))
         )
 
@@ -125,6 +160,11 @@ class Chat(ChatRow):
     @property
     def active(self) -> bool:
         return self.enabled and self.settings.mode == "active"
+
+    @property
+    def is_broken(self) -> bool:
+        """Its settings have a bad key, so nothing may be erased on their word."""
+        return self.external_id in self.policy.broken
 
     @property
     def shares_memory(self) -> bool:

@@ -1,23 +1,28 @@
 """What a person may have the agent do in a chat. Pure."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
 from ...platforms.port import Person
-from . import tools
-from .settings import Limits, Mandate, PlatformSettings, combine_mandates, for_chat
+from . import groups, tools
+from .settings import ChatSettings, Limits, Mandate, PlatformSettings, combine_mandates, for_chat
 
-Scope = Literal["chat", "person_in_chat", "person"]
-Usage = Mapping[Scope, Mapping[str, int]]
+_NOTHING = ChatSettings()
+_NEWER_LIMITS = {"usd_per_day", "turns_per_month", "tokens_per_month", "usd_per_month"}
+
+Scope = Literal["chat", "person_in_chat", "person", "group_in_chat", "group", "platform"]
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
     scope: Scope
     metric: str
-    per_day: int
+    # "day" or "month", in UTC.
+    period: str
+    most: float
+    group: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +35,14 @@ class Rights:
 
     @property
     def revision(self) -> str:
-        terms = f"{self.mandate.model_dump_json()} {self.approvers} {self.budgets} {self.owner}"
+        """Stored with each parked call, so its form is fixed, and newer kinds of limit are no part of it."""
+        mandate = self.mandate.model_dump_json(exclude={"limits": _NEWER_LIMITS})
+        daily = [
+            f"Budget(scope={each.scope!r}, metric={each.metric!r}, per_day={each.most})"
+            for each in self.budgets
+            if f"{each.metric}_per_{each.period}" not in _NEWER_LIMITS
+        ]
+        terms = f"{mandate} {self.approvers} ({', '.join(daily)}{',' * (len(daily) == 1)}) {self.owner}"
         return hashlib.sha256(terms.encode()).hexdigest()[:12]
 
     def expired(self, now: float) -> bool:
@@ -55,23 +67,30 @@ class Deny:
 
 def rights_of(platform: PlatformSettings, chat: str, person: Person) -> Rights:
     settings = for_chat(platform, chat)
-    in_chat = platform.chats[chat].people if chat in platform.chats else {}
-    everywhere = [platform.people[id_] for id_ in person.ids if id_ in platform.people]
-    here = [in_chat[id_] for id_ in person.ids if id_ in in_chat]
-    mandate = combine_mandates([settings.mandate, *everywhere, *here])
+    layers = (platform, platform.chats.get(chat) or _NOTHING)
+    shared, shared_here = (groups.mandates_through(layer, platform.groups, person.ids) for layer in layers)
+    everywhere, here = ([layer.people[id_] for id_ in person.ids if id_ in layer.people] for layer in layers)
+    mandate = combine_mandates(
+        [settings.mandate, *shared.values(), *everywhere, *shared_here.values(), *here]
+    )
+
     own_here = _budgets("person_in_chat", combine_mandates(here).limits)
-    overridden = {budget.metric for budget in own_here}
-    own = [
-        budget
-        for budget in _budgets("person", combine_mandates(everywhere).limits)
-        if budget.metric not in overridden
-    ]
-    budgets = (*_budgets("chat", settings.mandate.limits), *own_here, *own)
+    overridden = {(budget.metric, budget.period) for budget in own_here}
+    own = _budgets("person", combine_mandates(everywhere).limits)
+    budgets = (
+        *_budgets("chat", settings.mandate.limits),
+        *own_here,
+        *(budget for budget in own if (budget.metric, budget.period) not in overridden),
+        *(each for name, its in shared_here.items() for each in _budgets("group_in_chat", its.limits, name)),
+        *(each for name, its in shared.items() for each in _budgets("group", its.limits, name)),
+        *_budgets("platform", platform.total_limits),
+    )
     return Rights(mandate, mandate.approvers or settings.admins, budgets, person.owner)
 
 
-def _budgets(scope: Scope, limits: Limits) -> list[Budget]:
-    return [Budget(scope, key.removesuffix("_per_day"), most) for key, most in limits if most is not None]
+def _budgets(scope: Scope, limits: Limits, group: str = "") -> list[Budget]:
+    parts = ((key.partition("_per_"), most) for key, most in limits if most is not None)
+    return [Budget(scope, metric, period, most, group) for (metric, _, period), most in parts]
 
 
 def decide(
@@ -82,24 +101,14 @@ def decide(
         return Allow()
     if rights.expired(now):
         return Deny("expired")
-    if tool in mandate.tools and tool not in mandate.ask_first:
+    asks_first = tools.covers(mandate.ask_first, tool)
+    if tools.covers(mandate.tools, tool) and not asks_first:
         return Allow()
-    if tool in lent and tool in mandate.grantable:
+    if tool in lent and tools.covers(mandate.grantable, tool):
         return Allow(lent=True)
-    if tool in mandate.ask_first:
+    if asks_first:
         return AskFirst()
     return Allow() if rights.owner else Deny("not_allowed")
-
-
-def exceeded(rights: Rights, used: Usage, wanted: Mapping[str, int]) -> Budget | None:
-    """The first budget that `wanted` would overspend."""
-    for budget in rights.budgets:
-        if (
-            budget.metric in wanted
-            and used[budget.scope].get(budget.metric, 0) + wanted[budget.metric] > budget.per_day
-        ):
-            return budget
-    return None
 
 
 def may_approve(
@@ -118,4 +127,5 @@ def approvers_left(rights: Rights, requester: Person) -> tuple[str, ...]:
 
 
 def has_a_shell(mandate: Mandate) -> bool:
-    return any(tools.named(name).reach == "shell" and name not in mandate.ask_first for name in mandate.tools)
+    shells = (name for name in tools.matching(mandate.tools) if tools.named(name).reach == "shell")
+    return any(not tools.covers(mandate.ask_first, name) for name in shells)

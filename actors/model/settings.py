@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -22,6 +23,7 @@ from .schedule import BadZone, zone_named
 from .tools import ALWAYS_ON
 
 EVERYONE = "everyone"
+EVERY_CHAT = "*"
 
 
 def _as_name(value: object) -> object:
@@ -67,6 +69,7 @@ def _as_zone(name: str) -> str:
 
 Name = Annotated[str, BeforeValidator(_as_name)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
+GroupName = Annotated[Name, AfterValidator(lambda name: name.removeprefix("@"))]
 Phrases = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_as_list)]
 Moment = Annotated[datetime, BeforeValidator(_as_moment), AfterValidator(_in_utc)]
 _WORD = BeforeValidator(_as_word)
@@ -87,6 +90,10 @@ class Limits(Block):
     tokens_per_day: NonNegativeInt | None = None
     files_per_day: NonNegativeInt | None = None
     file_bytes_per_day: NonNegativeInt | None = None
+    usd_per_day: NonNegativeFloat | None = None
+    turns_per_month: NonNegativeInt | None = None
+    tokens_per_month: NonNegativeInt | None = None
+    usd_per_month: NonNegativeFloat | None = None
 
 
 class Mandate(Block):
@@ -149,6 +156,8 @@ class ChatSettings(Block):
     mode: Annotated[Literal["active", "observe"], _WORD] = "active"
     triggers: Triggers = Field(default_factory=Triggers)
     profile: Name | None = None
+    model: Name | None = None
+    instructions: Annotated[str, Field(max_length=20_000)] | None = None
     memory: Annotated[Literal["local", "tam"], _WORD] = "local"
     shared_project: str | None = None
     profile_memory: bool = False
@@ -202,6 +211,9 @@ class ChatSettings(Block):
 class PlatformSettings(ChatSettings):
     enabled_chats: Names = ()
     dms: Names = ()
+    groups: Annotated[dict[GroupName, Names], BeforeValidator(lambda value: value or {})] = {}
+    total_limits: Limits = Field(default_factory=Limits)
+    audit_days: Annotated[int, Field(gt=0, le=3660)] = 90
     other_chats: Annotated[Literal["hermes", "ignore"], _WORD] = "hermes"
     base_url: Annotated[str, Field(pattern=r"^(https?|unix)://\S+$")] | None = None
     streaming: bool = False

@@ -3,9 +3,10 @@
 Those of Hermes's tools come from reading 0.19 and 0.22. `register()` imports this, so it must stay light.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 
@@ -298,13 +299,34 @@ def retold(has_sandbox: bool, profile_memory: bool) -> dict[str, Mapping[str, An
     }
 
 
+def covers(listed: Iterable[str], name: str) -> bool:
+    """Whether a mandate's list, which may hold globs such as `mcp_jira_*`, names this tool."""
+    return any(name == entry or fnmatchcase(name, _as_hermes_spells(entry, name)) for entry in listed)
+
+
+def _as_hermes_spells(entry: str, name: str) -> str:
+    """It names the tool `search` of the MCP server `jira` as `mcp__jira__search`."""
+    server = name.removeprefix("mcp__").partition("__")[0]
+    short = f"mcp_{server}_"
+    return (
+        f"mcp__{server}__{entry.removeprefix(short)}"
+        if name.startswith("mcp__") and entry.startswith(short)
+        else entry
+    )
+
+
+def matching(listed: Collection[str]) -> set[str]:
+    """The entries, and the tools known to us that their globs take in."""
+    return {*listed, *(name for name in TOOLS if name not in ALWAYS_ON and covers(listed, name))}
+
+
 def opens_the_seal(name: str, remote_tools: Collection[str], has_sandbox: bool = False) -> bool:
     """Whether granting it may reach other chats.
 
     Under `remote_tools` the operator vouches for a tool that we do not know, and lifts the gate's checks
     from one that we do.
     """
-    tool, remote = named(name), name in remote_tools
+    tool, remote = named(name), covers(remote_tools, name)
     if has_sandbox and tool.sandboxed:
         return False
     if tool.reach == "unknown":

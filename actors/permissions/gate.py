@@ -16,7 +16,7 @@ from ..model.chat import Chat, Cleared
 from ..model.mandate import Allow, AskFirst, Deny, Rights, decide, has_a_shell
 from ..model.tools import ALWAYS_ON
 from ..outbox import posting
-from ..store import approvals, ledger, quota, turns
+from ..store import approvals, ledger, quota, turns, usage
 from ..store.approvals import Approval, Parked
 from ..store.database import Store
 from ..store.transaction import Tx
@@ -86,7 +86,7 @@ class Gate:
             raise Over
 
     def offers(self, tx: Tx) -> frozenset[str] | None:
-        """The tools that the model is shown; None for all."""
+        """The tools, or their globs, that the model is shown; None for all."""
         rights = self.rights
         if rights.owner and not rights.expired(tx.now):
             return None
@@ -101,16 +101,7 @@ class Gate:
         )
 
     async def check(self, tool: str, arguments: Mapping[str, Any]) -> Reservation | Waiting | Deny:
-        call = Parked(
-            self._turn.question,
-            self._turn.lane,
-            tool,
-            dict(arguments),
-            self.rights.revision,
-            {},
-            self.folder.name,
-            (),
-        )
+        call = self._as_call(tool, arguments)
         try:
             call, found = self._confined(call)
         except paths.Outside as outside:
@@ -123,7 +114,7 @@ class Gate:
             and await self._store.offload(lambda: self._would_overfill(call))
         ):
             return await self._run(self._refuse, call, "folder_full")
-        if tool in self.rights.mandate.ask_first:
+        if tools.covers(self.rights.mandate.ask_first, tool):
             call = replace(call, file_digests=await self._store.offload(lambda: paths.digests(found)))
             await self._learn_approvers_names()
         only_attachments = bool(found) and set(found) <= set(self.attachments.values())
@@ -180,7 +171,7 @@ class Gate:
         if objection is None and not self.has_room(tx, wanted):
             objection = "over_budget"
         if objection is None:
-            ledger.spend(tx, self._chat, self._asker.id, wanted)
+            usage.spend(tx, self._chat, self._asker.id, wanted)
         outcome = f"denied:{objection}" if objection else "queued"
         ledger.record(
             tx,
@@ -193,8 +184,12 @@ class Gate:
         )
         return objection
 
-    def has_room(self, tx: Tx, wanted: Mapping[str, int]) -> bool:
+    def has_room(self, tx: Tx, wanted: Mapping[str, float]) -> bool:
         return budgets.has_room(tx, self._chat, self.rights, self._asker, self._turn.question.target, wanted)
+
+    def _as_call(self, tool: str, arguments: Mapping[str, Any]) -> Parked:
+        turn, revision = self._turn, self.rights.revision
+        return Parked(turn.question, turn.lane, tool, dict(arguments), revision, {}, self.folder.name, ())
 
     def _would_overfill(self, call: Parked) -> bool:
         return (
@@ -210,7 +205,7 @@ class Gate:
 
     def _confine(self, tool: str, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
         rights = self.rights
-        if rights.owner or tool in rights.mandate.remote_tools:
+        if rights.owner or tools.covers(rights.mandate.remote_tools, tool):
             return dict(arguments), []
         on_the_host = has_a_shell(rights.mandate) and not self._chat.settings.sandbox
         return paths.confine(tool, arguments, self._chat.workspace, self.owns, on_the_host)
@@ -289,6 +284,9 @@ class Gate:
             self._note_effect(tx)
         operation_id = approval.id if approval and call.by_service else secrets.token_hex(16)
         entry = self._record(tx, call, "started", approval)
+        if approval:
+            shown = approving.show(call.arguments)
+            ledger.keep_call(tx, self._chat, entry, call.question.message.id, shown)
         here = self._chat
         return Reservation(
             Operation(
@@ -308,7 +306,7 @@ class Gate:
         return {"tool_calls": 1} | ({"files": len(sizes), "file_bytes": sum(sizes)} if sizes else {})
 
     def _charge(self, tx: Tx, cost: Mapping[str, int], loan: ledger.Grant | None) -> None:
-        ledger.spend(tx, self._chat, self._asker.id, cost)
+        usage.spend(tx, self._chat, self._asker.id, cost)
         if loan:
             ledger.use_grant(tx, self._chat, loan, cost["tool_calls"])
 
@@ -362,6 +360,9 @@ class Gate:
     def _refuse(self, tx: Tx, call: Parked, reason: str, approval: Approval | None = None) -> Deny:
         self._record(tx, call, f"denied:{reason}", approval)
         return Deny(reason)
+
+    async def refuse(self, tool: str, arguments: Mapping[str, Any], reason: str) -> Deny:
+        return await self._run(self._refuse, self._as_call(tool, arguments), reason)
 
     def _record(self, tx: Tx, call: Parked, outcome: str, approval: Approval | None = None) -> int:
         return ledger.record(

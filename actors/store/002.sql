@@ -64,3 +64,31 @@ CREATE TABLE drafts (
 -- Jobs now hold all tasks. Those with no alarm are open, done or cancelled, and `at` is their last change.
 CREATE INDEX jobs_by_conversation ON jobs (conversation);
 CREATE INDEX jobs_by_alarm ON jobs (next_run) WHERE state = 'active';
+
+-- For the ledger, which names who asked once the question is gone.
+ALTER TABLE turns ADD COLUMN asker TEXT NOT NULL DEFAULT '';
+
+-- What an approved call was. `id` is its ledger entry's `seq`.
+CREATE TABLE approved_calls (
+    id INTEGER PRIMARY KEY,
+    conversation INTEGER NOT NULL,
+    question TEXT NOT NULL,
+    body BLOB NOT NULL
+);
+
+-- Counters for the metrics.
+CREATE TABLE totals (
+    platform TEXT NOT NULL,
+    name TEXT NOT NULL,
+    label TEXT NOT NULL,
+    amount REAL NOT NULL,
+    PRIMARY KEY (platform, name, label)
+) WITHOUT ROWID;
+
+-- People whose words from before `at` may not be stored again.
+CREATE TABLE forgotten (
+    platform TEXT NOT NULL,
+    person TEXT NOT NULL,
+    at REAL NOT NULL,
+    PRIMARY KEY (platform, person)
+) WITHOUT ROWID;

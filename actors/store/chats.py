@@ -6,7 +6,7 @@ from ..model.chat import ChatRow
 from .transaction import Tx
 
 # What a clear takes along with the messages. The ledger and the day's usage stay.
-_CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state", "drafts")
+_CLEARED_TABLES = ("media", "memories", "derivations", "jobs", "grants", "state", "drafts", "approved_calls")
 # These keep their rows, without bodies and in a final state.
 _EMPTIED_TABLES = {"inbox": "done", "outbox": "dropped", "approvals": "cancelled"}
 _MAX_SKEW_SECONDS = 3600
@@ -102,6 +102,10 @@ def with_work(tx: Tx, platform: str) -> list[int]:
 
 def with_jobs(tx: Tx) -> list[int]:
     return tx.column("SELECT DISTINCT conversation FROM jobs WHERE state = 'active'")
+
+
+def with_approvals(tx: Tx) -> list[int]:
+    return tx.column("SELECT DISTINCT conversation FROM approvals WHERE body IS NOT NULL")
 
 
 def drop_cache(tx: Tx) -> None:

@@ -2,7 +2,7 @@
 
 import json
 
-from . import lanes
+from . import lanes, usage
 from .derivations import MEMORY_PREFIX
 from .ledger import DAY
 from .transaction import Tx
@@ -10,7 +10,6 @@ from .transaction import Tx
 # Ids of handled events, turns and posts: longer than any service redelivers.
 RECORD_DAYS = 7
 IDLE_LANE_DAYS = 30
-AUDIT_DAYS = 90
 DRAFT_SECONDS = 3600
 
 
@@ -71,8 +70,7 @@ def drop_old_records(tx: Tx) -> None:
     tx.run("DELETE FROM approvals WHERE expires_at < ?", cutoff)
     tx.run("DELETE FROM jobs WHERE state IN ('done', 'cancelled') AND at < ?", cutoff)
     tx.run("DELETE FROM grants WHERE expires_at < ?", tx.now)
-    tx.run("DELETE FROM usage WHERE day < ?", cutoff // DAY)
-    tx.run("DELETE FROM audit WHERE at < ?", tx.now - AUDIT_DAYS * DAY)
+    tx.run("DELETE FROM usage WHERE day < ?", tx.now // DAY - usage.KEPT_DAYS)
     lanes.retire_idle(tx, tx.now - IDLE_LANE_DAYS * DAY)
     tx.run(
         """DELETE FROM derivations WHERE CASE kind

@@ -38,6 +38,11 @@ class Folders:
         return self.home / "troupe-master.key"
 
     @property
+    def forgotten(self) -> Path:
+        """The ids of erased people. Outside `data`, so that a restore knows them when that is lost."""
+        return self.home / "troupe-forgotten.json"
+
+    @property
     def refusals(self) -> Path:
         """Why a running gateway could not start us. Outside `data`, which may be the reason."""
         return self.home / "cache" / "troupe-refusals.json"

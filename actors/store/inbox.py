@@ -1,5 +1,7 @@
 """The queue of events that actors must act on, and the record of what became of each."""
 
+import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -91,6 +93,12 @@ def discard(tx: Tx, chat: ChatRow, event_id: str, rule: str) -> bool:
     query = """UPDATE inbox SET state = 'done', body = NULL, rule = ?
                WHERE conversation = ? AND id = ? AND body IS NOT NULL"""
     return bool(tx.run(query, rule, chat.id, event_id))
+
+
+def ids_from(tx: Tx, chat: ChatRow, people: Collection[str], until: float) -> list[str]:
+    query = """SELECT id FROM inbox WHERE conversation = ? AND at <= ?
+               AND author IN (SELECT value FROM json_each(?))"""
+    return tx.column(query, chat.id, until, json.dumps(list(people)))
 
 
 def count_crash(tx: Tx, seq: int) -> bool:

@@ -113,6 +113,15 @@ def all_stand(tx: Tx, chat: ChatRow, read: Collection[Message]) -> bool:
     return {message for _, message in tx.decrypt_all(chat, "messages", rows, Message)} == set(read)
 
 
+def after(tx: Tx, chat: ChatRow, message_id: str, limit: int) -> tuple[list[Message], str | None]:
+    """A page in the order of ids, expired ones included, and where the next begins."""
+    query = """SELECT id, body FROM messages WHERE conversation = ? AND id > ? AND body IS NOT NULL
+               ORDER BY id LIMIT ?"""
+    rows = tx.all(query, chat.id, message_id, limit)
+    page = [message for _, message in tx.decrypt_all(chat, "messages", rows, Message)]
+    return page, rows[-1]["id"] if len(rows) == limit else None
+
+
 def speakers(tx: Tx, chat: ChatRow, limit: int) -> set[str]:
     """All ids of the authors of the latest messages."""
     return {id_ for message in recent(tx, chat, limit) for id_ in message.author.ids}

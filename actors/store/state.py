@@ -9,6 +9,9 @@ from ...platforms.port import ChatContent
 from . import chats
 from .transaction import Tx
 
+# The platform name under which the runtime keeps state of its own.
+OURS = ""
+
 
 def check(state: Mapping[str, Any]) -> None:
     """Raise `TypeError` for state that cannot be saved, before it shares a commit with anything else."""

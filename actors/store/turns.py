@@ -112,6 +112,19 @@ def count(tx: Tx, chat: ChatRow, state: str) -> int:
     return int(tx.value("SELECT count(*) FROM turns WHERE conversation = ? AND state = ?", chat.id, state))
 
 
+def latest_results(tx: Tx, limit: int, chat: ChatRow | None = None) -> list[tuple[str, str]]:
+    """The state and reason of the latest turns that were answered or failed, the last first."""
+    query = f"""SELECT state, reason FROM turns WHERE state IN ('done', 'failed')
+                AND {"conversation = ?2" if chat else "?2 IS NULL"} ORDER BY seq DESC LIMIT ?1"""
+    return [tuple(row) for row in tx.all(query, limit, chat and chat.id)]
+
+
+def under_way(tx: Tx) -> list[dict[str, str]]:
+    query = """SELECT platform, state FROM turns JOIN conversations ON conversations.id = conversation
+               WHERE state IN ('queued', 'started')"""
+    return [dict(row) for row in tx.all(query)]
+
+
 def earliest(tx: Tx, turn_ids: Collection[str]) -> float:
     """When the first of these was made; now, if there is none."""
     query = "SELECT min(at) FROM turns WHERE id IN (SELECT value FROM json_each(?))"

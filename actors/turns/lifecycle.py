@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from enum import StrEnum, auto
 
 from ..model.chat import ChatRow
-from ..store import turns
+from ..store import chats, ledger, turns, usage
 from ..store.approvals import Approval
 from ..store.transaction import Tx
 from ..store.turns import Given, Question, Record
@@ -59,14 +59,15 @@ def add(tx: Tx, chat: ChatRow, lane: str, question: Question, state: State = Sta
     _require(None, state)
     turn = secrets.token_hex(16)
     tx.run(
-        """INSERT INTO turns (id, conversation, lane, message, at, state, body)
-           VALUES (?, ?, ?, ?, ?, ?, ?)""",
+        """INSERT INTO turns (id, conversation, lane, message, at, state, asker, body)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
         turn,
         chat.id,
         lane,
         question.message.id,
         tx.now,
         state,
+        question.message.author.id,
         tx.encrypt(chat, "turns", turn, question),
     )
     tx.wake("actor", chat.id)
@@ -80,7 +81,9 @@ def resume(tx: Tx, chat: ChatRow, approval: Approval) -> None:
 
 def start(tx: Tx, turn: str) -> None:
     _require(_state_of(tx, turn), State.STARTED)
-    tx.run("UPDATE turns SET state = ?, starts = starts + 1 WHERE id = ?", State.STARTED, turn)
+    query = "UPDATE turns SET state = ?, starts = starts + 1 WHERE id = ? RETURNING conversation, at"
+    ((chat, asked_at),) = tx.all(query, State.STARTED, turn)
+    usage.time(tx, chats.get(tx, chat).platform, "wait_seconds", tx.now - asked_at)
 
 
 def requeue(tx: Tx, turn: str) -> bool:
@@ -89,7 +92,7 @@ def requeue(tx: Tx, turn: str) -> bool:
     return bool(tx.run("UPDATE turns SET state = ? WHERE id = ? AND effects = 0", State.QUEUED, turn))
 
 
-def end(tx: Tx, turn: str, state: State, reason: str = "") -> bool:
+def end(tx: Tx, turn: str, state: State, reason: str = "", outcome: str = "") -> bool:
     """End a turn and drop its question. False if it had ended already, since a stop may race a failure."""
     old = _state_of(tx, turn)
     if old is None or old not in TRANSITIONS:
@@ -98,7 +101,20 @@ def end(tx: Tx, turn: str, state: State, reason: str = "") -> bool:
         raise IllegalTransition(f"{state} is not an end")
     _require(old, state)
     tx.run("UPDATE turns SET state = ?, reason = ?, body = NULL WHERE id = ?", state, reason, turn)
+    _account_for(tx, turn, state, outcome or state)
     return True
+
+
+def _account_for(tx: Tx, turn: str, state: State, outcome: str) -> None:
+    (row,) = tx.all("SELECT conversation, at, asker, given, effects FROM turns WHERE id = ?", turn)
+    chat, given = chats.get(tx, row["conversation"]), json.loads(row["given"] or "{}")
+    counts = {kind: len(given.get(kind, ())) for kind in ("messages", "media", "memories")}
+    counts |= {"effects": row["effects"], "seconds": round(tx.now - row["at"])}
+    scope = given.get("scope", "")
+    ledger.record(tx, chat, "turn", requester=row["asker"], action=scope, outcome=outcome, counts=counts)
+    usage.count(tx, chat.platform, "turns", state)
+    if state == State.DONE:
+        usage.time(tx, chat.platform, "answer_seconds", tx.now - row["at"])
 
 
 def end_all(tx: Tx, chat: ChatRow, state: State, reason: str = "") -> int:

@@ -26,8 +26,9 @@ from ..model.shell import OpenShell, Shell
 from ..model.wording import well_formed
 from ..outbox import posting
 from ..outbox.progress import Narrator, Reporter
+from ..permissions.budgets import A_MODEL_CALL
 from ..permissions.gate import Gate, Reservation, Waiting
-from ..store import approvals, gauges, lanes, ledger, turns
+from ..store import approvals, gauges, lanes, turns, usage
 from ..store.approvals import Approval
 from ..store.database import Store
 from ..store.transaction import Tx
@@ -45,13 +46,14 @@ _DENIALS = {
     "stopped": "the turn has ended",
     "path_outside": "paths must lie in this chat's folder or among this turn's files",
     "folder_full": "this chat's folder has reached its quota; files must be deleted, or the chat cleared",
-    "over_budget": "today's budget is used up, and the chat has been told",
+    "over_budget": "a budget is used up, and the chat has been told",
     "no_approver": "it needs approval, and nobody is left who could give it",
     "no_approver_here": "it needs approval, and no approver can see this direct chat",
     "too_large_to_show": "it needs approval, and its arguments are too long for an approver to read",
     "too_many_pending": "too many calls already wait for approval in this chat",
     "approval_gone": "its approval expired or was used",
     "mandate_changed": "the mandate changed after it was approved",
+    "settings_changed": "the chat's settings changed during this turn; the person can ask again",
     "files_changed": "a file that it names changed after it was requested",
 }
 
@@ -86,7 +88,10 @@ class Turn:
             chat.settings.profile_memory,
             chat.workspace,
             chat.settings.sandbox,
+            chat.settings.instructions,
+            chat.settings.model,
         )
+        self._walls = _walls_of(chat)
         self._chat = chat
         self._store = store
         self._agent = agent
@@ -212,18 +217,18 @@ class Turn:
         charge = {} if queued.starts or continues else {"turns": 1}
         if queued.question.approval and not self._approval:
             lifecycle.end(tx, record.id, State.REFUSED, "its approval expired or was cancelled")
-        elif not self.gate.has_room(tx, {**charge, "tokens": 1}):
-            self._end_over_budget(tx, "a daily budget is used up")
+        elif not self.gate.has_room(tx, charge | A_MODEL_CALL):
+            self._end_over_budget(tx, "a budget is used up")
         else:
-            ledger.spend(tx, chat, self.facts.asker.id, charge)
+            usage.spend(tx, chat, self.facts.asker.id, charge)
             lifecycle.start(tx, record.id)
             self.record = record
             return True
         return False
 
     def _end_over_budget(self, tx: Tx, reason: str) -> None:
-        lifecycle.end(tx, self.record.id, State.REFUSED, f"{reason} (setting: mandate.limits)")
-        ledger.record(tx, self._chat, "turn", requester=self.facts.asker.id, outcome="denied:over_budget")
+        reason = f"{reason} (setting: mandate.limits)"
+        lifecycle.end(tx, self.record.id, State.REFUSED, reason, outcome="denied:over_budget")
 
     async def _prompt(self) -> Prompt:
         chat = self._chat
@@ -307,8 +312,8 @@ class Turn:
     async def before_model_call(self) -> frozenset[str] | None:
         def check(tx: Tx) -> tuple[bool, frozenset[str] | None]:
             self.gate.require_live(tx)
-            if not (affordable := self.gate.has_room(tx, {"tokens": 1})):
-                self._end_over_budget(tx, "the token budget ran out")
+            if not (affordable := self.gate.has_room(tx, A_MODEL_CALL)):
+                self._end_over_budget(tx, "the budget of tokens or money ran out")
                 tx.wake("actor", self._chat.id)
             return affordable, self.gate.offers(tx)
 
@@ -321,7 +326,11 @@ class Turn:
     async def spend(self, spent: Spent, by_subagent: bool = False) -> None:
         def record(tx: Tx) -> None:
             chat = self._chat
-            ledger.spend(tx, chat, self.facts.asker.id, {"tokens": spent.input_tokens + spent.output_tokens})
+            tokens = spent.input_tokens + spent.output_tokens
+            cost = {} if spent.usd is None else {"usd": spent.usd, "priced_tokens": tokens}
+            usage.spend(tx, chat, self.facts.asker.id, {"tokens": tokens, **cost})
+            usage.count(tx, chat.platform, "tokens", "input", spent.input_tokens)
+            usage.count(tx, chat.platform, "tokens", "output", spent.output_tokens)
             if not by_subagent:
                 last = gauges.of_session(tx, self._session)
                 gauges.put(tx, self._session, gauge.advance(last, spent, self.record.id, tx.now))
@@ -331,17 +340,19 @@ class Turn:
 
     async def request(self, tool: str, arguments: Mapping[str, Any]) -> Permit | str:
         self._keep_alive()
+        if self._walls != _walls_of(self._chat):
+            return _explain(await self.gate.refuse(tool, {}, "settings_changed"))
         return await self._act_on(await self.gate.check(tool, well_formed(dict(arguments))))
 
     async def resume_approved(self) -> tuple[str, Mapping[str, Any], Permit | str] | None:
         approval, self._approval = self._approval, None
         if approval is None:
             return None
-        return (
-            approval.call.tool,
-            approval.call.arguments,
-            await self._act_on(await self.gate.resume(approval)),
+        call, is_outdated = approval.call, self._walls != _walls_of(self._chat)
+        verdict = (
+            self.gate.refuse(call.tool, {}, "settings_changed") if is_outdated else self.gate.resume(approval)
         )
+        return call.tool, call.arguments, await self._act_on(await verdict)
 
     async def finish(self, permit: Permit, succeeded: bool, made: Iterable[Path] = ()) -> None:
         self._keep_alive()
@@ -375,6 +386,11 @@ class Turn:
         assert self._shell, "a turn with a sandbox opens it before the agent runs"
         self._watchdog.deadline += self.facts.sandbox.seconds
         return await self._shell.run(operation)
+
+
+def _walls_of(chat: Chat) -> tuple[object, ...]:
+    """What a turn is built around. After a reload has changed it, a tool would run within the old walls."""
+    return chat.settings.sandbox, chat.settings.memory, chat.settings.profile_memory, chat.agent_profile
 
 
 def _explain(verdict: Waiting | Deny) -> str:

@@ -47,7 +47,7 @@ class MatrixConnector:
         self._api = api = Api(http.open_client(settings.env, settings.homeserver), settings.token)
         clock.follow(api.client, link)
         self._rooms = rooms = Rooms(api, link)
-        self._upgrades = upgrades = Upgrades(rooms, link, setup.audience.chats)
+        self._upgrades = upgrades = Upgrades(rooms, link, setup.audience)
         self._encryption = encryption = Encryption(api, link, setup.env, upgrades.chat_of)
         self._rules = BuiltinRules(setup, link, settings)
         self._reader = Reader(link, rooms, encryption)

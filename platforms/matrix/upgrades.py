@@ -1,8 +1,6 @@
 """Following a room to its successor. The chat keeps its first id, and so its settings, history and memory."""
 
-from collections.abc import Collection
-
-from ..port import Link
+from ..port import Audience, Link
 from . import wire
 from .api import ApiError, Json
 from .rooms import Rooms
@@ -13,11 +11,11 @@ _UPGRADE = "upgrade:"
 class Upgrades:
     """A successor counts once both rooms name each other. Else a moderator could annex another chat."""
 
-    def __init__(self, rooms: Rooms, link: Link, listed: Collection[str]) -> None:
-        """A successor that is `listed` in the config is a chat of its own."""
+    def __init__(self, rooms: Rooms, link: Link, audience: Audience) -> None:
+        """A successor that is listed in the config is a chat of its own."""
         self._rooms = rooms
         self._link = link
-        self._listed = listed
+        self._audience = audience
         # By old room: its successor, a server that knows that one, and whether it is confirmed.
         self._known: dict[str, Json] | None = None
 
@@ -56,7 +54,11 @@ class Upgrades:
 
     async def _successors(self) -> dict[str, str]:
         upgrades = (await self._all()).items()
-        return {old: up["room"] for old, up in upgrades if up["confirmed"] and up["room"] not in self._listed}
+        return {
+            old: up["room"]
+            for old, up in upgrades
+            if up["confirmed"] and up["room"] not in self._audience.chats
+        }
 
     async def _all(self) -> dict[str, Json]:
         if self._known is None:

@@ -73,6 +73,12 @@ class KnowsZones(Protocol):
 
 
 @runtime_checkable
+class KnowsGroups(Protocol):
+    async def groups(self) -> Mapping[str, Sequence[str]]:
+        """The service's groups of people: their members' ids, by each name of each. Raise `Unavailable`."""
+
+
+@runtime_checkable
 class ReadsLinks(Protocol):
     """A service that keeps documents, to which members paste links."""
 

@@ -93,9 +93,12 @@ class Link(Protocol):
     async def tell_admins(self, text: str) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Audience:
-    """Whom the config serves, for a service where the bot must accept an invitation to hear a chat."""
+    """Whom the config serves, for a service where the bot must accept an invitation to hear a chat.
+
+    A reload changes it in place.
+    """
 
     chats: frozenset[str] = frozenset()
     # Whose direct chats are enabled. None is everyone's.
@@ -103,6 +106,14 @@ class Audience:
     admins: frozenset[str] = frozenset()
     # Chats that are not enabled go to Hermes.
     passes_on: bool = False
+
+    def become(self, other: "Audience") -> None:
+        self.chats, self.dms, self.admins, self.passes_on = (
+            other.chats,
+            other.dms,
+            other.admins,
+            other.passes_on,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +132,7 @@ class Setup:
     plugins: frozenset[str] = frozenset()
     # Some chat uses what was said before a mention.
     uses_context: bool = True
-    audience: Audience = Audience()
+    audience: Audience = field(default_factory=Audience)
     # Some chat lets other bots start a turn.
     hears_bots: bool = False
 

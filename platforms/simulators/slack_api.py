@@ -25,7 +25,8 @@ BOT_TOKEN, APP_TOKEN = "xoxb-simulated", "xapp-simulated"
 PEOPLE = {"Ada": "U0ADA", "Ben": "U0BEN", "Chen": "U0CHEN"}
 SCOPES = (
     "app_mentions:read,channels:history,channels:read,chat:write,commands,files:read,files:write,"
-    "groups:history,groups:read,im:history,im:read,im:write,mpim:history,mpim:read,reactions:write,users:read"
+    "groups:history,groups:read,im:history,im:read,im:write,mpim:history,mpim:read,reactions:write,"
+    "usergroups:read,users:read"
 )
 
 _NAMES = {person: name for name, person in PEOPLE.items()} | {BOT_USER: "Hermes"}
@@ -49,6 +50,8 @@ class WebApi(ChatServer, ABC):
         self.chats = chats
         self.scopes = SCOPES
         self.page_size = 100
+        # Members, by handle.
+        self.user_groups: dict[str, list[str]] = {}
         self.zones: dict[str, str] = {}
         self.calls: list[tuple[str, Json]] = []
         self.history: defaultdict[str, dict[str, Json]] = defaultdict(dict)
@@ -84,12 +87,23 @@ class WebApi(ChatServer, ABC):
             "files.info": lambda args: {"file": self._describe(args["file"])},
             "reactions.add": lambda _: {},
             "reactions.remove": lambda _: {},
+            "usergroups.list": self._user_groups,
             "users.conversations": self._list_chats,
             "users.info": self._user,
         }
 
     @abstractmethod
     def raise_event(self, event: Json) -> None: ...
+
+    def _user_groups(self, args: Json) -> Json:
+        if "usergroups:read" not in self.scopes:
+            return {"ok": False, "error": "missing_scope", "needed": "usergroups:read"}
+        with_users = str(args.get("include_users")).lower() in ("1", "true")
+        groups = [
+            {"id": f"S0{handle.upper()}", "handle": handle, **({"users": users} if with_users else {})}
+            for handle, users in self.user_groups.items()
+        ]
+        return {"usergroups": groups}
 
     def dm(self, person: str) -> str:
         return f"D{person[1:]}"

@@ -28,6 +28,7 @@ OPTIONAL_SCOPES = {
     "mpim:history": "hearing group DMs",
     "mpim:read": "finding group DMs",
     "reactions:write": "the eyes on a question",
+    "usergroups:read": "user groups, such as @sre, in the config",
     "users:read": "people's names",
 }
 

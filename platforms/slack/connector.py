@@ -1,6 +1,7 @@
 """Slack, behind the port."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import httpx
@@ -171,6 +172,16 @@ class SlackConnector:
             for index, person in enumerate(ids[:MAX_NAMED_MEMBERS]):
                 members[index] = await self._person(person)
         return members
+
+    async def groups(self) -> Mapping[str, Sequence[str]]:
+        found: list[tuple[str, Sequence[str]]] = []
+        with _as_unavailable():
+            for workspace in (await self._workspaces.by_team()).values():
+                for group in (await workspace.api.call("usergroups.list", include_users=True))["usergroups"]:
+                    found += [(group[key], group.get("users", ())) for key in ("id", "handle")]
+        # A handle that two workspaces have stands for nobody, or one could make itself the other's approvers.
+        times = Counter(name for name, _ in found)
+        return {name: members for name, members in found if times[name] == 1}
 
     async def _person(self, person_id: str) -> Person:
         with _as_unavailable():

@@ -13,12 +13,15 @@ COMMANDS = {
     "setup": "check credentials, pick chats and admins, and write the config",
     "doctor": "find what is wrong, and say how to fix it",
     "status": "show connections, queues, held sends, approvals and budgets",
+    "reload": "apply config.yaml to the running gateway",
+    "metrics": "print counters and gauges for Prometheus",
+    "usage": "add up turns, tokens and money",
     "why": "say why a message was or was not answered",
     "evidence": "show what the selector would pick from a transcript or a Slack export",
     "inbox": "list waiting and quarantined events, or retry one",
     "outbox": "list unsent posts, and settle the held ones",
     "cursor": "show or reset a connection's place in its event stream",
-    "audit": "show the ledger of effects and denials",
+    "audit": "show the ledger of turns, effects, denials and changes",
     "tasks": "list to-dos, reminders and background work",
     "import": "bring over a hermes-tag database or a Slack export",
     "context": "list, show and edit the files that the agent is built from",
@@ -26,6 +29,8 @@ COMMANDS = {
     "service": "print a launchd or systemd unit",
     "backup": "write a consistent copy of the data",
     "restore": "load a copy made by backup",
+    "forget": "erase one person in every chat",
+    "keys": "replace the master key",
 }
 
 

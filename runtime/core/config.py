@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,7 +15,6 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from ...actors.model import tools
 from ...actors.model.chat import Policy
 from ...actors.model.schedule import BadZone, zone_named
 from ...actors.model.settings import (
@@ -27,24 +26,26 @@ from ...actors.model.settings import (
     PlatformSettings,
     Sandbox,
     Triggers,
-    for_chat,
     overlay,
 )
 from ...crypto.keys import MASTER_KEY_VARIABLE
 from ...platforms.port import Audience, Setup
 from ...platforms.registry import MANIFESTS
-from . import blocks
+from . import blocks, cautions
 from . import tag_settings as legacy
 
 _MODELS: dict[str, type[Block]] = {
     "mandate": Mandate,
     "triggers": Triggers,
     "limits": Limits,
+    "total_limits": Limits,
     "sandbox": Sandbox,
 }
-_OPEN_VARIABLES = ("{}_ALLOW_ALL_USERS", "GATEWAY_ALLOW_ALL_USERS")
-_LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
+BROKEN_CHAT = "config:chat:"
 _OCTAL = re.compile(r"\b0[0-7]+\b")
+
+
+Stamp = tuple[int, int, int] | None
 
 
 class BadConfig(Exception):
@@ -65,7 +66,10 @@ class Config:
     raw: Mapping[str, Any]
     env: Mapping[str, str]
     # A platform with a bad block stays claimed, so that no other adapter takes its place.
-    platforms: Mapping[str, PlatformConfig | BadConfig]
+    # A reload changes these in place.
+    platforms: dict[str, PlatformConfig | BadConfig]
+    # Of config.yaml, as it was read.
+    stamp: Stamp = None
 
     @property
     def master_secret(self) -> str | None:
@@ -80,6 +84,15 @@ def default_home() -> Path:
     chosen = root / "active_profile"
     profile = chosen.read_text().strip() if chosen.exists() else ""
     return root / "profiles" / profile if profile not in ("", "default") else root
+
+
+def stamp_of(home: Path) -> Stamp:
+    """Differs after each save of config.yaml."""
+    try:
+        found = (home / "config.yaml").stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
 
 
 def read(home: Path) -> Config:
@@ -130,7 +143,7 @@ def interpret(home: Path, raw: Mapping[str, Any], text: str | None = None) -> Co
             platforms[name] = _platform(name, found, raw, env, home)
         except BadConfig as problem:
             platforms[name] = problem
-    return Config(home, raw, env, platforms)
+    return Config(home, raw, env, platforms, stamp_of(home))
 
 
 def _spelling(home: Path, text: str | None) -> Any:
@@ -170,7 +183,7 @@ def _platform(
     if not isinstance(found.block, Mapping | None):
         raise BadConfig(f"{found.path} must hold keys and values, such as enabled_chats and admins")
     block = _expanded(found.block or {}, env)
-    notes = legacy.notes(name, block, home) if found.legacy else {}
+    notes = dict(legacy.notes(name, block, home)) if found.legacy else {}
     block = legacy.translate(name, block) if found.legacy else block
     options = {
         key: str(value).strip() for key, *_ in entry.options if (value := block.pop(key, None)) is not None
@@ -180,28 +193,17 @@ def _platform(
     with suppress(BadZone):  # Hermes passes over a bad one too.
         zone = zone_named(str(env.get("HERMES_TIMEZONE") or raw.get("timezone")).strip())
         block["timezone"] = block.get("timezone") or zone.key
-    try:
-        settings = PlatformSettings.model_validate(overlay(entry.defaults, block))
-    except ValidationError as invalid:
-        raise BadConfig(
-            "; ".join(
-                _explain(found.path, error, tuple(each.key for each in entry.options))
-                for error in invalid.errors()
-            )
-        ) from None
+    settings, broken = _validated(
+        overlay(entry.defaults, block), found.path, tuple(each.key for each in entry.options)
+    )
+    policy = Policy(settings, entry.owns_membership, broken)
     if not (entry.owns_membership or {"enabled_chats", "dms"} & block.keys()):
         raise BadConfig(f"{found.path}.enabled_chats is missing: list the chats that the bot should serve")
     platform = blocks.platform_section(raw, name)
     extra = {**blocks.section(raw, name), **platform, **_expanded(blocks.section(platform, "extra"), env)}
     if found.legacy:
         extra |= legacy.BUILTIN_OVERRIDES
-    uses_context = any(chat.tier0_context_enabled for chat in settings.layers())
-    audience = Audience(
-        frozenset(settings.enabled_chats),
-        None if EVERYONE in settings.dms else frozenset(settings.dms),
-        frozenset(settings.admins),
-        settings.other_chats == "hermes",
-    )
+    layers = settings.layers()
     setup = Setup(
         env,
         settings.base_url,
@@ -209,13 +211,42 @@ def _platform(
         extra,
         home,
         plugins,
-        uses_context,
-        audience,
-        any(chat.triggers.bots for chat in settings.layers()),
+        any(chat.tier0_context_enabled for chat in layers),
+        audience_of(policy),
+        any(chat.triggers.bots for chat in layers),
     )
-    return PlatformConfig(
-        Policy(settings, entry.owns_membership), setup, notes | dict(_cautions(name, settings, env))
+    notes |= {f"{BROKEN_CHAT}{chat}": f"{why}. That chat is stopped" for chat, why in broken.items()}
+    return PlatformConfig(policy, setup, notes | dict(cautions.about(name, settings, env)))
+
+
+def audience_of(policy: Policy) -> Audience:
+    settings = policy.settings
+    return Audience(
+        frozenset(settings.enabled_chats),
+        None if EVERYONE in settings.dms else frozenset(settings.dms),
+        frozenset(settings.admins),
+        settings.other_chats == "hermes",
     )
+
+
+def _validated(
+    block: dict[str, Any], path: str, options: tuple[str, ...]
+) -> tuple[PlatformSettings, dict[str, str]]:
+    """A chat with a bad key keeps its good ones, and only listens. Returns also what is wrong, by chat."""
+    try:
+        return PlatformSettings.model_validate(block), {}
+    except ValidationError as invalid:
+        errors = invalid.errors()
+    if not all(len(e["loc"]) > 1 and e["loc"][0] == "chats" and e["loc"][2:3] != ("[key]",) for e in errors):
+        raise BadConfig("; ".join(_explain(path, error, options) for error in errors))
+    chats, broken = dict(block["chats"]), {}
+    for chat, written in block["chats"].items():
+        if own := [error for error in errors if str(error["loc"][1]) == str(chat)]:
+            bad = {str(key) for error in own for key in error["loc"][2:3]}
+            good = {k: v for k, v in blocks.section(written).items() if isinstance(k, str) and k not in bad}
+            chats[chat] = good | {"mode": "observe"}
+            broken[str(chat)] = "; ".join(_explain(path, error, options) for error in own)
+    return PlatformSettings.model_validate(block | {"chats": chats}), broken
 
 
 def _expanded(value: Any, env: Mapping[str, str]) -> Any:
@@ -247,49 +278,3 @@ def _explain(path: str, error: ErrorDetails, options: tuple[str, ...]) -> str:
     return f"{where} is not a setting" + (
         f"; did you mean {close[0]}?" if close else f" (known: {', '.join(known)})"
     )
-
-
-def _cautions(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Settings that weaken the seal."""
-    chats = settings.layers()
-    opening = sorted(
-        {tool for chat in ("", *settings.chats) for tool in _opening(settings, chat)}
-        - MANIFESTS[name].tool_names
-    )
-    if known := ", ".join(tool for tool in opening if tool in tools.TOOLS):
-        yield "seal:tools", f"the mandate includes {known}, which can reach other chats' data"
-    if unknown := ", ".join(tool for tool in opening if tool not in tools.TOOLS):
-        yield (
-            "seal:unvetted",
-            f"the mandate includes {unknown}, which troupe has not vetted. That opens the seal: such a tool "
-            "may reach other chats' data",
-        )
-    if any(chat.profile_memory for chat in chats):
-        yield "seal:profile_memory", "profile_memory is on, so notes are shared through MEMORY.md and USER.md"
-    if any(chat.memory == "tam" for chat in chats):
-        yield "seal:tam", "memory is tam, so other clients of that TAM can read these chats' turns"
-    if settings.other_chats == "hermes":
-        open_to_all = [
-            *(
-                v
-                for v in (form.format(name.upper()) for form in _OPEN_VARIABLES)
-                if env.get(v, "").lower() in ("true", "1", "yes")
-            ),
-            *(v for v in (form.format(name.upper()) for form in _LIST_VARIABLES) if "*" in env.get(v, "")),
-        ]
-        if open_to_all:
-            yield (
-                "seal:allowlist",
-                f"{open_to_all[0]} gives everyone the whole agent, shell included, in chats that are not "
-                "enabled. List your operators instead, or set other_chats: ignore",
-            )
-
-
-def _opening(settings: PlatformSettings, chat: str) -> set[str]:
-    """The tools that anyone is granted in this chat, and that reach past it."""
-    here = for_chat(settings, chat)
-    own = settings.chats[chat].people.values() if chat in settings.chats else ()
-    mandates = [here.mandate, *settings.people.values(), *own]
-    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
-    granted = {tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)}
-    return {tool for tool in granted if tools.opens_the_seal(tool, remote, bool(here.sandbox))}

@@ -9,7 +9,7 @@ import trio
 
 from ...actors.history import retention
 from ...actors.model.chat import ChatRow, Policy
-from ...actors.store import chats, expiry, lanes, media, memories
+from ...actors.store import chats, expiry, lanes, ledger, media, memories
 from ...actors.store.database import Store
 from ...actors.store.removal import remove_tree
 from ...actors.store.transaction import Tx
@@ -43,8 +43,7 @@ class Housekeeping:
         store = self._store
         await store.insist(lanes.hurry)
         # Before anything expires, or a limit that was raised would come too late.
-        await store.insist(retention.apply_to_messages, self._policies)
-        await store.insist_in_slices(self._apply_age_limits, await store.insist(chats.every))
+        await self.apply_limits()
         async with trio.open_nursery() as nursery:
             while True:
                 expired, due = await store.insist(lambda tx: (expiry.expire(tx), expiry.wake_alarmed(tx)))
@@ -56,9 +55,15 @@ class Housekeeping:
                 # Never long, since the wall clock may jump.
                 await self.wakeup.wait(min(max((due or float("inf")) - store.now(), 1), TIDY_SECONDS))
 
+    async def apply_limits(self) -> None:
+        """Make the age limits hold for what is stored already."""
+        store = self._store
+        await store.insist(retention.apply_to_messages, self._policies)
+        await store.insist_in_slices(self._apply_age_limits, await store.insist(chats.every))
+
     def _apply_age_limits(self, tx: Tx, known: Sequence[ChatRow]) -> None:
         for chat in known:
-            if policy := self._policies.get(chat.platform):
+            if (policy := self._policies.get(chat.platform)) and chat.external_id not in policy.broken:
                 memories.limit_age(tx, chat, policy.of(chat.external_id).tier1_ttl_seconds)
 
     async def tidy(self) -> None:
@@ -74,6 +79,8 @@ class Housekeeping:
         if not 0 < self._deep_tidy_at - store.now() <= DEEP_TIDY_SECONDS:
             self._deep_tidy_at = store.now() + DEEP_TIDY_SECONDS
             await store.insist(expiry.drop_old_records)
+            days = {name: policy.settings.audit_days for name, policy in self._policies.items()}
+            await store.insist(ledger.drop_old, days)
             in_use = await store.insist(media.files_in_use)
             await store.offload(lambda: self._remove_stray_files(in_use))
             await store.insist(self._discard_old_workspaces)

@@ -7,6 +7,7 @@ from typing import Any
 from ...actors.chat.intake import Batch, Intake
 from ...actors.chat.maker import ChatMaker
 from ...actors.history.names import Directory
+from ...actors.model import groups
 from ...actors.model.chat import Policy, ServiceClock
 from ...actors.outbox import posting
 from ...actors.store import chats, gauges, messages
@@ -68,7 +69,7 @@ class PlatformLink:
         policy, known = self.policy, await self.store.run(chats.every)
         enabled = dict.fromkeys(policy.settings.enabled_chats, True)
         enabled |= {each.external_id: policy.enables(each) for each in known if each.platform == self.name}
-        return [chat for chat in enabled if enabled[chat]]
+        return [chat for chat in enabled if chat and enabled[chat]]
 
     async def threads(self, chat: str) -> Sequence[str]:
         known = await self.store.run(chats.find, self.name, chat)
@@ -113,9 +114,11 @@ class PlatformLink:
             log.warning("%s: %s", self.name, text)
 
     async def tell_admins(self, text: str) -> None:
-        def post(tx: Tx) -> None:
-            chat = self.chats.ensure(tx, "")
-            for admin in self.policy.settings.admins:
-                posting.notify(tx, chat, Target("", person=Person(admin), direct=True), text)
+        await self.store.run(self.post_to_admins, text)
 
-        await self.store.run(post)
+    def post_to_admins(self, tx: Tx, text: str) -> None:
+        chat = self.chats.ensure(tx, "")
+        empty_groups = {f"@{name}" for name in groups.named_in(self.policy.settings)}
+        for admin in self.policy.settings.admins:
+            if admin not in empty_groups:
+                posting.notify(tx, chat, Target("", person=Person(admin), direct=True), text)

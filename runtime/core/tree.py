@@ -1,7 +1,7 @@
 """The supervision tree of one profile.
 
     store
-    ├─ intakes, archivists, indexers, housekeeping, shared memory
+    ├─ intakes, archivists, indexers, housekeeping, alerts, shared memory
     ├─ connections, one per platform
     ├─ senders, one per chat with something to send
     └─ actors, one per busy chat, with their turns and downloads
@@ -16,7 +16,7 @@ from functools import partial
 
 import trio
 
-from ...actors.chat import lost_keys
+from ...actors.chat import cancelling, lost_keys
 from ...actors.chat.actor import Actor
 from ...actors.chat.commands.erasing import report_clear
 from ...actors.chat.dispatch import Dispatcher
@@ -33,7 +33,7 @@ from ...actors.model.chat import Policy
 from ...actors.model.faults import report
 from ...actors.model.shell import OpenShell
 from ...actors.outbox.sender import Sender
-from ...actors.store import chats
+from ...actors.store import chats, ledger
 from ...actors.store.database import Store
 from ...actors.store.transaction import Worker
 from ...actors.store.wakeups import Registry, WakeUp
@@ -42,7 +42,8 @@ from ...actors.turns.runner import Turn
 from ...actors.turns.slots import MAX_TURNS, MAX_WORK
 from ...platforms.port import Connector, Event, Link, NeedsOperator, Setup
 from ...platforms.registry import MANIFESTS
-from .config import BadConfig, PlatformConfig
+from . import service_groups
+from .config import BadConfig, PlatformConfig, audience_of
 from .housekeeping import Housekeeping
 from .link import PlatformLink
 from .supervisor import Health, supervise
@@ -83,8 +84,10 @@ class Tree:
         self._new_actor: dict[str, Callable[[int, WakeUp, trio.Nursery], Actor]] = {}
         self._sender: dict[str, Sender] = {}
         self._platforms: dict[int, str] = {}
-        self._keepers: dict[Worker, list[WakeUp]] = {"archivist": [], "indexer": []}
-        self.housekeeping = Housekeeping(store, self._purger.purge, policies, self._trim)
+        self._keepers: dict[Worker, dict[PlatformLink, WakeUp]] = {"archivist": {}, "indexer": {}}
+        self._archivists: dict[str, Archivist] = {}
+        self._policies = dict(policies)
+        self.housekeeping = Housekeeping(store, self._purger.purge, self._policies, self._trim)
         store.on_wake = self._wake
         self._send_only = False
         self._has_ended = False
@@ -134,8 +137,8 @@ class Tree:
             report(f"{name} could not be built", error)
             branch.health.set("stopped", f"a bug ({type(error).__name__}); see the log, then restart")
             return
-        for code, note in config.notes.items():
-            link.warn(code, note)
+        self._policies[name] = config.policy
+        await self._take_up(link, config, {})
         self.links[name] = branch.link = link
         self._wire(link)
         self._keep(self._core, f"{name} intake", link.intake.run)
@@ -145,9 +148,42 @@ class Tree:
             self.senders.wake(waiting)
         self.housekeeping.wakeup.ring()
         if not self._send_only:
+            await self.store.insist(ledger.record_for_platform, name, "start", config.policy.digest)
             await self._keep_history(link)
+            self._keep(self._core, f"{name} groups", partial(self._follow_groups, link))
         if connect:
             self.reconnect(name)
+
+    async def change(self, name: str, config: PlatformConfig) -> None:
+        """Go on under `config`, whose policy is the one in use, changed in place."""
+        branch = self.branches[name]
+        before, branch.config = branch.config, config
+        if (link := branch.link) and isinstance(before, PlatformConfig):
+            await self._take_up(link, config, before.notes)
+            await self.housekeeping.apply_limits()
+            await self._withdraw_rights(link)
+            if archivist := self._archivists.get(name):
+                await archivist.survey()
+                for keepers in self._keepers.values():
+                    keepers[link].ring()
+
+    async def _take_up(
+        self, link: PlatformLink, config: PlatformConfig, old_notes: Mapping[str, str]
+    ) -> None:
+        for code in {**old_notes, **config.notes}:
+            link.warn(code, config.notes.get(code))
+        if not self._send_only:
+            await service_groups.refresh(link)
+        config.setup.audience.become(audience_of(config.policy))
+
+    async def _follow_groups(self, link: PlatformLink) -> None:
+        while True:
+            await trio.sleep(service_groups.REFRESH_SECONDS)
+            if await service_groups.refresh(link):
+                await self._withdraw_rights(link)
+
+    async def _withdraw_rights(self, link: PlatformLink) -> None:
+        await self.store.insist(cancelling.follow_rights, link.chats)
 
     def _wire(self, link: PlatformLink) -> None:
         """Give a platform's sender, actors and turns what each of them uses."""
@@ -181,10 +217,10 @@ class Tree:
         archivist = Archivist(self.store, link.connector, link.chats.with_archives_to_be)
         indexer = Indexer(self.store, self._agent, link.chats.behind_in_index)
         await archivist.survey()
-        if any(layer.history_days for layer in link.policy.settings.layers()):
-            self._keepers["archivist"].append(archivist.wakeup)
-            self._keepers["indexer"].append(indexer.wakeup)
-            self._keep(self._core, f"{link.name} archivist", archivist.run)
+        self._archivists[link.name] = archivist
+        self._keepers["archivist"][link] = archivist.wakeup
+        self._keepers["indexer"][link] = indexer.wakeup
+        self._keep(self._core, f"{link.name} archivist", archivist.run)
         self._keep(self._core, f"{link.name} indexer", indexer.run)
 
     def _service_of(self, tool: str) -> Connector | None:
@@ -241,8 +277,9 @@ class Tree:
             case "housekeeping":
                 self.housekeeping.wakeup.ring()
             case "archivist" | "indexer":
-                for wakeup in self._keepers[worker]:
-                    wakeup.ring()
+                for link, wakeup in self._keepers[worker].items():
+                    if link.policy.keeps_archives:
+                        wakeup.ring()
             case "shared_memory" if self.shared_memory:
                 self.shared_memory.wake()
 

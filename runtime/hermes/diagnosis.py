@@ -1,5 +1,6 @@
 """What `troupe doctor` must ask of Hermes itself. Importing this fails where Hermes is not installed."""
 
+import fnmatch
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -12,7 +13,9 @@ from gateway.config import GatewayConfig
 from toolsets import TOOLSETS
 
 from ...actors.model.settings import ChatSettings
+from ...actors.model.tools import TOOLS
 from ...platforms.port import Finding
+from ...platforms.registry import MANIFESTS
 from ..core import blocks, dependencies
 from ..core.config import Config, PlatformConfig
 from . import profiles, proof, seams
@@ -83,17 +86,31 @@ def _installation(home: Path) -> Iterator[Finding]:
 
 
 def _misspelt_tools(config: Config) -> Iterator[Finding]:
-    """Only near misses, since plugins and MCP servers add names that Hermes learns as it runs."""
-    known = {tool for toolset in TOOLSETS.values() for tool in toolset["tools"]}
+    """Plugins and MCP servers add names that Hermes learns only as it runs."""
+    known = {tool for toolset in TOOLSETS.values() for tool in toolset["tools"]} | set(TOOLS)
+    known |= {tool for manifest in MANIFESTS.values() for tool in manifest.tool_names}
+    servers = [re.sub(r"\W", "_", str(name)) for name in blocks.section(config.raw, "mcp_servers")]
+    has_plugins = bool(blocks.enabled_plugins(config.raw) - {"troupe"})
     mandates = [mandate for chat in _chats(config) for mandate in (chat.mandate, *chat.people.values())]
     named = {
         tool for mandate in mandates for tool in (*mandate.tools, *mandate.ask_first, *mandate.grantable)
     }
-    for tool in sorted(named - known):
-        for meant in get_close_matches(tool, known, 1, cutoff=0.85):
-            yield Finding(
-                "warning", f"A mandate names {tool}, which is no tool of Hermes's", f"Did you mean {meant}?"
-            )
+    for tool in sorted(name for name in named if not fnmatch.filter(known, name)):
+        what, rest = (
+            f"A mandate names {tool}, which is no tool of Hermes's",
+            tool.removeprefix("mcp_").lstrip("_"),
+        )
+        if tool.startswith("mcp_"):
+            if not any(
+                rest.startswith(f"{name}_") or fnmatch.fnmatchcase(f"{name}_x", rest) for name in servers
+            ):
+                yield Finding(
+                    "warning", what, f"The servers under mcp_servers are: {', '.join(servers) or 'none'}."
+                )
+        elif close := get_close_matches(tool, known, 1, cutoff=0.85):
+            yield Finding("warning", what, f"Did you mean {close[0]}?")
+        elif not has_plugins:
+            yield Finding("warning", what, "`hermes tools` shows those that there are.")
 
 
 def _chats(config: Config) -> list[ChatSettings]:

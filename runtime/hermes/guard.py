@@ -18,7 +18,7 @@ from tools import approval
 from ...actors.model import layout
 from ...actors.model.agent import Over, Permit, Prompt, TurnPort, failure
 from ...actors.model.chat import Cleared
-from ...actors.model.tools import named, retold
+from ...actors.model.tools import covers, named, retold
 from ...actors.model.wording import shorten
 from ..core.bridge import Bridge, Stopped
 from . import replies, requests, seams, spending
@@ -223,7 +223,7 @@ class Guard:
             if is_last_step(self._agent, details["api_call_count"]):
                 request = requests.as_last_step(request, api_mode, self._marker)
         offered = self._wait(turn.before_model_call)
-        return request if offered is None else requests.keep_tools(request, offered.__contains__)
+        return request if offered is None else requests.keep_tools(request, partial(covers, offered))
 
     def around_tool(self, tool: str, arguments: Mapping[str, Any], run: Next) -> Any:
         if (turn := self.turn) is None or not self.is_open:

@@ -19,7 +19,7 @@ from ..admin.startup import assemble
 from ..core.bridge import Bridge
 from ..core.config import Config
 from ..core.tree import Tree
-from . import events, profiles, replies, seams, transcripts, unanswered
+from . import events, overrides, profiles, replies, seams, transcripts, unanswered
 from .guard import Guard, Guards
 from .installed import HERMES
 from .roles import Adapter
@@ -43,6 +43,7 @@ class Host:
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
         self._guards: dict[str, Guard] = {}
+        self._models = overrides.Models(runner)
         self.bridge = Bridge(assemble(config, self, HERMES))
 
     @property
@@ -78,7 +79,9 @@ class Host:
         try:
             with trio.CancelScope() as refused:
                 guard.on_refusal = refused.cancel
-                self.spawn(lambda: adapter.hand_over(events.turn_event(source, turn, prompt, ticket)))
+                self.spawn(
+                    lambda: self._hand_over(adapter, turn, events.turn_event(source, turn, prompt, ticket))
+                )
                 await over.wait()
             result = await _result_of(guard, ticket)
         finally:
@@ -105,6 +108,11 @@ class Host:
             result, spoils_session=not (over.is_set() and await trio.to_thread.run_sync(take_back))
         )
 
+    async def _hand_over(self, adapter: Adapter, turn: TurnPort, event: Any) -> None:
+        self._models.use(adapter, turn.facts.chat, turn.facts.model)
+        event.channel_prompt = overrides.prompt_of(adapter, turn.facts.chat, turn.facts.instructions)
+        await adapter.hand_over(event)
+
     def steer(self, turn: TurnPort, text: str) -> bool:
         guard = self._guards.get(turn.facts.id)
         if guard is None or not guard.steer(events.defuse(text)):
@@ -117,7 +125,11 @@ class Host:
         return bool(name) and import_module("hermes_cli.commands").resolve_command(name) is not None
 
     def pass_on(self, platform: str, event: Event) -> None:
-        self.spawn(lambda: self.adapters[platform].pass_on(event))
+        async def pass_on() -> None:
+            self._models.use(self.adapters[platform], event.chat, None)
+            await self.adapters[platform].pass_on(event)
+
+        self.spawn(pass_on)
 
     async def read_file(self, file: File, offset: int, chars: int, scans: bool = True) -> Reading:
         return await documents.read(file, offset, chars, scans)

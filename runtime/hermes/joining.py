@@ -58,11 +58,11 @@ async def start_platform(host: Host, name: str, runner: Any) -> None:
 
 async def _add(host: Host, name: str, runner: Any, verdict: "asyncio.Future[str | None]") -> None:
     """An unfit Hermes stops the platform, not the adapter: Hermes exits when no adapter connects."""
-    config, build = host.bridge.config.platforms[name], None
+    build = None
     if unfit := await asyncio.shield(verdict):
         log.error("%s cannot start: %s", name, unfit)
-        config = BadConfig(unfit)
     elif MANIFESTS[name].shows_profiles:
         context = await asyncio.to_thread(import_module, ".context", __package__)
         build = context.builder(name, runner)
+    config = BadConfig(unfit) if unfit else host.bridge.config.platforms[name]
     await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, config, build))

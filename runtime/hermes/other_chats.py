@@ -38,7 +38,7 @@ from ..admin.operations.site import Refusal
 from ..core import passing
 from ..core.bridge import Stopped
 from ..core.link import PlatformLink
-from . import events
+from . import events, overrides
 from .host import Host
 from .roles import Adapter
 
@@ -129,6 +129,7 @@ class OtherChats:
             text="\n\n".join(filter(None, [whole.text, *map(events.defuse, whole.contents)])),
             source=source,
             message_id=event.id,
+            channel_prompt=overrides.prompt_of(self._adapter, event.chat),
             reply_to_message_id=whole.quoted_id,
             reply_to_text=whole.quoted_text and events.defuse(whole.quoted_text),
             **events.media_fields(whole.files),

@@ -65,7 +65,7 @@ async def test_each_call_is_judged_by_its_askers_rights_and_recorded_without_tex
     assert "not allowed" in await world.reply_to(BEN, "cat secrets")
     await world.ask(ADA, "cat secrets")
     assert world.agent.effects == [("terminal", {"command": "cat secrets"})]
-    entries = await world.read(ledger.entries, 10)
+    entries = await world.read(ledger.entries, 10, ledger.Filter(action="tool"))
     assert [(e["requester"], e["outcome"]) for e in entries] == [
         (BEN.id, "denied:not_allowed"),
         (ADA.id, "done"),
@@ -100,7 +100,7 @@ async def test_only_a_named_approver_counts_and_the_call_runs_once_across_a_rest
     assert "already" in await world.reply_to(ADA, f"/tag approve {request}")
     assert world.agent.effects == [("terminal", {"command": "deploy"})]
     assert world.texts.count("Result: {'success': True}") == 1
-    ran = [e for e in await world.read(ledger.entries, 50) if e["outcome"] == "done"]
+    ran = [e for e in await world.read(ledger.entries, 50) if (e["event"], e["outcome"]) == ("tool", "done")]
     assert [(e["requester"], e["approver"]) for e in ran] == [(BEN.id, ADA.id)]
     assert [post.replaces for post in world.service.posted if post.replaces] == [
         f"post-{world.service.posted[0].id}"

@@ -43,7 +43,7 @@ def test_untidy_files_mean_the_same_as_a_clean_one(tmp_path, block, options):
             f"{CLEAN}, people: {{U1: {{askfirst: [terminal]}}}}",
             "U1.askfirst is not a setting; did you mean ask_first?",
         ),
-        (f"{CLEAN}, chats: {{C1: {{moed: observe}}}}", "chats.C1.moed is not a setting; did you mean mode?"),
+        (f"{CLEAN}, moed: observe", "troupe.moed is not a setting; did you mean mode?"),
         (f"{CLEAN}, mandate: {{expires: 01/02/2030}}", "expires: write '01/02/2030' year first"),
         (f"{CLEAN}, mandate: {{ask_first: [memory]}}", "ask_first: memory is always on"),
         (f"{CLEAN}, mode: off", "mode: Input should be 'active' or 'observe'"),

@@ -8,7 +8,7 @@ from support.world import ADA, BEN, ReconcilingService
 
 
 async def states(world):
-    return [post["state"] for post in await queues.posts(world.site)]
+    return [post["state"] for post in await queues.posts(world.site) if post["chat"]]
 
 
 async def test_a_lost_reply_is_held_not_resent_and_blocks_nothing(world):

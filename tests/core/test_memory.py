@@ -126,7 +126,7 @@ async def test_without_a_model_nothing_is_lost_silently(world):
         await world.settle(700)
         await world.ask(ADA, text)
     assert [text for text, _ in await remembered(world)][:2] == ["1", "2"]
-    assert (await world.read(ledger.entries, 1))[0]["event"] == "memory_dropped"
+    assert await world.read(ledger.entries, 1, ledger.Filter(action="memory_dropped"))
 
 
 async def test_a_silent_chat_forgets_on_time(world):

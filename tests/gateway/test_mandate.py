@@ -100,7 +100,8 @@ def approve(room, question):
 
 
 def audit(room):
-    return json.loads(room.stage.gateway.troupe("audit", room.chat, "--json").stdout)
+    entries = json.loads(room.stage.gateway.troupe("audit", room.chat, "--json").stdout)
+    return [entry for entry in entries if entry["event"] != "turn"]
 
 
 def test_a_members_call_is_refused_and_an_admins_is_judged_by_her_own_rights(room, tmp_path):

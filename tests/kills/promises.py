@@ -66,6 +66,7 @@ def _read(post):
         "verdict": r" approved request `?(\w+)",
         "cancelled": r"Request \S+ \S+ was cancelled()",
         "repeat": r"Request \S+ (?:(?:is|was) already approved|was cancelled)()",
+        "alert": r"(?:that are held|is held any more|The connection to)()",
         "interrupted": r"I was interrupted by a restart()",
     }.items():
         if found := re.search(pattern, post.text, re.S):
@@ -94,7 +95,9 @@ def _posts(record):
     for chat, most in repeats.items():
         if seen[chat, "repeat", ""] > most:
             yield f"unasked post: an approval in {chat} was handled twice"
-    yield from (f"undelivered: {post}" for post in record.outbox if post["state"] != "held")
+    yield from (
+        f"undelivered: {post}" for post in record.outbox if post["state"] != "held" and post.get("chat") != ""
+    )
     yield from _endings(record, seen)
 
 

@@ -22,6 +22,7 @@ platforms:
         base_url: {url}
         enabled_chats: [C0CHAT00]
         admins: [U0ADA]
+        dms: []
 """
 
 
@@ -125,7 +126,10 @@ MISTAKES = {
     "no model": (rewrite("config.yaml", "model:", "modle:"), "warning", "hermes model"),
     "observing": (setting("mode: observe"), "warning", "never answers"),
     "expired mandate": (setting("mandate: {expires: 2020-01-01}"), "warning", "mandate.expires has passed"),
-    "unknown approver": (setting("mandate: {approvers: [U0NOBODY]}"), "warning", "approver U0NOBODY"),
+    "unknown approver": (setting("mandate: {approvers: [U0NOBODY]}"), "warning", "person U0NOBODY"),
+    "unknown member": (setting("groups: {sre: [U0NOBODY]}"), "warning", "person U0NOBODY"),
+    "unknown group": (setting('mandate: {approvers: ["@sre"]}'), "error", "no group @sre"),
+    "bad key in a chat": (setting("chats: {C0CHAT00: {moed: 1}}"), "error", "chats.C0CHAT00.moed"),
     "misspelt chat": (setting("chats: {C0TYPO: {mode: observe}}"), "warning", "chats.C0TYPO has settings"),
     "shell": (setting("mandate: {tools: [terminal]}"), "warning", "includes terminal"),
     "profile memory": (setting("profile_memory: true"), "warning", "MEMORY.md"),

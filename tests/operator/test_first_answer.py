@@ -31,7 +31,7 @@ def test_setup_doctor_and_a_first_answer(simulator):
 
         (gateway.home / ".env").write_text("".join(f"{name}={value}\n" for name, value in sim.env.items()))
         flags = ("--base-url", sim.settings["base_url"], "--chat", sim.chats[1], "--admin", "Ada")
-        done = gateway.troupe("setup", sim.platform, *flags)
+        done = gateway.troupe("setup", sim.platform, *flags, "--dms", "everyone")
         assert done.returncode == 0, done.stdout + done.stderr
 
         findings = doctor(gateway)
@@ -48,7 +48,7 @@ def test_setup_doctor_and_a_first_answer(simulator):
         assert sim.connections == 1
 
         config = gateway.home / "config.yaml"
-        tools = r"\1mandate: {tools: [web_serch, mcp_own]}\n\g<0>"
+        tools = r"\1mandate: {tools: [web_serch]}\n\g<0>"
         config.write_text(re.sub(r"^( +)admins:", tools, config.read_text(), flags=re.M))
         assert [each["fix"] for each in doctor(gateway) if "no tool" in each["what"]] == [
             "Did you mean web_search?"

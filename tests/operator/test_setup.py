@@ -153,7 +153,7 @@ def test_offline_takes_ids_as_they_are(home, slack, running):
     assert len(running.calls) == calls
     as_hermes_reads_it = yaml.safe_load(home.config.read_text())
     assert as_hermes_reads_it["platforms"]["slack"]["extra"]["troupe"]["enabled_chats"] == ids
-    assert list(settings(home).enabled_chats) == ids
+    assert list(settings(home).enabled_chats) == [id_ for id_ in ids if id_ != "*"]
 
 
 def test_what_was_there_means_the_same_to_hermes_afterwards(home, slack):
@@ -274,6 +274,7 @@ def test_at_a_terminal_it_guides_recovers_from_mistakes_and_echoes_no_secret(hom
         user.answer("Which chats", "99")
         user.answer("Which chats", "2 3")
         user.answer("Who?", "ada，3")
+        user.answer("Enter for everyone", "")
         user.answer("Days to keep them", "three months")
         user.answer("Days to keep them", "90")
         user.answer("Enter for no shell", "")
@@ -305,6 +306,7 @@ def test_where_a_service_lists_nothing_the_ids_are_learnt_from_a_mention(home):
         said = sim.say(sim.chats[2], sim.people["Ada"], "hello", mention=True)
         user.answer("Enter to enable", "")
         user.answer("Who?", "1")
+        user.answer("Enter for everyone", "h")
         user.answer("Days to keep them", "")
         user.answer("Enter for no shell", "")
         user.wait_for("Then mention the bot")

@@ -22,6 +22,7 @@ from hermes_troupe.actors.store import (
     shared_records,
     state,
     turns,
+    usage,
 )
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
@@ -131,7 +132,7 @@ async def test_grants_usage_and_the_audit_trail(store):
         (CHEN.id, "write_file", MONDAY_NOON + 9 + 7200, 3)
     ]
     spent = {"turns": 3, "tool_calls": 1, "tokens": 1234, "files": 1, "file_bytes": len(REPORT)}
-    assert await read(store, ledger.spent_in_chat, BEN.id) == spent
+    assert await read(store, lambda tx, chat: usage.spent(tx, chat.platform, tx.now, chat, [BEN.id])) == spent
     [job] = await read(store, jobs.every)
     fields = ("chat", "event", "requester", "approver", "action", "outcome", "counts")
     assert [tuple(map(entry.get, fields)) for entry in await store.run(ledger.entries, None, 100)] == [

@@ -28,6 +28,7 @@ from hermes_troupe.platforms.port import (
 from hermes_troupe.runtime.admin.operations.site import Site
 from hermes_troupe.runtime.admin.startup import assemble
 from hermes_troupe.runtime.core.config import interpret
+from hermes_troupe.runtime.core.reload import Reloader
 from hermes_troupe.runtime.hermes.installed import HERMES
 
 MONDAY_NOON = 1_772_452_800.0  # 2026-03-02 12:00 UTC
@@ -246,6 +247,13 @@ class World:
         await self.crash()
         await self.start(**settings)
 
+    async def reload(self, **settings):
+        self.block |= settings
+        new = interpret(self.home, {"platforms": {"slack": {"extra": {"troupe": self.block}}}})
+        changes = await Reloader(self.config).apply(self.tree, new)
+        await self.settle()
+        return changes
+
     async def settle(self, seconds=1):
         await trio.sleep(seconds)
 
@@ -302,7 +310,12 @@ class World:
 
     @property
     def texts(self):
-        return [post.text for post in self.service.posted]
+        return [post.text for post in self.service.posted if post.target.chat]
+
+    @property
+    def alerts(self):
+        """What the admins were told directly."""
+        return [post.text for post in self.service.posted if not post.target.chat]
 
     @property
     def visible(self):

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from math import inf
 
 from ....platforms.port import Message, Person
 from ...model import schedule, tools
 from ...model.chat import Chat
-from ...model.mandate import Rights
-from ...model.settings import Limits
+from ...model.mandate import Budget, Rights
 from ...model.wording import inline
 from ...permissions import approvals as approving
 from ...permissions import budgets
@@ -18,6 +19,7 @@ from ...store.transaction import Tx
 from ...turns import lifecycle
 from .call import Call, Usage
 
+_DAILY = ("turns", "tool_calls", "tokens", "files", "file_bytes")
 _GRANT = re.compile(r"(\S+)\s+(\S+)\s+for\s+(\d+\s?[a-z]+)(?:,?\s+([1-9]\d{0,5})\s+uses?)?", re.I)
 
 
@@ -48,7 +50,7 @@ def mandate(call: Call) -> str:
     if terms.expires:
         key = "mandate_expired" if rights.expired(call.tx.now) else "mandate_expires"
         lines.append(f"- {chat.phrase(key, when=call.chat.moment(terms.expires.timestamp()))}")
-    granted = {*terms.tools, *terms.ask_first} - chat.service_tools
+    granted = tools.matching({*terms.tools, *terms.ask_first}) - chat.service_tools
     if rights.owner or any(
         tools.opens_the_seal(tool, terms.remote_tools, bool(chat.settings.sandbox)) for tool in granted
     ):
@@ -58,20 +60,20 @@ def mandate(call: Call) -> str:
 
 def usage(call: Call) -> str:
     chat, person = call.chat, call.event.author
-    used = budgets.usage(call.tx, chat, person)
-    limits = {(budget.scope, budget.metric): budget.per_day for budget in _rights(call, person).budgets}
-    lines = [chat.phrase("usage_today", resets=budgets.resets_at(chat, call.tx.now))]
-    for scope, amounts in used.items():
-        if scope == "person" and not any(limited == scope for limited, _ in limits):
-            continue  # What someone does in other chats is shown only where a limit makes it matter.
-        figures = [
-            f"{chat.phrase(f'metric_{metric}')} {amounts.get(metric, 0):,}"
-            + (f"/{limits[scope, metric]:,}" if (scope, metric) in limits else "")
-            for metric in (key.removesuffix("_per_day") for key in Limits.model_fields)
-            if scope != "person" or (scope, metric) in limits
-        ]
-        lines.append(f"- {chat.phrase(f'scope_{scope}')}: {', '.join(figures)}")
-    return "\n".join(lines)
+    # What happens in other chats is shown only where a limit makes it matter.
+    always = [Budget(scope, metric, "day", inf) for scope in ("chat", "person_in_chat") for metric in _DAILY]
+    figures: dict[str, list[str]] = {}
+    for budget in {
+        replace(each, most=0): each for each in (*always, *_rights(call, person).budgets)
+    }.values():
+        amounts = [budgets.used(call.tx, chat, person, budget), *[budget.most] * (budget.most != inf)]
+        figures.setdefault(budget.scope, []).append(
+            f"{chat.phrase(f'metric_{budget.metric}')} "
+            + "/".join(budgets.figure(budget.metric, amount) for amount in amounts)
+            + (f" ({chat.phrase('period_month')})" if budget.period == "month" else "")
+        )
+    lines = (f"- {chat.phrase(f'scope_{scope}')}: {', '.join(its)}" for scope, its in figures.items())
+    return "\n".join([chat.phrase("usage_today", resets=budgets.resets_at(chat, call.tx.now)), *lines])
 
 
 def judge(
@@ -100,7 +102,7 @@ def grant(call: Call) -> str:
         raise Usage
     person, tool = _person(call, match[1]), match[2].strip("`")
     terms = _rights(call, person).mandate
-    if tool not in terms.grantable:
+    if not tools.covers(terms.grantable, tool):
         call.record("grant", outcome="denied:not_grantable")
         return chat.phrase("not_grantable", tool=inline(tool, 40), grantable=_listed(call, terms.grantable))
     loan = ledger.Grant(person.id, tool, call.tx.now + seconds, int(match[4]) if match[4] else None)

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 from ....actors.model.chat import Policy
 from ....actors.model.slash import tag_words
-from ....actors.store import chats, imported, messages
-from ....actors.store.expiry import AUDIT_DAYS
+from ....actors.store import chats, forgotten, imported, messages
 from ....actors.store.imported import AuditRow
 from ....actors.store.ledger import DAY
 from ....actors.store.memories import Memory
@@ -110,6 +109,8 @@ class _Planner:
         """The newest first."""
         item, plan = mark("message", line.message_id), self.plan
         reason = self._objection(item, line.created_at) or self._line_objection(line)
+        if forgotten.on(self._tx, self._source.platform).covers(convert.message(line, self._source.platform)):
+            reason = "its author was erased"
         # A file that was missing last time may follow its message now.
         follows = self._enabled and item in self._marks and self._is_stored(line.message_id)
         for index, written in enumerate(line.media_paths):
@@ -145,7 +146,8 @@ class _Planner:
     def add_audit(self, row: Audited, at: float) -> None:
         """The ledger outlasts a clear, there as here."""
         item = mark("audit", row.id, row.event, row.created_at)
-        too_old = at < self._tx.now - AUDIT_DAYS * DAY and f"older than the ledger's {AUDIT_DAYS} days"
+        days = self._source.policy.settings.audit_days
+        too_old = at < self._tx.now - days * DAY and f"older than the ledger's {days} days"
         if reason := self._objection(item) or too_old:
             self.plan.skipped.append(Skipped("audit", str(row.id), reason))
         else:

@@ -51,14 +51,17 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
 
 
 @inquiry
-async def audit(site: Site, chat: str | None, limit: int) -> list[dict[str, Any]]:
+async def audit(
+    site: Site, /, chat: str | None, limit: int, with_calls: bool = False, **only: Any
+) -> list[dict[str, Any]]:
+    """`only` are the fields of a `ledger.Filter`."""
     chat = chat and await site.chat_called(chat)
 
     def read(tx: Tx) -> list[dict[str, Any]]:
         known = find_chat(tx, chat) if chat else None
         if chat and not known:
             raise Refusal(f"nothing is known of a chat {chat}")
-        return ledger.entries(tx, known, limit)
+        return ledger.entries(tx, known, limit, ledger.Filter(**only), with_calls)
 
     return await site.store.read(read)
 

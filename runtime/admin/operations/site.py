@@ -11,6 +11,7 @@ from ....actors.store import chats
 from ....actors.store.database import Store
 from ....actors.store.transaction import Tx
 from ...core.config import Config, PlatformConfig
+from ...core.reload import Reloader
 from ...core.tree import Tree
 from ..hermes_access import HermesAccess
 
@@ -31,10 +32,15 @@ class Site:
     # None while no gateway is running.
     tree: Tree | None = None
     hermes: HermesAccess = field(default_factory=HermesAccess)
+    reloader: Reloader | None = None
 
     def policy(self, platform: str) -> Policy | None:
         config = self.config.platforms.get(platform)
         return config.policy if isinstance(config, PlatformConfig) else None
+
+    @property
+    def policies(self) -> dict[str, Policy]:
+        return {name: policy for name in self.config.platforms if (policy := self.policy(name))}
 
     def is_enabled(self, chat: ChatRow) -> bool:
         policy = self.policy(chat.platform)

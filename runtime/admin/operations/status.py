@@ -7,9 +7,9 @@ from typing import Any
 from ....actors.chat import lost_keys
 from ....actors.model.chat import ChatRow
 from ....actors.model.settings import Limits
-from ....actors.store import approvals, archives, chats, gauges, inbox, keys, ledger, messages, outbox, turns
+from ....actors.store import approvals, archives, chats, gauges, inbox, keys, messages, outbox, turns, usage
 from ....actors.store.transaction import Tx
-from ...core import refusals
+from ...core import hermes_users, refusals, troubles
 from ...core.config import BadConfig
 from .site import Site, inquiry
 
@@ -18,6 +18,10 @@ from .site import Site, inquiry
 async def report(site: Site) -> dict[str, Any]:
     stored = await site.store.read(_stored, site, await site.chat_names())
     lost = await site.store.read(_lost_keys)
+    found = [
+        *await site.store.read(troubles.in_store, site.policies),
+        *troubles.on_disk(site.store.folders.data),
+    ]
     tree, refused = site.tree, refusals.standing(site.config.home)
     return {
         "gateway": "running" if tree or refused else "stopped",
@@ -26,6 +30,7 @@ async def report(site: Site) -> dict[str, Any]:
         "connections": [
             _connection(site, name, lost.get(name, {}), refused.get(name)) for name in site.config.platforms
         ],
+        "troubles": [{"kind": each.kind, "what": each.say(), "fix": each.say("_fix")} for each in found],
         **stored,
     }
 
@@ -69,6 +74,7 @@ def _connection(site: Site, name: str, lost: Mapping[str, str], refusal: str | N
         "restarts": branch.health.restarts if branch else 0,
         "last_event": branch.link.intake.last_event_at if branch and branch.link else None,
         "warnings": {**warnings, **lost},
+        "hermes_users": [] if isinstance(config, BadConfig) else hermes_users.of_platform(name, config),
     }
 
 
@@ -108,8 +114,12 @@ def _conversation(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
         "chat": chat.external_id,
         "running": turns.count(tx, chat, "started"),
         "queued": turns.count(tx, chat, "queued"),
-        "used_today": ledger.spent_in_chat(tx, chat),
-        "limits": {key.removesuffix("_per_day"): most for key, most in limits if most is not None},
+        "used_today": usage.today_in(tx, chat),
+        "limits": {
+            key.removesuffix("_per_day"): most
+            for key, most in limits
+            if most is not None and key.endswith("_per_day")
+        },
         "history": _history(tx, chat),
         "context": gauge
         and {

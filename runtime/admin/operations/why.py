@@ -75,7 +75,12 @@ def _notes(site: Site, chat: str, known: ChatRow | None, unknown_message: str | 
             continue
         if branch and branch.health.state != "up":
             notes.append(f"{name} is {branch.health.state}: {branch.health.reason}".removesuffix(": "))
-        listed |= chat.removeprefix(f"{name}/") in config.policy.settings.enabled_chats
+        id_ = chat.removeprefix(f"{name}/")
+        listed |= config.policy.everywhere or id_ in config.policy.settings.enabled_chats
+        if id_ in config.policy.broken:
+            notes.append(
+                f"This chat only listens, until its settings are corrected: {config.policy.broken[id_]}"
+            )
     if not known:
         notes.append(_unheard(site, listed))
     elif known.switch == "off":

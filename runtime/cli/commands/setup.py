@@ -22,6 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--chat", action="append", default=[], help="a chat to enable, by name or id; repeatable"
     )
     parser.add_argument("--admin", action="append", default=[], help="an admin, by name or id; repeatable")
+    parser.add_argument(
+        "--dms",
+        choices=("everyone", "hermes"),
+        help="everyone (recommended) serves direct chats under the "
+        "mandate; hermes leaves them to its pairing",
+    )
     parser.add_argument("--mode", choices=("active", "observe"), help="observe stores, and never answers")
     parser.add_argument(
         "--history-days",
@@ -86,6 +92,7 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
     interview.settle_credentials()
     if not entry.owns_membership:
         interview.settle_admins(admins, interview.settle_chats(chats))
+        interview.settle_dms(args.dms)
         if interview.online:
             interview.check_chats()
     elif admins:
@@ -98,7 +105,7 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
 
 
 def _say_what_is_next(draft: Draft) -> None:
-    settings = draft.config().policy.settings
+    settings = draft.config().policy.written
     dialogue.heading(f"Wrote {draft.path}{' and .env' if draft.credentials else ''}")
     for key, ids in (("enabled_chats", settings.enabled_chats), ("admins", settings.admins)):
         if ids:

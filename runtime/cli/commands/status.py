@@ -4,18 +4,26 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
+from ....actors.permissions.budgets import figure
 from ...admin.operations import status
 from ..terminal.shared import add_json_flag, ask, labelled, print_json, print_table, when
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="exit 1 unless the gateway and every platform are up"
+    )
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     report = ask(status.report)
-    if args.json:
-        return print_json(report)
+    (print_json if args.json else _show)(report)
+    states = {connection["state"] for connection in report["connections"]}
+    return int(args.check and (states != {"up"} or bool(report["store_trouble"])))
+
+
+def _show(report: Mapping[str, Any]) -> None:
     print(f"The gateway is {report['gateway']}.")
     if report["store_trouble"]:
         print(f"Nothing is being acknowledged: {report['store_trouble']}")
@@ -31,6 +39,13 @@ def run(args: argparse.Namespace) -> int:
     for connection in report["connections"]:
         for warning in connection["warnings"].values():
             print(f"  ! {connection['platform']}: {warning}")
+        if users := [f"{labelled(u['id'], u['name'])}, {u['how']}" for u in connection["hermes_users"]]:
+            print(
+                f"  {connection['platform']}: outside enabled chats, Hermes's "
+                f"whole agent serves {'; '.join(users)}"
+            )
+    for trouble in report["troubles"]:
+        print(f"  ! {trouble['what']} {trouble['fix']}")
     print()
     print_table(
         ("Chat", "Running", "Queued", "Used today", "Context window"),
@@ -62,7 +77,6 @@ def run(args: argparse.Namespace) -> int:
         f"\nOutbox: {report['unsent']} waiting, {len(report['held'])} held, "
         f"{report['undelivered']} undelivered. Inbox: {report['quarantined']} quarantined."
     )
-    return 0
 
 
 def _history(chat: Mapping[str, Any]) -> tuple[object, ...]:
@@ -86,7 +100,8 @@ def _history(chat: Mapping[str, Any]) -> tuple[object, ...]:
 def _budgets(chat: Mapping[str, Any]) -> str:
     used, limits = chat["used_today"], chat["limits"]
     return ", ".join(
-        f"{metric} {used.get(metric, 0):,}" + (f"/{limits[metric]:,}" if metric in limits else "")
+        f"{metric} {figure(metric, used.get(metric, 0))}"
+        + (f"/{figure(metric, limits[metric])}" if metric in limits else "")
         for metric in {**used, **limits}
     )
 

@@ -42,14 +42,14 @@ class Draft:
         self._document: Node = document or CommentedMap()
         self._block = self._claim()
 
-    def set(self, key: str, value: str | int) -> None:
+    def set(self, key: str, value: str | int | list[str]) -> None:
         self._block[key] = _scalar(value) if isinstance(value, str) else value
 
     def has(self, key: str) -> bool:
         return key in self._block
 
     def add(self, key: str, ids: Iterable[str]) -> None:
-        present = getattr(self.config().policy.settings, key) if key in self._block else ()
+        present = getattr(self.config().policy.written, key) if key in self._block else ()
         _extend(self._block, key, (id_ for id_ in dict.fromkeys(ids) if id_ not in present))
 
     def allow(self, tools: Iterable[str]) -> None:
@@ -63,6 +63,8 @@ class Draft:
         found = parse(self.before.home, self._text()).platforms[self._platform]
         if isinstance(found, BadConfig):
             raise found
+        if found.policy.broken:
+            raise BadConfig("; ".join(found.policy.broken.values()))
         return replace(found, setup=replace(found.setup, env={**found.setup.env, **self.credentials}))
 
     def save(self) -> None:

@@ -42,13 +42,21 @@ async def _platform(
     if isinstance(platform, BadConfig):
         return [Finding("error", str(platform), "Correct that in config.yaml. Until then it stays stopped.")]
     settings = platform.policy.settings
-    trusted = sorted({id_ for chat in settings.layers() for id_ in (*chat.admins, *chat.mandate.approvers)})
-    tried = await probe.check(name, platform.setup, settings.enabled_chats, trusted) if online else []
+    tried = (
+        await probe.check(name, platform.setup, settings.enabled_chats, platform.policy.written)
+        if online
+        else []
+    )
     enabled = await gateway.enabled_chats(config, name, settings.enabled_chats)
     effective = [settings, *map(platform.policy.of, settings.chats)]
     for sandbox in dict.fromkeys(filter(None, (chat.sandbox for chat in effective))):
         tried += [finding for finding in await checks.check(config.home, sandbox) if finding not in tried]
-    return [*tried, *mistakes.in_block(platform, enabled), *mistakes.second_consumers(name, config)]
+    return [
+        *tried,
+        *mistakes.in_block(platform, enabled),
+        *mistakes.outside_enabled_chats(name, platform),
+        *mistakes.second_consumers(name, config),
+    ]
 
 
 def _hermes(config: Config) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from ....actors.chat import lost_keys
 from ....actors.store import keys
@@ -76,10 +76,9 @@ def _connections(report: Mapping[str, Any], said: Collection[str]) -> Iterator[F
 
 def _freshness(folders: Folders) -> Iterator[Finding]:
     started = folders.control_socket.lstat().st_mtime
-    for path in (folders.home / "config.yaml", folders.home / ".env"):
-        if path.exists() and path.stat().st_mtime > started:
-            what = f"{path.name} changed after the gateway read it"
-            yield Finding("warning", what, "If troupe's settings changed, run `hermes gateway restart`.")
+    if (path := folders.home / ".env").exists() and path.stat().st_mtime > started:
+        what = ".env changed after the gateway read it"
+        yield Finding("warning", what, "If troupe's variables changed, run `hermes gateway restart`.")
 
 
 def _keys(faults: Mapping[str, list[dict[str, str]]]) -> Iterator[Finding]:
@@ -100,6 +99,10 @@ def _queues(report: Mapping[str, Any]) -> Iterator[Finding]:
             f"Nothing is acknowledged: {report['store_trouble']}",
             "See that the disk has room, and that the gateway's user can write there.",
         )
+    for trouble in report["troubles"]:
+        if trouble["kind"] not in ("held", "refused", "quarantined"):  # Those are counted below.
+            level: Literal["warning", "error"] = "error" if "model" in trouble["kind"] else "warning"
+            yield Finding(level, trouble["what"].removesuffix("."), trouble["fix"])
     for count, what, command in (
         (len(report["held"]), "Posts held, since they may have arrived", "outbox"),
         (report["undelivered"], "Posts that could not be delivered", "outbox"),

@@ -8,7 +8,7 @@ from functools import partial
 
 import trio
 
-from ....actors.model.settings import Sandbox
+from ....actors.model.settings import EVERY_CHAT, EVERYONE, Sandbox
 from ....platforms.port import Finding, NeedsOperator, Outage, Unavailable, Variable
 from ....platforms.registry import MANIFESTS
 from ...sandbox import checks
@@ -93,8 +93,8 @@ class Interview:
     def settle_chats(self, given: Sequence[str]) -> Mapping[str, str]:
         """Returns the names, by id, of anyone who was overheard while finding a chat."""
         overheard: dict[str, str] = {}
-        enabled, listed = self.draft.config().policy.settings.enabled_chats, self._list_chats()
-        chats = [dialogue.resolve(word, listed or {}) for word in given]
+        enabled, listed = self.draft.config().policy.written.enabled_chats, self._list_chats()
+        chats = [word if word == EVERY_CHAT else dialogue.resolve(word, listed or {}) for word in given]
         while self.interactive and not chats:
             dialogue.heading("Chats")
             if listed is None and self.online:
@@ -159,6 +159,26 @@ class Interview:
             among = self._list_members(settings.enabled_chats)
             raise Failure(f"name an admin with --admin{f': {dialogue.some_of(among)}' if among else ''}")
         self.draft.add("admins", admins)
+
+    def settle_dms(self, given: str | None) -> None:
+        """Only where Hermes would otherwise offer to pair whoever writes."""
+        if not given and (
+            self.draft.has("dms") or self.draft.config().policy.settings.other_chats != "hermes"
+        ):
+            return
+        if not given:
+            dialogue.heading("Direct messages")
+            print(
+                "  Left to Hermes, a member who writes to the bot is told to ask for\n"
+                "  `hermes pairing approve`, which gives them a shell. With `dms: everyone`, each direct\n"
+                "  chat is sealed and under the mandate, yours too. That is recommended."
+            )
+            if not self.interactive:
+                print("  Pass --dms everyone, or --dms hermes.")
+                return
+            answer = dialogue.ask("Enter for everyone, or `h` to leave them to Hermes")
+            given = "hermes" if answer.lower() in ("h", "hermes", "n", "no") else EVERYONE
+        self.draft.set("dms", EVERYONE if given == EVERYONE else [])
 
     def offer_extras(self) -> None:
         """What is off unless the operator wants it. Asked at a platform's first set-up only."""

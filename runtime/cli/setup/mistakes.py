@@ -10,8 +10,9 @@ from dotenv import dotenv_values
 
 from ....platforms.port import Finding
 from ....platforms.registry import MANIFESTS
-from ...core import blocks
-from ...core.config import Config, PlatformConfig
+from ...core import blocks, hermes_users
+from ...core.config import BROKEN_CHAT, Config, PlatformConfig
+from ..terminal.shared import labelled
 
 # By the start of a note's code.
 _NOTE_FIXES = {
@@ -81,15 +82,20 @@ def in_block(platform: PlatformConfig, enabled: Sequence[str]) -> Iterator[Findi
                 "There is no admin, so nobody can approve a call or clear a chat",
                 "List people's ids under admins, or run `troupe setup`.",
             )
-        if not (enabled or settings.dms):
+        if not (enabled or settings.dms or policy.everywhere):
             yield Finding(
                 "warning",
                 "No chat is enabled",
                 "List ids under enabled_chats, or have an admin send `/tag admin enable` in a chat.",
             )
-    if all(policy.of(chat).mode == "observe" for chat in enabled or [""]):
+    working = [chat for chat in enabled if chat not in policy.broken and not policy.everywhere]
+    if all(policy.of(chat).mode == "observe" for chat in working or [""]):
         yield Finding("warning", "mode is observe, so the bot listens and never answers", "Set mode: active.")
-    for id_ in () if policy.owns_membership or settings.dms else settings.chats.keys() - set(enabled):
+    for id_ in (
+        ()
+        if policy.owns_membership or policy.everywhere or settings.dms
+        else settings.chats.keys() - set(enabled)
+    ):
         yield Finding(
             "warning",
             f"chats.{id_} has settings, but no such chat is enabled",
@@ -106,10 +112,36 @@ def in_block(platform: PlatformConfig, enabled: Sequence[str]) -> Iterator[Findi
                 "Set a later time, or remove the key.",
             )
     for code, note in platform.notes.items():
+        if code.startswith(BROKEN_CHAT):
+            yield Finding("error", note, "Correct that in config.yaml. The chat only listens until then.")
+            continue
         fix = next(
             (fix for start, fix in _NOTE_FIXES.items() if code.startswith(start)), "See docs/hermes-tag.md."
         )
         yield Finding("warning", note, fix)
+
+
+def outside_enabled_chats(name: str, platform: PlatformConfig) -> Iterator[Finding]:
+    settings = platform.policy.settings
+    if settings.other_chats == "hermes" and "dms" not in settings.model_fields_set:
+        yield Finding(
+            "warning",
+            "A member who writes to the bot directly is told to ask for "
+            "`hermes pairing approve`, which gives a shell",
+            "Set `dms: everyone`, so that direct chats are sealed and "
+            "under the mandate. `dms: []` leaves it so.",
+        )
+    for user in hermes_users.of_platform(name, platform):
+        what = (
+            f"{labelled(user['id'], user['name'])} is {user['how']}, and gets "
+            "Hermes's whole agent outside enabled chats"
+        )
+        if user["how"] == "paired" and user["id"] not in settings.admins:
+            yield Finding(
+                "warning", what, f"Unless that is meant, run `hermes pairing revoke {name} {user['id']}`."
+            )
+        else:
+            yield Finding("ok", what)
 
 
 def second_consumers(name: str, config: Config) -> Iterator[Finding]:

@@ -6,11 +6,14 @@ Only `overhear` runs one. On aTalk and Chips, running would spend a one-time tok
 import time
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import trio
 
+from ....actors.model import groups
+from ....actors.model.settings import PlatformSettings
 from ....actors.store.folders import Folders
 from ....platforms.kit.nursery import open_helpers
 from ....platforms.port import (
@@ -19,6 +22,7 @@ from ....platforms.port import (
     Event,
     Finding,
     HasDirectory,
+    KnowsGroups,
     Lists,
     Message,
     Names,
@@ -100,16 +104,18 @@ async def _connector(platform: str, setup: Setup, link: _Link) -> AsyncIterator[
 
 
 async def check(
-    platform: str, setup: Setup, chats: Sequence[str] = (), admins: Sequence[str] = ()
+    platform: str, setup: Setup, chats: Sequence[str] = (), written: PlatformSettings | None = None
 ) -> list[Finding]:
+    """With the settings as `written`, also looks up the people and groups that they name."""
     label = MANIFESTS[platform].label
     try:
         with trio.fail_after(CHECK_SECONDS):
             link = _Link(platform, setup.hermes_home, chats, checking=True)
             async with _connector(platform, setup, link) as connector:
                 findings = await connector.check() if isinstance(connector, Checks) else []
-                if all(finding.level != "error" for finding in findings):
-                    findings += await _unknown_admins(connector, admins, chats)
+                if written and all(finding.level != "error" for finding in findings):
+                    findings += await _unknown_groups(connector, written)
+                    findings += await _unknown_people(connector, sorted(groups.people_in(written)), chats)
                 return findings
     except NeedsOperator as problem:
         return [Finding("error", str(problem), f"Correct that, or run `troupe setup {platform}`.")]
@@ -122,27 +128,44 @@ async def check(
         ]
 
 
-async def _unknown_admins(connector: Connector, admins: Sequence[str], chats: Sequence[str]) -> list[Finding]:
+async def _unknown_groups(connector: Connector, written: PlatformSettings) -> list[Finding]:
+    wanted, known = groups.named_in(written) - written.groups.keys(), list(written.groups)
+    if wanted and isinstance(connector, KnowsGroups):
+        try:
+            known += await connector.groups()
+        except Unavailable as why:
+            fix = "Give the app that right, or list the members under `groups`."
+            return [Finding("error", f"The service's groups cannot be read: {why}", fix)]
+    return [
+        Finding(
+            "error",
+            f"There is no group @{name}, so it stands for nobody",
+            "".join(f"Did you mean @{close}?" for close in get_close_matches(name, known, 1))
+            or "List its members under `groups`.",
+        )
+        for name in sorted(wanted.difference(known))
+    ]
+
+
+async def _unknown_people(connector: Connector, people: Sequence[str], chats: Sequence[str]) -> list[Finding]:
     if not (isinstance(connector, Names) and isinstance(connector, Lists)):
         return []
-    unknown = list(admins)
-    for admin in admins:
+    unknown = list(people)
+    for person in people:
         with suppress(Unavailable):
-            await connector.name_of(admin)
-            unknown.remove(admin)
+            await connector.name_of(person)
+            unknown.remove(person)
     try:  # Looking a person up can need a scope that listing a chat does not.
         for chat in chats:
             if unknown:
                 present = {id_ for member in await connector.list_members(chat) for id_ in member.ids}
-                unknown = [admin for admin in unknown if admin not in present]
+                unknown = [person for person in unknown if person not in present]
     except Unavailable:
         return []
-    fix = "admins and approvers take ids, not names. `troupe setup` lists a chat's members to pick from."
+    fix = "The config takes ids, not names. `troupe setup` lists a chat's members to pick from."
     return [
-        Finding(
-            "warning", f"The admin or approver {admin} cannot be looked up, and is in no enabled chat", fix
-        )
-        for admin in unknown
+        Finding("warning", f"The person {person} cannot be looked up, and is in no enabled chat", fix)
+        for person in unknown
     ]
 
 

@@ -1,6 +1,7 @@
 """Showing findings, and asking questions."""
 
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from getpass import getpass
@@ -45,6 +46,14 @@ def ask(question: str, secret: bool = False) -> str:
         return (getpass if secret else input)(f"{question}: ").strip()
     except EOFError:
         raise Failure("setup was left unfinished, and changed nothing") from None
+
+
+def confirm(question: str, given: bool) -> None:
+    """For what cannot be undone. Raises `Failure` unless `--yes` was `given` or the operator types it."""
+    if not (given or sys.stdin.isatty()):
+        raise Failure("nothing was changed. Pass --yes to go on")
+    if not given and ask(f"{question} Type yes").lower() != "yes":
+        raise Failure("nothing was changed")
 
 
 def choose(question: str, choices: Mapping[str, str], taken: Sequence[str] = ()) -> list[str]:

@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -30,7 +30,7 @@ def ask(function: Callable[Concatenate[Site, P], Awaitable[T]], *args: P.args, *
     return result
 
 
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -70,3 +70,12 @@ def labelled(id_: str, name: str | None) -> str:
 
 def when(at: float | None) -> str:
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}" if at else "-"
+
+
+def moment_in(flag: str, written: str, zone: tzinfo | None = None) -> float:
+    """In `zone` unless it names its own. None is this machine's."""
+    try:
+        moment = datetime.fromisoformat(written.strip())
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise Failure(f"{flag} takes a date such as 2030-01-31, not {written[:40]!r}") from None

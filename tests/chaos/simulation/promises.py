@@ -199,6 +199,10 @@ class Promises:
         chat, cause = (platform, target.chat), history.messages.get(target.reply_to)
         text = post.file.path.read_text() if post.file else post.text
         self.check_words("a post", chat, text, self.mark().position, kinds=WIPES)
+        if not target.chat:
+            is_alert = target.person.id == ADA.id and not post.file and not words_in(text)
+            self.require(is_alert, "Quiet", "a direct message that is no alert to the admin", repr(text))
+            return
         if cause:
             asked = cause.chat == chat and cause.kind not in _UNADDRESSED and cause.offered < inf
         elif "`task-" in text:

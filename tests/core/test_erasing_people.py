@@ -1,0 +1,86 @@
+"""Erasing one person."""
+
+import shutil
+from functools import partial
+
+import pytest
+from hermes_troupe.actors.store import jobs, media, memories, messages
+from hermes_troupe.actors.store.database import Store
+from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.platforms.port import Person
+from hermes_troupe.runtime.admin.operations import backups, people
+from support.world import ADA, BEN, CHEN, ServiceWithPast, World, echo
+
+BEN_TOO = Person(BEN.id, BEN.name, aliases=("on_ben",))
+
+
+@pytest.fixture
+async def world(nursery, tmp_path):
+    async def repeating(asked):
+        return "It is PELICAN." if "PELICAN" in asked.seen else "No idea."
+
+    world = await World(nursery, tmp_path, ServiceWithPast()).start(dms="everyone", history_days=30)
+    world.said = await world.say(BEN_TOO, "the code is PELICAN", files=[("a.png", "image", b"PIXELS")])
+    await world.say(CHEN, "lunch at noon")
+    await world.say(BEN, "OSPREY too", chat="C2")
+    await world.ask(BEN, "my secret is HERON", chat="DBEN", direct=True)
+    await world.call(BEN, "task_create", chat="C2", title="feed the KESTREL", due="tomorrow 9am")
+    await world.call(CHEN, "task_create", chat="C2", title="book the room", assignee=BEN.id)
+    world.agent.script = repeating
+    assert await world.reply_to(CHEN, "what is the code?") == "It is PELICAN."
+    world.agent.script = echo
+    return world
+
+
+async def all_that_is_kept(world):
+    kept = [*world.agent.transcripts.values()]
+    for chat in ("C1", "C2", "DBEN"):
+        kept.append(await world.read(messages.recent, 99, chat=chat))
+        kept += [await world.read(every, chat=chat) for every in (memories.every, jobs.every, media.every)]
+    return str(kept)
+
+
+async def words_left(world):
+    kept = await all_that_is_kept(world)
+    return [word for word in ("PELICAN", "OSPREY", "HERON", "KESTREL", "a.png", BEN.id) if word in kept]
+
+
+async def test_it_counts_first_then_erases_all_of_theirs_and_nothing_else(world):
+    counts = {"platform": "slack", "chats": 3, "messages": 4, "files": 1, "memories": 2, "tasks": 1, "dms": 1}
+    assert await people.traces(world.site, "on_ben") == counts
+    assert len(await words_left(world)) == 6
+    assert await people.erase(world.site, "on_ben") == counts
+    await world.settle(200)
+    assert await words_left(world) == []
+    assert list(Folders(world.home).media.iterdir()) == []
+    kept = await all_that_is_kept(world)
+    assert ("lunch at noon" in kept, "book the room" in kept) == (True, True)
+    assert await world.reply_to(BEN, "I am back") == "Re: I am back"
+
+
+async def test_the_service_cannot_give_it_back(world):
+    unseen = world.message(BEN, "PELICAN, long ago", at=world.now() - 9000)
+    await people.erase(world.site, BEN.id)
+    await world.submit(world.said, unseen)
+    await world.edit(unseen, "PELICAN, edited")
+    await world.ask(CHEN, "see this", quoted=unseen)
+    world.service.past = [unseen, world.message(ADA, "from the past", at=world.now() - 9000)]
+    await world.reload(history_days=60)
+    await world.settle(200)
+    assert await words_left(world) == []
+    assert "from the past" in await all_that_is_kept(world)
+
+
+@pytest.mark.parametrize("data_is_lost", [False, True])
+async def test_a_restore_cannot_give_it_back(world, tmp_path, monkeypatch, data_is_lost):
+    await backups.create(world.site, str(tmp_path / "copy"))
+    await people.erase(world.site, BEN.id)
+    await world.crash()
+    if data_is_lost:
+        shutil.rmtree(Folders(world.home).data)
+    monkeypatch.setattr(backups, "Store", partial(Store, now=world.now, inline=True))
+    await backups.restore(world.config, tmp_path / "copy", True)
+    await world.start()
+    await world.settle(200)
+    assert await words_left(world) == []
+    assert "lunch at noon" in await all_that_is_kept(world)
