@@ -21,8 +21,8 @@ test-slow: .venv/ready .venv-analysis/ready
 test-hermes-next: .venv/ready .venv-next/ready .venv-analysis/ready
 	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not model and not browser'
 
-test-tam: .venv/ready .venv-tam/ready
-	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin $(PYTEST) -m tam
+test-tam: .venv/ready .venv-tam/ready .tools/embedder/ready
+	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin TROUPE_TEST_EMBEDDER=$(CURDIR)/.tools/embedder $(PYTEST) -m tam
 
 # By default the files with the fewest tests go last, and the kills would then run alone.
 test-matrix: .venv/ready .venv-synapse/ready
@@ -118,6 +118,11 @@ package-link: .venv/ready
 # Downloads 270 MB from Hugging Face.
 .tools/smollm2.gguf: .venv-model/ready tests/model/convert.py
 	.venv-model/bin/python tests/model/convert.py $@
+
+# Downloads 480 MB from Hugging Face.
+.tools/embedder/ready: .venv-model/ready tests/tam/embedder.py
+	.venv-model/bin/python tests/tam/embedder.py $(@D)
+	touch $@
 
 # Needs uv on PATH.
 pins:

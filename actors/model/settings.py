@@ -160,6 +160,7 @@ class ChatSettings(Block):
     instructions: Annotated[str, Field(max_length=20_000)] | None = None
     memory: Annotated[Literal["local", "tam"], _WORD] = "local"
     shared_project: str | None = None
+    workrooms: Names | None = None
     profile_memory: bool = False
     language: Annotated[Literal["auto", "en", "zh"], _WORD] = "auto"
     recording_notice: bool = True

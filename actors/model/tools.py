@@ -9,6 +9,8 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+MEMORY_TYPES = ("fact", "decision", "solution", "lesson", "convention")
+
 
 class Argument(Enum):
     """What the tool does with an argument, and so what the gate must make sure of."""
@@ -214,6 +216,11 @@ TOOLS: Mapping[str, Tool] = {
             "Keep a fact or a decision in long-term memory, written to make sense by itself.",
             ["content"],
             content={"type": "string"},
+            type={
+                "type": "string",
+                "enum": list(MEMORY_TYPES),
+                "description": "A fact, the default, fades soonest. Decisions and conventions last.",
+            },
         ),
     ),
     # Files
@@ -297,6 +304,13 @@ def retold(has_sandbox: bool, profile_memory: bool) -> dict[str, Mapping[str, An
         for name, schema in schemas.items()
         if schema and not (name == "memory" and profile_memory)
     }
+
+
+def memory_type(arguments: Mapping[str, Any]) -> str:
+    """Of a `tam_save` call. Raises `ValueError` with words for the model."""
+    if (written := str(arguments.get("type") or "fact").strip().lower()) not in MEMORY_TYPES:
+        raise ValueError(f"type must be one of {', '.join(MEMORY_TYPES)}")
+    return written
 
 
 def covers(listed: Iterable[str], name: str) -> bool:

@@ -68,9 +68,9 @@ def ask(tx: Tx, chat: Chat, rights: Rights, turn: str, call: Parked, digest: str
         expires=chat.moment(expires_at),
         id=approval_id,
     )
-    card = ApprovalCard(
-        approval_id, call.tool, shown, approvers, expires_at, chat.phrase("approve"), chat.phrase("deny")
-    )
+    labels = chat.phrase("approve"), chat.phrase("deny")
+    command = str(call.arguments.get("command") or "") if call.tool == "terminal" else ""
+    card = ApprovalCard(approval_id, call.tool, shown, approvers, expires_at, *labels, command)
     target, calling = replace(call.question.target, notice=True), map(Person, approvers)
     post = posting.post(tx, chat, target, text, turn=turn, approval=card, calling=calling)
     approvals.add(tx, chat, Approval(approval_id, turn, "pending", expires_at, digest, "", post, call))

@@ -24,6 +24,8 @@ class Memory:
     origin: str = ""
     # In an exchange, `text` is the question.
     answer: str = ""
+    # For shared memory, which lets some types fade sooner than others.
+    type: str = "fact"
 
     @property
     def agents_words(self) -> str:

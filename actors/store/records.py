@@ -43,7 +43,7 @@ FORMAT = {
         "chat", thread=None, reply_to=None, route="", person=None, direct=False, private=False, notice=False,
     ),
     "ApprovalCard": _fields(
-        "id tool arguments approvers expires_at", approve_label="Approve", deny_label="Deny",
+        "id tool arguments approvers expires_at", approve_label="Approve", deny_label="Deny", command="",
     ),
     "QuestionCard": _fields("id question options"),
     "Settled": _fields("approval state"),
@@ -68,8 +68,8 @@ FORMAT = {
     ),
     # Files, memory and jobs
     "EncryptedFile": _fields("attachment file key"),
-    "Memory": _fields("id kind text author author_name at", session="", origin="", answer=""),
-    "SharedText": _fields("text is_note"),
+    "Memory": _fields("id kind text author author_name at", session="", origin="", answer="", type="fact"),
+    "SharedText": _fields("text is_note", type="fact"),
     "Task": _fields(
         "description schedule zone creator", route="", title="", assignee=None, note="", thread=None,
         origin="", made_at=0.0, card=None, first_due=0.0,

@@ -20,7 +20,7 @@ class Queued:
     id: str
     project: str
     text: str
-    is_note: bool
+    type: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Erasure:
 class SharedText:
     text: str
     is_note: bool
+    type: str = "fact"
 
 
 def open_project(tx: Tx, chat: ChatRow, prefix: str) -> str:
@@ -76,10 +77,10 @@ def take_offers(tx: Tx) -> list[tuple[ChatRow, Memory]]:
     return taken
 
 
-def enqueue(tx: Tx, chat: ChatRow, id_: str, at: float, session: str, text: str, is_note: bool) -> None:
-    body = tx.encrypt(chat, "shared_records", id_, SharedText(text, is_note))
+def enqueue(tx: Tx, chat: ChatRow, memory: Memory, text: str) -> None:
+    body = tx.encrypt(chat, "shared_records", memory.id, SharedText(text, memory.kind == "note", memory.type))
     query = "INSERT OR IGNORE INTO shared_records VALUES (NULL, ?, ?, ?, ?, 'queued', ?)"
-    tx.run(query, chat.id, id_, at, session, body)
+    tx.run(query, chat.id, memory.id, memory.at, memory.session, body)
     tx.wake("shared_memory")
 
 
@@ -97,7 +98,7 @@ def next_queued(tx: Tx, after: int) -> Queued | None:
     while row := tx.one(query, after):
         chat = chats.get(tx, row["conversation"])
         for _, body in tx.decrypt_all(chat, "shared_records", [row], SharedText):
-            return Queued(row["seq"], chat, row["id"], row["name"], body.text, body.is_note)
+            return Queued(row["seq"], chat, row["id"], row["name"], body.text, body.type)
         doom(tx, chat, [row["id"]])
     return None
 

@@ -131,6 +131,10 @@ def earliest(tx: Tx, turn_ids: Collection[str]) -> float:
     return float(tx.value(query, json.dumps(list(turn_ids))) or tx.now)
 
 
+def had_effect(tx: Tx, turn: str) -> bool:
+    return bool(tx.value("SELECT effects FROM turns WHERE id = ?", turn))
+
+
 def has_ended(tx: Tx, turn: str) -> bool:
     return not tx.value(f"SELECT 1 FROM turns WHERE id = ? AND {_UNFINISHED}", turn)
 

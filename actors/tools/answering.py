@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from pydantic import ValidationError
 
-from ...platforms.port import Connector, OffersTools, Operation, Unavailable
+from ...platforms.port import Connector, OffersTools, Operation, Unavailable, Visitor
 from ..model import tools
 from ..model.agent import failure
 from .call import Mistake, ToolCall
@@ -20,8 +20,13 @@ async def answer(operation: Operation, call: ToolCall, service: Connector | None
             )
             return result
         if isinstance(service, OffersTools):
-            here = call.turn.question.target if operation.tool in call.chat.service_tools else None
-            return await service.call_tool(operation, here, call.chat.workspace)
+            chat, question = call.chat, call.turn.question
+            if operation.tool in chat.service_tools:
+                return await service.call_tool(operation, question.target, chat.workspace)
+            asker = question.message.author
+            name = f"{chat.name_of(asker)} ({asker.id} in {chat})"
+            visitor = Visitor(name, question.target, chat.settings.workrooms)
+            return await service.call_tool(replace(operation, visitor=visitor), None, chat.workspace)
     except ValidationError as error:
         return failure("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()))
     except (Mistake, Unavailable) as mistake:

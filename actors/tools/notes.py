@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from ..memory import remembering
+from ..model.tools import memory_type
 from ..store import chats, derivations, memories
 from ..store.memories import Memory
 from ..store.transaction import Tx
@@ -28,7 +29,11 @@ async def change(call: ToolCall) -> str | None:
 async def save(call: ToolCall) -> str:
     _require_public(call)
     addition = _Change.model_validate({"action": "add", "content": call.arguments.get("content")})
-    return await call.store.run(_change_notes, call, [addition])
+    try:
+        type_ = memory_type(call.arguments)
+    except ValueError as mistake:
+        raise Mistake(str(mistake)) from None
+    return await call.store.run(_change_notes, call, [addition], type_)
 
 
 def _require_public(call: ToolCall) -> None:
@@ -36,7 +41,7 @@ def _require_public(call: ToolCall) -> None:
         raise Mistake("this exchange is private, and others in the chat could read a note of it")
 
 
-def _change_notes(tx: Tx, call: ToolCall, changes: list[_Change]) -> str:
+def _change_notes(tx: Tx, call: ToolCall, changes: list[_Change], type_: str = "fact") -> str:
     chat, ask = call.chat, call.turn.question.message
     call.require_live(tx)
     for change in changes:
@@ -63,6 +68,7 @@ def _change_notes(tx: Tx, call: ToolCall, changes: list[_Change]) -> str:
             chats.time_in(tx, chat),
             call.session,
             ask.id,
+            type=type_,
         )
         remembering.remember(tx, chat, note, derivations.sources_of(tx, chat, "turn", call.turn.id))
     return success(message="Done. This memory belongs to this chat alone.")

@@ -47,6 +47,9 @@ async def deliver(
     if surplus := paths[MAX_REPLY_FILES:]:
         outgoing.append(_Outgoing(", ".join(path.name for path in surplus), objection="too_many"))
     text, people = _without_silence(storable(reply.text), turn.question), dict[Person, str]()
+    # With a service's own tools, the agent may have said all that it had to.
+    if chat.service_tools and text.strip().upper() in _SILENCE and await store.run(turns.had_effect, turn.id):
+        text = ""
     if "@" in text:
         speakers = await store.read(reading.speakers, chat)
         people = await directory.people_in(chat.external_id, turn.question.message.author, speakers)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import trio
 
-from ...platforms.port import Authorises, Connector, Ended, Operation, Outage, Refused, Spent, Started, Step
+from ...platforms.port import Authorises, Connector, Ended, Operation, Spent, Started, Step
 from ..history.attachments import Attachments
 from ..history.downloads import Downloads
 from ..history.names import Directory
@@ -20,7 +20,7 @@ from ..memory.shared import SharedMemory
 from ..model import tools
 from ..model.agent import Agent, Failed, Over, Permit, Prompt, Reply, TurnFacts, failure
 from ..model.chat import Chat, Cleared
-from ..model.faults import backoff, report
+from ..model.faults import report
 from ..model.mandate import Deny
 from ..model.shell import OpenShell, Shell
 from ..model.wording import well_formed
@@ -34,7 +34,7 @@ from ..store.database import Store
 from ..store.transaction import Tx
 from ..tools import answering
 from ..tools.call import ToolCall
-from . import clarifying, gauge, lifecycle, replies
+from . import admission, clarifying, gauge, lifecycle, replies
 from .lifecycle import State
 from .prompt import Outdated, PromptBuilder
 from .slots import Slot
@@ -135,9 +135,9 @@ class Turn:
 
     async def _run(self) -> Literal["done", "failed", "stopped"]:
         chat = self._chat
-        if refusal := await self._service_refusal():
-            await self._store.insist(lifecycle.end, self.record.id, State.REFUSED, refusal.reason)
-            log.warning("%s: the service allows no turn: %s", chat, refusal.reason)
+        if isinstance(self._connector, Authorises) and not await admission.admits(
+            self._connector, self._store, chat, self.record
+        ):
             return "failed"
         if not self._slot.is_free:
             self._reporter.mark_seen()
@@ -181,17 +181,6 @@ class Turn:
                 return await self._agent.run(self, prompt)
         finally:
             self._narrator.stop()
-
-    async def _service_refusal(self) -> Refused | None:
-        connector, failures = self._connector, 0
-        while isinstance(connector, Authorises):
-            try:
-                verdict = await connector.may_start(self.record.question.target)
-                return verdict if isinstance(verdict, Refused) else None
-            except Outage:
-                await trio.sleep(backoff(failures))
-                failures += 1
-        return None
 
     def _start(self, tx: Tx) -> bool:
         """Committed before the agent hears of it, so that a crash can tell what may have happened."""

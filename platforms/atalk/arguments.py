@@ -1,16 +1,21 @@
 """From a task tool's arguments to a draft. Each error tells the model what to change."""
 
 import mimetypes
+import re
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from ..port import Visitor
 from .requests import Draft, file_draft
-from .schemas import Schema
+from .schemas import MAX_CONTENT, Schema
 from .tasks import Seat, Task
+from .timeline import Timeline
 from .transfers import Source, hashed
-from .wire import Id, Json, Rejected, Wire, clip, require, stable_id, without
+from .wire import Id, Json, Rejected, Wire, clip, instant, require, seconds, stable_id, without
+
+_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[1-8][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}", re.I)
 
 
 class Common(Wire):
@@ -28,7 +33,7 @@ def conforming(value: Any, schema: Schema, name: str = "arguments") -> Any:
     if kind is list:
         return [conforming(item, schema["items"], name) for item in value]
     if kind is str:
-        return value.encode(errors="replace").decode()
+        return _in_format(value.encode(errors="replace").decode(), schema.get("format"), name)
     if kind is not dict:
         return value
     given, known = {key: item for key, item in value.items() if item is not None}, schema["properties"]
@@ -38,23 +43,53 @@ def conforming(value: Any, schema: Schema, name: str = "arguments") -> Any:
     return {key: conforming(item, known[key], key) for key, item in given.items()}
 
 
-async def to_draft(arguments: Json, task: Task, workspace: Path) -> Draft:
+def _in_format(text: str, kind: str | None, name: str) -> str:
+    """aTalk's apps are stricter than we are on reading, and cannot show a plan with one such value in it."""
+    if kind == "uuid":
+        require(_UUID.fullmatch(text), f"INVALID_FIELD {name}: must be a UUID from a result, or left out")
+    if kind != "date-time":
+        return text
+    try:
+        return instant(seconds(text.strip()))
+    except (ValueError, OverflowError):
+        raise Rejected(f"INVALID_FIELD {name}: write a time with its zone, as 2030-06-15T12:00:00Z") from None
+
+
+async def to_draft(
+    kind: str, arguments: Json, task: Task, workspace: Path, timeline: Timeline, visitor: Visitor | None
+) -> Draft:
     common = Common.parse(arguments)
     require(any(thread.id == common.thread_id for thread in task.threads), "UNKNOWN_THREAD")
     fields = {name: value for name, value in arguments.items() if name not in (*common.dump(), "workroomId")}
     if "mentionHandles" in fields:
         fields["mentions"] = [seat.mention().dump() for seat in _seats(fields.pop("mentionHandles"), task)]
-    more: Json = {"mandate_id": common.mandate_id, "rationale": common.rationale}
-    if "filePath" in fields:
+    more: Json = {
+        "mandate_id": common.mandate_id,
+        "rationale": common.rationale,
+        "visitor": visitor and visitor.name,
+    }
+    if kind == "step":
+        more["step"] = fields["stepId"], fields["status"]
+        fields = await timeline.plan_with(task, *more["step"])
+    elif kind == "deliverable":
+        more["file_name"] = await timeline.file_called(task, fields["artifactVersionId"])
+    if kind == "submit_file":
+        require(
+            ("filePath" in fields) != ("content" in fields), "MISSING_FIELD give either content or filePath"
+        )
+        if "content" in fields:
+            require(fields.get("name", "").strip(), "MISSING_FIELD name")
+            fields["filePath"] = _written(workspace, common.operation_id, fields.pop("content"))
         file = await _workspace_file(
             workspace, fields.pop("filePath"), fields.pop("name", ""), fields.pop("mimeType", "")
         )
         draft = file_draft(task.id, common.thread_id, common.operation_id, file, fields, **more)
     else:
-        if "steps" in fields:
+        fields.setdefault("kind", kind)
+        if kind == "plan":
             fields["steps"] = [_step(step, task) for step in fields["steps"]]
-        if own_id := {"plan": "planId", "deliverable": "deliverableId"}.get(fields["kind"]):
-            fields.setdefault(own_id, stable_id(f"{common.operation_id}:{fields['kind']}"))
+        if own_id := {"plan": "planId", "deliverable": "deliverableId"}.get(kind):
+            fields.setdefault(own_id, stable_id(f"{common.operation_id}:{kind}"))
         draft = Draft(
             task=task.id, thread=common.thread_id, operation_id=common.operation_id, content=fields, **more
         )
@@ -74,6 +109,20 @@ def _seats(handles: list[str], task: Task) -> list[Seat]:
     return [by_handle[handle] for handle in wanted]
 
 
+def _written(workspace: Path, operation_id: str, content: str) -> str:
+    """As a file, since it may have to wait for consent. A shell may have put a link under its name."""
+    require(len(content) <= MAX_CONTENT, f"INVALID_FIELD content: at most {MAX_CONTENT:,} characters")
+    path = workspace / f"submitted-{operation_id}"
+    try:
+        workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        with path.open("xb") as file:
+            file.write(content.encode())
+    except OSError as error:
+        raise Rejected(f"CANNOT_WRITE_FILE: {error.strerror}") from None
+    return path.name
+
+
 async def _workspace_file(workspace: Path, given: str, name: str, mime: str) -> Source:
     try:
         path = (workspace / given).resolve()
@@ -87,5 +136,10 @@ async def _workspace_file(workspace: Path, given: str, name: str, mime: str) -> 
     except (OSError, ValueError, RuntimeError):
         raise Rejected("NO_SUCH_FILE") from None
     name = clip(name, 180) or path.name
-    mime = mime.strip() or mimetypes.guess_type(path.name)[0] or "application/octet-stream"
+    mime = (
+        mime.strip()
+        or mimetypes.guess_type(path.name)[0]
+        or mimetypes.guess_type(name)[0]
+        or "application/octet-stream"
+    )
     return await hashed(Source(path=path, name=name, mime=mime, size=size))

@@ -50,6 +50,7 @@ from .schemas import TOOLS
 from .session import Session
 from .supervision import Supervision
 from .switching import Settings, delete_old_media, import_once
+from .timeline import Timeline
 from .tools import Tools
 from .transfers import Source, Transfers, hashed
 from .turns import Turns
@@ -100,10 +101,11 @@ class ATalk:
 
         journal = Journal(relay, link)
         guard, books = Guard(relay, journal, link), Bookkeeper(relay, journal, link)
-        self._publisher = Publisher(relay, guard, journal, books, transfers, link)
+        timeline = Timeline(relay, link)
+        self._publisher = Publisher(relay, guard, journal, books, transfers, timeline, link)
         parking = Parking(relay, guard, self._publisher, link)
         self._turns = Turns(relay, guard, parking, books, settings.tool_prices, link)
-        self._tools = Tools(relay, self._publisher, parking, self._supervision)
+        self._tools = Tools(relay, guard, timeline, self._publisher, parking, self._supervision)
         self.poller = Poller(relay, self._supervision, (parking, books), link)
 
     async def run(self) -> None:

@@ -17,7 +17,7 @@ from .tasks import Task
 from .terms import Request, Spend, Terms, Volume
 from .usage import Usage
 from .verdicts import Allowed, Denied, NeedsApproval, evaluate
-from .wire import Rejected, seconds, stable_id
+from .wire import Json, Rejected, seconds, stable_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +76,17 @@ class Guard:
             usage = (await self._usage(terms)).plus(volume, spend, terms, self._link.now())
             keep_for = max(0, seconds(terms.valid_until) - self._link.now()) + DAY
             await self._rows.save({f"usage:{terms.key}": usage.dump(), row: True}, keep_for)
+
+    async def limits(self, task: Task) -> Json:
+        """For the model: what its mandate allows, and how much of that is used."""
+        if isinstance(terms := self.terms(task), Denied):
+            return terms.dump()
+        shown = ("validUntil", "allowedActions", "allowedTools", "spendLimits", "volumeLimits")
+        return {
+            **{name: value for name, value in terms.dump().items() if name in shown},
+            "needsApproval": [threshold.when.dump() for threshold in terms.approval_thresholds],
+            "used": (await self._usage(terms)).dump(),
+        }
 
     async def _usage(self, terms: Terms) -> Usage:
         return Usage.parse(await self._rows.get(f"usage:{terms.key}") or {})

@@ -38,7 +38,7 @@ def terms_in_force(task: Task, me: Identity, mandate_id: str | None, now: float)
     ]
     if not ours:
         return Denied(code="MANDATE_MISMATCH")
-    chosen = max(ours, key=lambda view: (not _was_replaced(view, ours), view.mandate.revision))
+    chosen = max(ours, key=lambda view: _precedence(view, ours, now))
     terms = _verified_terms(chosen.mandate, task, me)
     acting = {peer_id for peer_id, seat in task.seats.items() if seat.acts}
     if not {terms.actor_peer_id, terms.principal_peer_id, terms.issued_by_peer_id} <= acting:
@@ -48,6 +48,16 @@ def terms_in_force(task: Task, me: Identity, mandate_id: str | None, now: float)
             _verify_revocation(view.revocation, task)
             return Denied(code="MANDATE_ENDED", detail="revoked")
     return terms
+
+
+def _precedence(view: MandateView, ours: list[MandateView], now: float) -> tuple[float, ...]:
+    """Revisions compare only within one mandate, so an old one's third must not hide a new one's first."""
+    record = view.mandate
+    is_latest = all(
+        o.mandate.revision <= record.revision for o in ours if o.mandate.mandate_id == record.mandate_id
+    )
+    is_valid = seconds(record.valid_from) <= now < seconds(record.valid_until)
+    return is_latest, not _was_replaced(view, ours), is_valid, record.revision, seconds(record.valid_from)
 
 
 def _was_replaced(view: MandateView, ours: list[MandateView]) -> bool:

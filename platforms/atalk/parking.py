@@ -20,8 +20,9 @@ _ATALK = Person("atalk", "aTalk")
 class Parked(Wire):
     thread: str
     request: Request
-    # Who to tell. None for a chat on another platform, where the model can ask again with the operation id.
+    # Who to tell: in one of our chats, or on another platform.
     caller: Target | None = None
+    visitor: tuple[Origin, Target] | None = None
     # One of these: a task tool's publication, the id of a call that the runtime holds, or a file to read.
     draft: Draft | None = None
     call: str | None = None
@@ -67,6 +68,13 @@ class Parking:
         if parked.draft:
             if isinstance(result := await self._publisher.publish(parked.draft), NeedsApproval):
                 return None
+            refusal = str(result) if isinstance(result, Denied) else None
+            if parked.visitor:
+                done = {_row(task.id, request.operation_id): None}
+                what = (request.summary or "").removeprefix(f"For {parked.draft.visitor}: ")
+                await self._link.tell_visitor(*parked.visitor, f"{what} (aTalk)", refusal, done)
+            if says_it_all(parked) and not refusal:
+                return []
             return self._tell(task, parked, {"operationId": request.operation_id, "result": result.dump()})
         if parked.call and parked.caller:
             return [_decision(task, parked.caller, parked.call, verdict)]
@@ -96,6 +104,14 @@ class Parking:
             hidden=hidden(caller.chat, route) if isinstance(route, DirectRoute) else "nothing",
         )
         return [message]
+
+
+def says_it_all(parked: Parked) -> bool:
+    """A message in the caller's own Task. A turn that reported it would cost another approval."""
+    draft, caller = parked.draft, parked.caller
+    return bool(
+        draft and caller and caller.chat == task_chat(draft.task) and parked.request.action == "message.send"
+    )
 
 
 def _decision(task: Task, caller: Target, call: str, verdict: Permit | Denied) -> Decision:

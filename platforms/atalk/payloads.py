@@ -77,7 +77,7 @@ class Activity(InThread):
 class Plan(Payload):
     action_name = "plan.update"
 
-    plan_id: Id
+    plan_id: Id | None = None
     plan_version: Ordinal
     summary: Text = Field(max_length=2000)
     steps: tuple[Step, ...] = Field(min_length=1, max_length=500)
@@ -92,7 +92,9 @@ class Plan(Payload):
 
     @property
     def projection(self) -> Json:
-        return {"kind": self.kind, "id": self.plan_id, "version": self.plan_version}
+        return {"kind": self.kind, "version": self.plan_version} | (
+            {"id": self.plan_id} if self.plan_id else {}
+        )
 
     @property
     def gist(self) -> str:

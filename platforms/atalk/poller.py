@@ -9,8 +9,9 @@ import trio
 
 from ..kit.nursery import open_helpers
 from ..port import Link, Outage
+from . import assignments
 from .questions import believable, from_task
-from .records import Verified, verify_record, without_replaced_plans
+from .records import Verified, verify_record
 from .relay import Relay
 from .rows import MEMORY, Rows
 from .supervision import Supervision
@@ -126,13 +127,14 @@ class Poller:
                         except Rejected as error:
                             await self._quarantine(task, sequence, error)
                 if cursor > self._cursors.get(task.id, 0):
-                    await self._submit(task, without_replaced_plans(verified), cursor)
+                    await self._submit(task, verified, cursor)
                     self._cursors[task.id] = cursor
         return cursor > start
 
     async def _submit(self, task: Task, events: Sequence[Verified], cursor: int) -> None:
         """The new questions among them, together with the cursor and the marks that they were heard."""
-        questions, marks = [], dict[str, bool]()
+        events, marks = await assignments.only_new(self._rows, task.id, self._relay.me.peer.id, events)
+        questions = []
         for event in events:
             mark = f"heard:{event.envelope_id}"
             if event.is_for_us and mark not in marks and not await self._rows.get(mark):

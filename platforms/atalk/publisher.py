@@ -14,6 +14,7 @@ from .relay import InDoubt, Relay
 from .requests import Draft
 from .rows import MEMORY, Rows
 from .tasks import Task, check_targets
+from .timeline import Timeline
 from .transfers import Transfers
 from .verdicts import Denied, NeedsApproval
 from .wire import Json, Rejected, Wire
@@ -38,6 +39,7 @@ class Publisher:
         journal: Journal,
         books: Bookkeeper,
         transfers: Transfers,
+        timeline: Timeline,
         link: Link,
     ) -> None:
         self._relay = relay
@@ -45,6 +47,7 @@ class Publisher:
         self._journal = journal
         self._books = books
         self._transfers = transfers
+        self._timeline = timeline
         self._rows = Rows(link)
 
     async def publish(self, draft: Draft) -> Result:
@@ -74,7 +77,12 @@ class Publisher:
 
     async def _attempt(self, draft: Draft, task: Task) -> Result:
         thread = draft.thread_in(task)
-        earlier = (await self._journal.sealed_content(task, draft.event_id)).get("attachments")
+        sealed = await self._journal.sealed_content(task, draft.event_id)
+        if draft.step:
+            draft = draft.model_copy(
+                update={"content": sealed or await self._timeline.plan_with(task, *draft.step)}
+            )
+        earlier = sealed.get("attachments")
         file = Descriptor.parse(earlier[0]) if earlier else None
         if record := await self._journal.find(task, draft.event_id):
             return await self._finish(draft, task, record, file)

@@ -120,7 +120,8 @@ def _references(verified: Verified) -> list[str]:
     """The ids that the model needs to refer to this event with the task tools."""
     payload, lines = verified.payload, [f"eventId: {verified.event.event_id}"]
     if isinstance(payload, Plan):
-        lines += [f"planId: {payload.plan_id}", f"planVersion: {payload.plan_version}"]
+        lines += [f"planId: {payload.plan_id or 'none'}", f"planVersion: {payload.plan_version}"]
+        lines += ["When a step is finished or blocked, say so with atalk_task_step."]
     if isinstance(payload, Versioned):
         lines += [f"artifactId: {payload.artifact_id}", f"artifactVersion: {payload.artifact_version}"]
         lines += [f"artifactVersionId: {payload.artifact_version_id}"]

@@ -1,6 +1,5 @@
 """Verifying one event of a Task, and deciding whether it is an instruction to us."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -76,17 +75,6 @@ def verify_record(raw: Json, task: Task, me: Identity) -> Verified:
     we_act = is_bound and seats[me.peer.id].acts and task.membership.role != "observer"
     routing = _routing(payload, me.peer.id) if we_act and author.id != me.peer.id else ((), ())
     return Verified(event, envelope.envelope_id, author, content, payload, *routing)
-
-
-def without_replaced_plans(events: Sequence[Verified]) -> list[Verified]:
-    """A step that was assigned and then cancelled while we were away must not run."""
-    plans = [event.payload for event in events if isinstance(event.payload, Plan)]
-    latest = {plan.plan_id: plan.plan_version for plan in sorted(plans, key=lambda plan: plan.plan_version)}
-    return [
-        event
-        for event in events
-        if not isinstance(plan := event.payload, Plan) or plan.plan_version == latest[plan.plan_id]
-    ]
 
 
 def _seats_then(record: Record, envelope: GroupEnvelope) -> dict[str, Seat]:

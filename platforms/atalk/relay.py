@@ -72,10 +72,11 @@ class Relay:
         require(task.id == task_id, "ANOTHER_TASK")
         return task
 
-    async def events(self, task_id: str, after: int) -> AsyncGenerator[list[Json], None]:
+    async def events(self, task_id: str, after: int, kind: str = "") -> AsyncGenerator[list[Json], None]:
+        only = {"kind": kind} if kind else {}
         while True:
             page = _EventPage.parse(
-                await self._get(f"/v1/workrooms/{task_id}/events", afterSequence=after, limit=100)
+                await self._get(f"/v1/workrooms/{task_id}/events", afterSequence=after, limit=100, **only)
             )
             yield page.events
             if page.next_after_sequence is None or page.next_after_sequence <= after:

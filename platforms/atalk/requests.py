@@ -34,10 +34,15 @@ class Draft(Wire):
     asker: Id | None = None
     mandate_id: Id | None = None
     rationale: str | None = None
+    # A step's id and its new status. `content` is then made anew from the latest plan, when it is published.
+    step: tuple[str, str] | None = None
+    # For its approvers: the file that a deliverable offers, and who asked from another platform.
+    file_name: str | None = None
+    visitor: str | None = None
 
     @property
     def digest(self) -> str:
-        return digest([self.thread, self.content])
+        return digest([self.thread, list(self.step) if self.step else self.content])
 
     @property
     def event_id(self) -> str:
@@ -67,6 +72,12 @@ class Draft(Wire):
             size = len(compact(payload.dump()).encode())
             volume = Volume(messages=int(payload.action_name == "message.send"), total_bytes=size, actions=1)
             summary = f"Publish this {payload.kind}"
+        gist, reference = payload.gist, digest(payload.dump())
+        if self.file_name:
+            summary, gist = f"Offer the file {self.file_name} as a deliverable", f"{self.file_name}\n{gist}"
+        if self.step:
+            summary = gist = f"Mark the plan's step {self.step[0]} as {self.step[1]}"
+            reference = self.digest
         return Request(
             operation_id=self.operation_id,
             action=payload.action_name,
@@ -75,11 +86,9 @@ class Draft(Wire):
             data_accesses=(_files("write", task.participants),) if self.file else (),
             volume_delta=volume,
             rationale=clip(self.rationale or "", 4000) or None,
-            summary=clip(summary, 1000),
-            effect=clip(f"Every member of the Task will see:\n{payload.gist}", 2000),
-            target=Subject(
-                type=payload.kind, label=clip(payload.gist, 500), reference=digest(payload.dump())
-            ),
+            summary=clip(f"For {self.visitor}: {summary}" if self.visitor else summary, 1000),
+            effect=clip(f"Every member of the Task will see:\n{gist}", 2000),
+            target=Subject(type=payload.kind, label=clip(gist, 500), reference=reference),
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 Schema = dict[str, Any]
+MAX_CONTENT = 200_000
 
 
 def _text(limit: int, description: str = "") -> Schema:
@@ -36,18 +37,18 @@ def _tool(name: str, description: str, required: Schema, optional: Schema) -> Sc
 
 
 def _publishing(name: str, description: str, required: Schema, optional: Schema) -> Schema:
-    kind = {} if name == "submit_file" else {"kind": {"type": "string", "const": name}}
+    kind = {} if name in ("submit_file", "step") else {"kind": {"type": "string", "const": name}}
     common = {
         "operationId": _id("Give the id from an earlier result to retry it; it takes effect only once."),
         "mandateId": _id(),
         "rationale": _text(4000, "Why, for whoever must approve it."),
     }
     description += " If the result is requires_approval, it runs by itself once approved: do not call again."
-    return _tool(
-        name, description, {"workroomId": _id(), "threadId": _id(), **kind, **required}, optional | common
-    )
+    place = _TASK | {"threadId": _id("By default the thread that asked, else the main one.")}
+    return _tool(name, description, required, place | kind | optional | common)
 
 
+_TASK = {"workroomId": _id("Inside a Task, leave it out.")}
 _VERSION = {"type": "integer", "minimum": 1}
 _HANDLES = _list({"type": "string"}, 100) | {"description": "Members who must act on it, such as @ada."}
 _STATUSES = ["executing", "waiting_approval", "blocked", "completed", "cancelled", "expired"]
@@ -72,8 +73,21 @@ TOOLS = [
     ),
     _tool(
         "open",
-        "Show an aTalk Task's objective, members, threads, mandates and approvals.",
-        {"workroomId": _id()},
+        "Show an aTalk Task's objective, members, whole plan and approvals, and your mandate's limits.",
+        {},
+        _TASK,
+    ),
+    _tool(
+        "read",
+        "Read an aTalk Task's latest messages and file entries, also those not addressed to you.",
+        {},
+        _TASK
+        | {"before": _VERSION | {"description": "The `next` of the last result, to read further back."}},
+    ),
+    _publishing(
+        "step",
+        "Set the status of one step in an aTalk Task's latest plan, and leave the rest as it is.",
+        {"stepId": {"type": "string"}, "status": {"type": "string", "enum": _STATUSES}},
         {},
     ),
     _publishing(
@@ -90,7 +104,8 @@ TOOLS = [
     ),
     _publishing(
         "plan",
-        "Publish a version of an aTalk Task's plan. It replaces the whole plan.",
+        "Publish a version of an aTalk Task's plan. It replaces the whole plan: "
+        "for one step's status, use atalk_task_step.",
         {"planVersion": _VERSION, "summary": _text(2000), "steps": _list(_STEP, 500, 1)},
         {"planId": _id()},
     ),
@@ -107,9 +122,11 @@ TOOLS = [
     ),
     _publishing(
         "submit_file",
-        "Encrypt a file of up to 100 MiB from this conversation's workspace and add it to an aTalk Task.",
-        {"filePath": {"type": "string"}},
+        "Add a file to an aTalk Task: give `name` and `content`, or a `filePath`.",
+        {},
         {
+            "content": _text(MAX_CONTENT, "The whole text of a new file, such as Markdown or CSV."),
+            "filePath": {"type": "string", "description": "In this conversation's workspace; up to 100 MiB."},
             "name": _text(500),
             "mimeType": _text(200),
             "title": _text(500),

@@ -54,7 +54,10 @@ class Turns:
         verdict = await self._guard.check(
             task, route.thread or task.main_thread, requests.to_start_turn(task)
         )
-        return Permitted() if isinstance(verdict, Permit) else Refused(str(verdict))
+        may_change = not (isinstance(verdict, Permit) or task.why_ended(self._link.now()))
+        waiting = f"Instructions in Task {task.id} wait for a mandate that allows work ({verdict})."
+        self._link.warn(f"mandate:{task.id}", waiting if may_change else None)
+        return Permitted() if isinstance(verdict, Permit) else Refused(str(verdict), may_change)
 
     async def may_run(
         self, route: TaskRoute, caller: Target, operation: Operation

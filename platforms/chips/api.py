@@ -10,7 +10,7 @@ import trio
 from pydantic import ValidationError
 
 from ..kit import http
-from ..port import Attachment, File, NeedsOperator, Outage, Unavailable
+from ..port import NETWORK_DEADLINE, Attachment, File, NeedsOperator, NotSent, Outage, Unavailable, Unknown
 from . import wire
 
 M = TypeVar("M", bound=wire.Model)
@@ -32,14 +32,27 @@ def code_in(error: Any) -> str:
     return code if isinstance(code, str) and re.fullmatch(r"\w{1,40}", code) else "refused"
 
 
+def wait_in(error: Any) -> float | None:
+    """How many seconds Chips asks us to wait."""
+    seconds = error.get("retry_after_seconds") if isinstance(error, Mapping) else None
+    return float(seconds) if isinstance(seconds, int | float) and 0 <= seconds < 86400 else None
+
+
+def _error_of(response: httpx.Response) -> Any:
+    try:
+        return wire.decode(response.content).get("error")
+    except ValueError:
+        return None
+
+
+def wait_of(response: httpx.Response) -> float | None:
+    return wait_in(_error_of(response)) or http.retry_after(response)
+
+
 def checked(response: httpx.Response) -> httpx.Response:
     if response.is_success:
         return response
-    try:
-        error = wire.decode(response.content).get("error")
-    except ValueError:
-        error = None
-    raise Refusal(response.status_code, code_in(error))
+    raise Refusal(response.status_code, code_in(_error_of(response)))
 
 
 def parsed(model: type[M], response: httpx.Response) -> M:
@@ -63,7 +76,7 @@ class Api:
 
     async def call(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> httpx.Response:
         """For what is safe to repeat. Raises `Outage`, `Refusal` or `NeedsOperator`."""
-        response = await http.read(self.client, self.request(method, path, json=body))
+        response = await self._send(self.request(method, path, json=body))
         if response.status_code == 401:
             raise NeedsOperator(REJECTED)
         return checked(response)
@@ -82,7 +95,7 @@ class Api:
                 headers={"content-length": str(size), "content-type": "application/octet-stream"},
                 content=_chunks(file, offset, size),
             )
-            checked(await http.read(self.client, request, http.TRANSFER_DEADLINE))
+            checked(await self._send(request, http.TRANSFER_DEADLINE))
         return upload.attachment_id
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
@@ -97,6 +110,15 @@ class Api:
         await http.download(self.client, url, hashed, headers=self.authorization)
         if attachment.handle and attachment.handle != digest.hexdigest():
             raise Unavailable("the file does not match its digest")
+
+    async def _send(self, request: httpx.Request, deadline: float = NETWORK_DEADLINE) -> httpx.Response:
+        match await http.attempt(self.client, request, deadline, wait_of):
+            case NotSent(reason, wait):
+                raise Outage(reason, wait)
+            case Unknown(reason):
+                raise Outage(reason)
+            case response:
+                return response
 
 
 async def _chunks(file: File, offset: int, size: int) -> AsyncIterator[bytes]:

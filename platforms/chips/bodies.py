@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +19,11 @@ _CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 # Chips finds mentions in code too, but not after a letter or a digit.
 _MENTION = re.compile(r"(?<![a-z0-9])@([a-z0-9_-][a-z0-9_.-]{0,58}[a-z0-9-])", re.I | re.A)
 _PERSON = re.compile(rf"usr_[{_CROCKFORD}]{{26}}")
+# A hint beside Chips's own reading of a command, and no guard: the gate asks whatever this says.
+_FOR_GOOD = re.compile(
+    r"(?<![\w.-])(rm|rmdir|shred|dd|mkfs[.\w]*|truncate|shutdown|reboot|-delete"
+    r"|git\s[^;&|\n]{0,200}?\b(push|reset|clean)|(npm|pnpm|yarn)\s+publish|kubectl\s+delete)(?![\w.-])"
+)
 # Each kind of step, with what the agent is said to be doing, and its tools.
 _KINDS = {
     ("shell", "Running a command"): ("terminal", "process", "process_manage", "execute_code"),
@@ -49,22 +54,30 @@ def cut(text: str, limit: int) -> str:
     return text.encode("utf-16-le", "replace")[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
 
 
+def whole_handle(name: str) -> str:
+    return "".join(name.lower().split())
+
+
 def handles_of(name: str) -> set[str]:
-    words = name.lower().split()
-    return {"".join(words), *words[:1]}
+    return {whole_handle(name), *name.lower().split()[:1]}
 
 
-def defuse(text: str, names: Iterable[str] | None, allowed: str = "") -> str:
-    """Break each mention of someone in `names` but `allowed`; with None, of anyone at all.
+def handles_for_hand_offs(agents: Collection[str], people: Collection[str]) -> set[str]:
+    """Those that reach an agent and no person. As in Chips, a whole name wins over a first word."""
+    whole = set(map(whole_handle, agents)) - set(map(whole_handle, people))
+    return whole | (set().union(*map(handles_of, agents)) - set().union(*map(handles_of, people)))
+
+
+def defuse(text: str, names: Iterable[str] | None, spared: Collection[str] = ()) -> str:
+    """Break each mention of someone in `names`, but for the `spared` handles; with None, of anyone at all.
 
     The rest stay whole, since most are code, such as a decorator.
     """
     live = None if names is None else {"all"}.union(*map(handles_of, names))
-    spared = "".join(allowed.lower().split())
 
     def broken(match: re.Match[str]) -> str:
         handle = match[1].lower()
-        pings = handle == "all" or (handle != spared and (live is None or handle in live))
+        pings = handle == "all" or (handle not in spared and (live is None or handle in live))
         return f"@\u2060{match[1]}" if pings else match[0]
 
     return _MENTION.sub(broken, text)
@@ -80,7 +93,7 @@ def started(goal: str) -> Body:
 
 def status(tool: str | None) -> Body:
     phase, doing = _kind_of(tool) if tool else ("thinking", "Thinking")
-    return {"type": "run.status", "phase": phase, "verb_phrase": cut(f"{doing}…", 200)}
+    return {"type": "run.status", "phase": phase, "verb_phrase": cut(f"{doing}…", 200), "pausable": True}
 
 
 def step(progress: Step, seconds: float | None = None, title: str = "") -> Body:
@@ -128,13 +141,19 @@ def ending(outcome: str) -> Body:
 
 def approval(approval_id: str, card: ApprovalCard, text: str, owner: str | None, now: float) -> Body:
     kind, _ = _kind_of(card.tool)
-    action = "shell.exec" if kind == "shell" else f"tool.call_{re.sub('[^a-z0-9]', '_', card.tool.lower())}"
+    # Without a command to go by, Chips would take a standing yes to `shell.exec` as one for every command.
+    action = "shell.exec" if card.command else f"tool.call_{re.sub('[^a-z0-9]', '_', card.tool.lower())}"
+    given = {"tool": card.tool, "arguments": card.arguments}
+    if card.command:
+        given["command"], for_good = card.command, bool(_FOR_GOOD.search(card.command))
+    else:
+        for_good = kind in ("shell", "edit") or card.tool == "send_message"
     approvers = dict.fromkeys([owner or "owner", *filter(_PERSON.fullmatch, card.approvers)])
     return {
         "type": "approval.request",
         "approval_id": approval_id,
-        "action": {"kind": action[:120], "input": {"tool": card.tool, "arguments": card.arguments}},
-        "risk": ["irreversible"] if kind in ("shell", "edit") else [],
+        "action": {"kind": action[:120], "input": given, "irreversible": for_good},
+        "risk": ["irreversible"] if for_good else [],
         "question": cut(f"Run {card.tool}?", 200),
         "preview": {"format": "markdown", "body": text},
         "expires_in": min(max(round(card.expires_at - now), 1), _MAX_APPROVAL_SECONDS),
@@ -155,27 +174,58 @@ def file_name(name: str) -> str:
     return cut(re.sub(r"[/\\]", " > ", name), 255)
 
 
-def context(documents: Sequence[Document], takes_effect: str) -> Body:
-    fitting = [each for each in documents if len(each.text.encode()) <= MAX_FILE_BYTES]
-    shown = fitting[:MAX_FILES]
+def shown(documents: Sequence[Document]) -> list[Document]:
+    return [each for each in documents if _fits(each)][:MAX_FILES]
+
+
+def context(documents: Sequence[Document], shared: Collection[Document], takes_effect: str) -> Body:
+    """An agent's page. A file of the harness's `shared` set is only pointed to."""
     files = [
-        {
-            "name": file_name(each.name),
-            "title": cut(each.title, 80),
-            "role": each.role,
-            "about": cut(each.about, 200),
-            "text": each.text,
-            "hash": each.hash,
-            "editable": True,
-        }
-        for each in shown
+        _row(each) | ({"shared": _shared_id(each)} if each in shared else _contents(each))
+        for each in shown(documents)
     ]
-    not_shown = [
-        {"name": file_name(each.name), "reason": "count" if each in fitting else "too_large"}
+    return {"files": files, "not_shown": _not_shown(documents), "read_note": cut(takes_effect, 300)}
+
+
+def shared_context(documents: Sequence[Document], readers: Mapping[Document, int]) -> Body:
+    """The harness's page: the files of the gateway's own profile."""
+    files = [
+        _row(each) | _contents(each) | {"id": _shared_id(each), "used_by": readers.get(each, 0)}
+        for each in shown(documents)
+    ]
+    note = "The agent of a space opened with + reads these. Any other new agent gets a profile of its own."
+    return {"shared": files, "not_shown": _not_shown(documents), "new_agents_note": note}
+
+
+def _fits(document: Document) -> bool:
+    return len(document.text.encode()) <= MAX_FILE_BYTES
+
+
+def _shared_id(document: Document) -> str:
+    return mint("file", document.name)
+
+
+def _row(document: Document) -> Body:
+    return {
+        "name": file_name(document.name),
+        "title": cut(document.title, 80),
+        "role": document.role,
+        "about": cut(document.about, 200),
+        "editable": True,
+    }
+
+
+def _contents(document: Document) -> Body:
+    return {"text": document.text, "hash": document.hash}
+
+
+def _not_shown(documents: Sequence[Document]) -> list[Body]:
+    listed = shown(documents)
+    return [
+        {"name": file_name(each.name), "reason": "count" if _fits(each) else "too_large"}
         for each in documents
-        if each not in shown
-    ]
-    return {"files": files, "not_shown": not_shown[:_MAX_NOT_SHOWN], "read_note": cut(takes_effect, 300)}
+        if each not in listed
+    ][:_MAX_NOT_SHOWN]
 
 
 def window(reading: Window) -> Body:

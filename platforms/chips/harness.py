@@ -12,9 +12,21 @@ from pydantic import ValidationError
 from ..kit import sockets
 from ..kit.acks import stored
 from ..kit.nursery import open_helpers
-from ..port import NETWORK_DEADLINE, Event, Link, NeedsOperator, Outage, Post, Progress, Refused, Sent, Target
+from ..port import (
+    NETWORK_DEADLINE,
+    Event,
+    Link,
+    NeedsOperator,
+    NotStored,
+    Outage,
+    Post,
+    Progress,
+    Refused,
+    Sent,
+    Target,
+)
 from . import bodies, wire
-from .api import REJECTED, Api, code_in
+from .api import REJECTED, Api, code_in, wait_in
 from .host import Host
 from .listener import Listener
 from .mirror import Mirror
@@ -45,7 +57,7 @@ class Harness:
         self._mirror: Mirror | None = None
 
     async def show(self, turn: str, target: Target, progress: Progress) -> None:
-        await self._runs.show(turn, Seat.of(target.chat), progress)
+        await self._runs.show(turn, target, progress)
         if self._mirror:
             self._mirror.stir()
 
@@ -143,6 +155,8 @@ class Harness:
                     heard += await self._listener.hear(model.model_validate(event))
                 except ValidationError as invalid:
                     self._skip(invalid)
+                except NotStored as error:
+                    raise Outage(f"cannot store state: {error}") from None
                 if self._mirror and event["type"].startswith("agent."):
                     self._mirror.stir()
         seqs = [event["seq"] for event in events if isinstance(event.get("seq"), int)]
@@ -198,4 +212,4 @@ def _fault(frame: Frame) -> Exception:
             return NeedsOperator(REJECTED)
         case "protocol_unsupported":
             return NeedsOperator("Chips no longer speaks version 1 of its protocol; upgrade hermes-troupe")
-    return Outage(f"Chips reported {code}")
+    return Outage(f"Chips reported {code}", wait_in(frame))

@@ -24,6 +24,8 @@ class Document:
     text: str
     hash: str
     about: str
+    # Tells one file that several profiles read from copies of it. It is never sent.
+    place: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,10 +24,13 @@ from ..port import (
 )
 from . import asks, bodies, wire
 from .roster import Roster, Seat
-from .runs import Runs
+from .runs import RESUMES, Runs
 from .sender import OWN_POST_SECONDS, SHOWN_BY_CHIPS, Sender
 
 NEEDS_A_PERSON = "Chips's policy said yes, but a person must: `/tag approve {id}` or `/tag deny {id}`"
+CARRY_ON = (
+    "Your work on my request was paused, and is now resumed. Carry on, and repeat no step that is done."
+)
 _SAID = "said:"
 _MAX_WITH_FILES = 1000
 _MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
@@ -57,8 +60,10 @@ class Listener:
                 await self._note_own_post(event)
             case wire.Steer():
                 return await self._steer(event)
-            case wire.Cancel():
-                return self._cancel(event)
+            case wire.Cancel() | wire.Pause():
+                return await self._halt(event)
+            case wire.Resume():
+                return await self._resume(event)
             case wire.Resolved():
                 return await self._resolved(event)
             case wire.Answered():
@@ -103,9 +108,7 @@ class Listener:
         ]
 
     async def _addressed(self, event: wire.Addressed) -> list[Event]:
-        roster, names = self._roster, [member.name for member in event.room.members]
-        if names and all(names):
-            roster.members[event.space_id] = names
+        roster = self._roster
         takers = (roster.harness_id,) if event.takers is None else event.takers
         asked = {await roster.taker(event.space_id, taker): taker for taker in takers}
         heard: list[Event] = []
@@ -115,7 +118,9 @@ class Listener:
                 continue
             message = await self._message(seat, event)
             text = _without_mention(message.text, self._name_of(seat))
-            briefing = "\n".join(filter(None, [event.exchange.note, event.room.notes.get(taker)]))
+            await self._sender.note_members(seat, event.room.members)
+            notes = await self._sender.take_news(seat), event.exchange.note, event.room.notes.get(taker)
+            briefing = "\n".join(filter(None, notes))
             heard += self._lines(seat, event.context.lines)
             heard.append(replace(message, text=text, mentions_us=True, briefing=briefing))
         others = [seat for seat in await roster.seats(event.space_id) if seat not in asked]
@@ -205,12 +210,27 @@ class Listener:
             return [replace(message, text=f"/steer {event.text}")]
         return [message]
 
-    def _cancel(self, event: wire.Cancel) -> list[Event]:
-        """Chips has ended the run, whoever asked. The turn must not go on unseen."""
-        if (run := self._runs.going(event.run_id)) is None:
+    async def _halt(self, event: wire.Cancel | wire.Pause) -> list[Event]:
+        """The turn must not go on unseen, whoever asked. A pause stops it too, so that it holds no slot."""
+        run = self._runs.going(event.run_id)
+        if isinstance(event, wire.Cancel):
+            await self._runs.forget_pause(event.run_id)
+        if run is None:
             return []
-        self._runs.cancelled(run)
+        if isinstance(event, wire.Pause):
+            await self._runs.pause(run)
+        else:
+            self._runs.cancelled(run)
         return [Command(run.seat.chat, event.id, Person(event.by, admin=True), "/stop", route=SHOWN_BY_CHIPS)]
+
+    async def _resume(self, event: wire.Resume) -> list[Event]:
+        """A new turn in the same run, with the rights of whoever asked at first."""
+        if (paused := await self._runs.paused(event.run_id)) is None:
+            return []
+        seat, asker = Seat.of(paused.chat), paused.person or Person(event.by)
+        message = Message(seat.chat, event.id, asker, CARRY_ON, event.ts.timestamp(), mentions_us=True)
+        route = f"{RESUMES}{event.run_id}"
+        return [replace(message, quotes=paused.reply_to, route=route, profile=self._profile(seat))]
 
     async def _resolved(self, event: wire.Resolved) -> list[Event]:
         ask = await asks.load(self._link, event.approval_id)

@@ -64,8 +64,6 @@ class Roster:
         # None until the first hello.
         self.harness: wire.Harness | None = None
         self.agents: dict[str, Agent] = {}
-        # The names of each room's members, as of its latest question.
-        self.members: dict[str, list[str]] = {}
         self._granted: frozenset[str] = frozenset()
         # Why Chips refused each profile, as it does one whose agent was deleted. It is not asked again.
         self._refused: dict[str, str] = {}
@@ -142,7 +140,9 @@ class Roster:
         for name, obstacle in others.items():
             if not obstacle and name not in enrolled:
                 obstacle = self._refused.get(name) or await self._enrol(name)
-            self._link.warn(f"profile:{name}", obstacle and f"the profile {name} is no agent: {obstacle}")
+            self._link.warn(
+                f"profile:{name}", obstacle and f"the profile {name} cannot work in Chips: {obstacle}"
+            )
 
     async def make(self, asked: wire.AgentAsked) -> None:
         if asked.harness_id == self.harness_id:

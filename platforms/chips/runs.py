@@ -3,10 +3,26 @@
 import secrets
 from collections import deque
 from dataclasses import dataclass, field
+from math import inf
 
 import trio
+from pydantic import TypeAdapter
 
-from ..port import Ended, Link, NotSent, Outcome, Progress, Refused, Sent, Spent, Started, Step
+from ..port import (
+    ChatContent,
+    Ended,
+    Link,
+    NotSent,
+    Origin,
+    Outcome,
+    Progress,
+    Refused,
+    Sent,
+    Spent,
+    Started,
+    Step,
+    Target,
+)
 from . import asks, bodies
 from .bodies import Body
 from .outlet import Outlet
@@ -15,7 +31,12 @@ from .roster import Seat
 STATUS_SECONDS = 1.5
 # During a long outage, a run's later steps and usage are dropped. Its ending never is.
 MAX_UNSENT = 500
-_STATE = "run:"
+# How long a failed turn counts against the harness's health, unless its agent has another.
+FAILURE_SECONDS = 600
+# Begins the route of the question that takes up a paused run.
+RESUMES = "resumes:"
+_STATE, _PAUSED = "run:", "paused:"
+_STORED_TARGET = TypeAdapter(Target)
 _KEEP_SECONDS = 7 * 86400
 
 
@@ -23,12 +44,14 @@ _KEEP_SECONDS = 7 * 86400
 class Run:
     id: str
     seat: Seat
+    # Whom it answers.
+    target: Target | None = None
     # The approval whose call it is there to run, until that call has been reported.
     approval: str | None = None
     # Those under way, with when each began.
     steps: dict[str, tuple[Step, float]] = field(default_factory=dict)
     unsent: deque[Body] = field(default_factory=deque)
-    status_at: float = float("-inf")
+    status_at: float = -inf
     ended: bool = False
     sending: trio.Lock = field(default_factory=trio.Lock)
 
@@ -40,9 +63,12 @@ class Run:
         if not self.ended and len(self.unsent) < MAX_UNSENT:
             self.unsent.append({**self.envelope, "idempotency_key": secrets.token_hex(16), **body})
 
-    def end(self, outcome: str) -> None:
+    def close_steps(self) -> None:
         for step, _ in self.steps.values():
             self.add(bodies.step(Step(step.id, step.tool, "failed")))
+
+    def end(self, outcome: str) -> None:
+        self.close_steps()
         if not self.ended:
             self.unsent.append(
                 {**self.envelope, "idempotency_key": f"{self.id}-end", **bodies.ending(outcome)}
@@ -52,7 +78,8 @@ class Run:
 
 class Runs:
     def __init__(self, outlet: Outlet, link: Link) -> None:
-        self.last_failed = False
+        # By agent, when its last turn failed.
+        self._failed_at: dict[str | None, float] = {}
         self._outlet = outlet
         self._link = link
         self._by_turn: dict[str, Run] = {}
@@ -66,6 +93,10 @@ class Runs:
                 self._open[run_id] = Run(run_id, Seat.of(chat))
                 self._open[run_id].end("interrupted")
 
+    def failing(self) -> list[str | None]:
+        """The agents whose last turn failed, a short while ago."""
+        return [agent for agent, at in self._failed_at.items() if trio.current_time() - at < FAILURE_SECONDS]
+
     def of_turn(self, turn: str | None) -> Run | None:
         run = self._by_turn.get(turn or "")
         return None if run is None or run.ended else run
@@ -77,11 +108,14 @@ class Runs:
     async def open(self, seat: Seat, goal: str, turn: str | None = None) -> Run:
         run = Run(bodies.mint("run", secrets.token_hex(16)), seat)
         run.add(bodies.started(goal))
+        return await self._track(run, turn)
+
+    async def _track(self, run: Run, turn: str | None) -> Run:
         self._open[run.id] = run
         if turn:
             self._by_turn[turn] = run
         async with run.sending:  # Recorded before Chips hears of it, or a crash would leave it open.
-            await self._link.save({_STATE + run.id: seat.chat}, keep_for=_KEEP_SECONDS)
+            await self._link.save({_STATE + run.id: run.seat.chat}, keep_for=_KEEP_SECONDS)
         return run
 
     def cancelled(self, run: Run) -> None:
@@ -89,9 +123,37 @@ class Runs:
         run.unsent.clear()
         run.ended = True
 
-    async def show(self, turn: str, seat: Seat, progress: Progress) -> None:
+    async def pause(self, run: Run) -> None:
+        """It stays open in Chips, also through a restart, and nothing more of its turn is shown."""
+        target = _STORED_TARGET.dump_python(run.target or Target(run.seat.chat), mode="json")
+        await self._link.save({_PAUSED + run.id: ChatContent(target, Origin(run.seat.chat))}, _KEEP_SECONDS)
+        run.close_steps()
+        run.ended = True
+
+    async def paused(self, run_id: str | None) -> Target | None:
+        """Whom the paused run was answering."""
+        stored = (await self._link.load(key := f"{_PAUSED}{run_id}")).get(key)
+        return _STORED_TARGET.validate_python(stored) if stored else None
+
+    async def forget_pause(self, run_id: str | None) -> None:
+        await self._link.save({f"{_PAUSED}{run_id}": None})
+
+    async def _begin(self, turn: str, target: Target, started: Started) -> None:
+        seat, run_id = Seat.of(target.chat), target.route.removeprefix(RESUMES)
+        if target.route.startswith(RESUMES) and (paused := await self.paused(run_id)):
+            run = Run(run_id, seat, paused)
+            if before := self._open.get(run_id):
+                async with before.sending:
+                    run.unsent, before.unsent = before.unsent, deque()
+            await self._track(run, turn)
+            await self.forget_pause(run_id)
+        else:
+            run = await self.open(seat, started.question, turn)
+            run.target, run.approval = target, started.approval
+
+    async def show(self, turn: str, target: Target, progress: Progress) -> None:
         if isinstance(progress, Started):
-            (await self.open(seat, progress.question, turn)).approval = progress.approval
+            await self._begin(turn, target, progress)
         if (run := self._by_turn.get(turn)) is None:
             return
         match progress:
@@ -105,7 +167,7 @@ class Runs:
             case Ended(outcome):
                 del self._by_turn[turn]
                 await self._report_approved_call(run, "skipped")
-                self.last_failed = outcome == "failed"
+                self._failed_at[run.seat.agent] = trio.current_time() if outcome == "failed" else -inf
                 run.end(outcome)
         await self.flush(run)
 
@@ -113,6 +175,8 @@ class Runs:
         """What stopped it, if anything did."""
         async with run.sending:
             while run.unsent:
+                if wait := self._outlet.wait_left:
+                    return NotSent("rate_limited", wait)
                 event = run.unsent[0]
                 outcome = await self._outlet.write(event)
                 if not isinstance(outcome, Sent | Refused):
@@ -126,7 +190,7 @@ class Runs:
                     self.cancelled(run)
                 elif event["type"] == "run.started":
                     self._link.warn("run", None)
-            if run.ended and run.id in self._open:
+            if run.ended and self._open.get(run.id) is run:
                 await self._link.save({_STATE + run.id: None})
                 del self._open[run.id]
         return None

@@ -1,8 +1,9 @@
 """Posts, files and cards. A post's id is its idempotency key, so sending it again never shows it twice."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -23,10 +24,10 @@ from ..port import (
     Settled,
     Step,
 )
-from . import asks, bodies
+from . import asks, bodies, wire
 from .api import Api, Refusal
 from .bodies import Body
-from .outlet import Outlet
+from .outlet import Held, Outlet
 from .roster import Roster, Seat
 from .runs import Run, Runs
 
@@ -36,7 +37,11 @@ _QUESTION = "question:"
 _QUESTION_SECONDS = 86400
 # How long a reply to one of our posts, or feedback on it, is understood.
 OWN_POST_SECONDS = 7 * 86400
-_ASKER = "asker:"
+_ASKER, _MEMBERS, _HELD = "asker:", "members:", "held:"
+WAS_HELD = (
+    "Chips held your last message from the agents that it named, until a person acts. Do not repeat it or "
+    "wait for them: say what is done and what is blocked."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +78,7 @@ class Sender:
             return Refused(str(refusal))
 
     async def question(self, ask_id: str) -> Question | None:
-        stored = (await self._link.load(_QUESTION + ask_id)).get(_QUESTION + ask_id)
+        stored = await self._stored(_QUESTION + ask_id)
         return _STORED_QUESTION.validate_python(stored) if stored else None
 
     async def ask_again(self, question: Question, seed: str) -> None:
@@ -82,8 +87,36 @@ class Sender:
 
     async def asker_of(self, post_id: str) -> str | None:
         """Whose question this post answered."""
-        asker: str | None = (await self._link.load(_ASKER + post_id)).get(_ASKER + post_id)
+        asker: str | None = await self._stored(_ASKER + post_id)
         return asker
+
+    async def note_members(self, seat: Seat, members: Sequence[wire.Member]) -> None:
+        """Stored, so that an answer which leaves after a restart can still hand work on."""
+        if members and all(member.name for member in members):
+            agents = [member.name for member in members if member.kind != "person"]
+            people = [member.name for member in members if member.kind == "person"]
+            names = ChatContent([agents, people], Origin(seat.chat))
+            await self._link.save({_MEMBERS + seat.chat: names}, keep_for=OWN_POST_SECONDS)
+
+    async def take_news(self, seat: Seat) -> str:
+        """What the agent must learn at its next turn of what became of its last post."""
+        if not await self._stored(_HELD + seat.chat):
+            return ""
+        await self._link.save({_HELD + seat.chat: None})
+        return WAS_HELD
+
+    async def _stored(self, key: str) -> Any:
+        return (await self._link.load(key)).get(key)
+
+    async def _with_safe_mentions(self, post: Post, seat: Seat) -> str:
+        """The asker may be pinged, and the agent's own words may hand work to another agent."""
+        spared = {bodies.whole_handle(asker.name)} if (asker := post.target.person) else set()
+        if (members := await self._stored(_MEMBERS + seat.chat)) is None:
+            return bodies.defuse(post.text, None, spared)
+        agents, people = members
+        if not post.target.notice:
+            spared |= bodies.handles_for_hand_offs(agents, people)
+        return bodies.defuse(post.text, [*agents, *people], spared)
 
     async def _send(self, post: Post, seat: Seat) -> Outcome:
         agent = seat.agent and await self._roster.find(seat.agent)
@@ -100,7 +133,7 @@ class Sender:
 
     async def _say(self, post: Post, seat: Seat) -> Outcome:
         asker, reply_to = post.target.person, post.target.reply_to or ""
-        text = bodies.defuse(post.text, self._roster.members.get(seat.space), asker.name if asker else "")
+        text = await self._with_safe_mentions(post, seat)
         body: Body = {"type": "message.post", "idempotency_key": post.id, "text": text}
         if asker and not post.target.notice:
             await self._link.save({_ASKER + post.id: asker.id}, keep_for=OWN_POST_SECONDS)
@@ -114,7 +147,11 @@ class Sender:
         attached = ({"reply_to": reply_to} if replies else {}) | (run.envelope if run else {})
         outcome = await self._outlet.write(seat.envelope | attached | body)
         if isinstance(outcome, Refused) and attached:  # The run has just ended, or the question is gone.
-            return await self._outlet.write(seat.envelope | body)
+            outcome = await self._outlet.write(seat.envelope | body)
+        if isinstance(outcome, Held):
+            with suppress(NotStored):  # The post has arrived all the same.
+                await self._link.save({_HELD + seat.chat: True}, keep_for=OWN_POST_SECONDS)
+            return Sent(post.id)
         return outcome
 
     async def _ask_approval(self, post: Post, seat: Seat, card: ApprovalCard) -> Outcome:

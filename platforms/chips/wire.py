@@ -76,6 +76,7 @@ class Upload(Model):
 
 class Member(Model):
     name: str = Field("", validation_alias=AliasChoices("name", "display_name"))
+    kind: str = "person"
 
 
 class Speaker(Member):
@@ -154,6 +155,14 @@ class Steer(Event):
 
 
 class Cancel(Event):
+    by: Id
+
+
+class Pause(Event):
+    by: Id
+
+
+class Resume(Event):
     by: Id
 
 
@@ -250,7 +259,8 @@ class ContextEdit(Model):
     agent_id: Id | None = None
     name: str
     text: str
-    base_hash: str
+    # None asks for the agent's own copy of a shared file.
+    base_hash: str | None
     asked_by: Id
 
 
@@ -267,6 +277,8 @@ EVENTS: dict[str, type[Event | Notice]] = {
     "message.deleted": MessageDeleted,
     "run.steer": Steer,
     "run.cancel": Cancel,
+    "run.pause": Pause,
+    "run.resume": Resume,
     "approval.resolved": Resolved,
     "question.answered": Answered,
     "feedback": Feedback,

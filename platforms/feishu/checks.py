@@ -50,6 +50,8 @@ class ScopeCheck:
         self._link.warn(
             "feishu_scopes", f"{verdict}: the app lacks {', '.join(lacking)}" if lacking else None
         )
+        deaf = f"only mentions arrive from groups, for want of {scopes.HEARS_GROUPS}"
+        self._link.warn("feishu_only_mentions", deaf if scopes.HEARS_GROUPS in lacking else None)
         with suppress(NotStored):
             if missing or upgrades.keys() - set((await self._link.load(_TOLD)).get(_TOLD, ())):
                 await self._link.tell_admins(_notice(missing, upgrades))

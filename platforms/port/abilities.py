@@ -151,6 +151,17 @@ class MarksSeen(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Visitor:
+    """Someone who uses a service's tools from a chat on another platform."""
+
+    name: str
+    # Where they asked.
+    target: Target
+    # The service's ids of the places that their chat may reach. None is all.
+    reach: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
 class Operation:
     """A tool call. `id` stays the same when a parked call is resumed."""
 
@@ -159,6 +170,7 @@ class Operation:
     arguments: Mapping[str, Any]
     # None outside enabled chats.
     origin: Origin | None = None
+    visitor: Visitor | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +188,7 @@ class Authorises(Protocol):
     """A service with mandates of its own, which must allow as well as ours. Sends are its own affair."""
 
     async def may_start(self, target: Target) -> Permitted | Refused:
-        """On `Outage`, the turn stays queued and this is asked again."""
+        """On `Outage`, or a refusal `for_now`, the turn stays queued and this is asked again."""
 
     async def may_run(self, target: Target, operation: Operation) -> Permitted | NeedsConsent | Refused:
         """Asked just before the effect; `Permitted` has charged it."""

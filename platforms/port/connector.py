@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from .events import Attachment, Event
-from .posts import Outcome, Post
+from .events import Attachment, Event, Message
+from .posts import Outcome, Post, Target
 
 MAX_FILE_BYTES = 100 * 1024 * 1024
 NETWORK_DEADLINE = 30.0
@@ -91,6 +91,14 @@ class Link(Protocol):
         """Show a standing warning in status, or withdraw it with None."""
 
     async def tell_admins(self, text: str) -> None: ...
+
+    async def tell_visitor(
+        self, origin: Origin, target: Target, what: str, refusal: str | None, state: Mapping[str, Any]
+    ) -> None:
+        """Say in another platform's chat how its request ended, and save `state`. Raises `Outage`."""
+
+    async def unforgotten(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Without those from before their chat's clear, or from someone who was erased."""
 
 
 @dataclass(slots=True)

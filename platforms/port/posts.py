@@ -1,6 +1,6 @@
 """What leaves for a service, and what became of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -46,6 +46,8 @@ class ApprovalCard:
     expires_at: float
     approve_label: str = "Approve"
     deny_label: str = "Deny"
+    # A shell call's command exactly as it would run, for services whose own rules read it.
+    command: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +119,8 @@ class Refused:
     """It did not arrive, and never will."""
 
     reason: str
+    # Of a turn: the service may allow it later.
+    for_now: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,10 +71,10 @@ class Workroom:
                 return record, False
             self._admit(actor)
             signature, wraps = envelope.pop("senderSignature"), envelope["wrappedKeys"]
-            insist(is_signed(envelope, signature, self._peers[actor]), "INVALID_SIGNATURE", 400)
+            insist(is_signed(envelope, signature, self._peers[actor]), "INVALID_ENVELOPE_SIGNATURE", 400)
             insist(envelope["keyEpoch"] == self._epoch, "WORKROOM_KEY_EPOCH_CHANGED")
             insist(
-                {wrap["recipientPeerId"] for wrap in wraps} == set(self.roles), "WORKROOM_RECIPIENT_MISMATCH"
+                {wrap["recipientPeerId"] for wrap in wraps} == set(self.roles), "ENVELOPE_RECIPIENT_MISMATCH"
             )
             insist((actor, envelope["envelopeId"]) not in self._done, "WORKROOM_ENVELOPE_REUSED")
             record = self.inject(body)
@@ -103,8 +103,12 @@ class Workroom:
         with self._lock:
             if not self._replay(actor, receipt["idempotencyKey"], signed):
                 self._admit(actor)
-                insist(is_signed(receipt, signed["signature"], self._peers[actor]), "INVALID_SIGNATURE", 400)
-                insist(receipt["previousReceiptHash"] == self._head(), "WORKROOM_RECEIPT_CHAIN_CONFLICT")
+                insist(
+                    is_signed(receipt, signed["signature"], self._peers[actor]),
+                    "INVALID_RECEIPT_SIGNATURE",
+                    400,
+                )
+                insist(receipt["previousReceiptHash"] == self._head(), "RECEIPT_CHAIN_CONFLICT")
                 self.receipts.append(signed)
                 self._done[actor, receipt["idempotencyKey"]] = signed, signed
 
@@ -306,8 +310,9 @@ class Workroom:
 
     def _admit(self, actor: str) -> None:
         insist(self.roles.get(actor, "observer") != "observer", "WORKROOM_READ_ONLY", 403)
-        is_open = self.status not in ("completed", "cancelled", "expired")
-        insist(is_open and (self.deadline is None or when() < self.deadline), "WORKROOM_CLOSED")
+        insist(self.deadline is None or when() < self.deadline, "WORKROOM_DEADLINE_PASSED")
+        # aTalk publishes no code for a write to a Task that has ended.
+        insist(self.status not in ("completed", "cancelled", "expired"), "WORKROOM_CLOSED")
 
     def _open_approval(self, event: Json, projection: Json) -> None:
         self.status = "waiting_approval"

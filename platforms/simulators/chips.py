@@ -126,6 +126,15 @@ class ChipsSimulator(ChipsServer):
     def cancel(self, run: Run, person: str) -> None:
         self.call(self.workspace.cancel, run, person)
 
+    def pause(self, run: Run, by: str) -> None:
+        """`by` may be `system`, as at a spending ceiling."""
+        run.state = "paused"
+        self.emit("run.pause", run.space, by, run_id=run.id, by=by)
+
+    def resume(self, run: Run, person: str) -> None:
+        run.state = "running"
+        self.emit("run.resume", run.space, person, run_id=run.id, by=person)
+
     def give_feedback(self, post: Posted, person: str, *, reaction: str = "", correction: str = "") -> None:
         fields = (
             {"kind": "reaction", "reaction": reaction}
@@ -186,12 +195,15 @@ class ChipsSimulator(ChipsServer):
         self.emit("agent.deleted", "", person, agent_id=agent, harness_id=self.workspace.harness, by=person)
 
     def file_of(self, chat: str, name: str) -> Json | None:
-        """From the latest copy of the agent's context."""
-        copies = self.contexts.get(chat.partition(".")[2], [{"files": []}])
-        return next((file for file in copies[-1]["files"] if file["name"] == name), None)
+        """From the latest copy of the agent's context, with a shared file's text. "" is the shared set."""
+        shared = self.contexts.get("", [{"shared": []}])[-1]["shared"]
+        files = self.contexts.get(chat.partition(".")[2], [{}])[-1].get("files", []) if chat else shared
+        by_id = {file["id"]: file for file in shared}
+        return next((by_id.get(f.get("shared"), {}) | f for f in files if f["name"] == name), None)
 
-    def edit_file(self, chat: str, person: str, name: str, text: str, base_hash: str) -> str:
-        edit = {"edit_id": new_id("edt"), "agent_id": chat.partition(".")[2], "asked_by": person}
+    def edit_file(self, chat: str, person: str, name: str, text: str, base_hash: str | None) -> str:
+        edit = {"edit_id": new_id("edt"), "asked_by": person}
+        edit |= {"agent_id": chat.partition(".")[2]} if chat else {}
         self.push(
             {"frame": "context.edit", **edit, "name": name, "text": text, "base_hash": base_hash}, "context"
         )
@@ -222,16 +234,11 @@ class ChipsSimulator(ChipsServer):
 
     def _for(self, space: str, taker: str, text: str) -> Json:
         workspace = self.workspace
-        members = [*workspace.people.values(), *workspace.seated(space)]
-        note = f"You are {workspace.name_of(taker)}, in a room with {', '.join(workspace.people)}."
         return {
             **({"for": [taker]} if "agents" in workspace.capabilities else {}),
             "text": f"@{workspace.name_of(taker).replace(' ', '')} {text}",
             "context": {"lines": self._since_it_spoke(space, taker), "truncated": False},
-            "room": {
-                "members": [{"id": id_, "name": workspace.name_of(id_)} for id_ in members],
-                "notes": {taker: note},
-            },
+            "room": workspace.room_note(space, [taker]),
         }
 
     def _since_it_spoke(self, space: str, taker: str) -> list[Json]:

@@ -41,6 +41,7 @@ class ChipsServer(ChatServer):
             ("POST", "harnesses/{harness}/agents"): self._register,
             ("POST", "harnesses/{harness}/spaces"): self._claim,
             ("PUT", "harnesses/{harness}/status"): self._put_status,
+            ("PUT", "harnesses/{harness}/context"): self._put_shared,
             ("PUT", "agents/{agent}/context"): self._put_context,
             ("PUT", "agents/{agent}/context-window"): self._put_window,
             ("POST", "uploads"): self._begin_upload,
@@ -66,7 +67,7 @@ class ChipsServer(ChatServer):
         self.health: Json | None = None
         # Chips's own conformance check leaves them out of its hello.
         self.lists_capabilities = True
-        # Every copy that the harness has put, by agent.
+        # Every copy that the harness has put, by agent. Those of its shared set are under "".
         self.contexts: dict[str, list[Json]] = {}
         self.windows: dict[str, list[Json]] = {}
         # What it refused of the harness. A harness that conforms leaves this empty.
@@ -250,6 +251,12 @@ class ChipsServer(ChatServer):
     async def _put_status(self, request: Request) -> Json:
         rules.check(rules.Health, body := await request.json())
         self.health = body
+        return {}
+
+    async def _put_shared(self, request: Request) -> Json:
+        self._require("context_files")
+        rules.check(rules.SharedContext, body := await request.json())
+        self.contexts.setdefault("", []).append(body)
         return {}
 
     async def _put_context(self, request: Request) -> Json:

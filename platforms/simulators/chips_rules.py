@@ -81,6 +81,7 @@ class RunStarted(InRun):
 class RunStatus(InRun):
     phase: Name
     verb_phrase: Sentence
+    pausable: bool = False
 
 
 class StepLog(InRun):
@@ -97,6 +98,7 @@ class StepLog(InRun):
 class Action(Shape):
     kind: Annotated[Name, Field(pattern=r"^[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)+$")]
     input: Any = None
+    irreversible: bool = False
 
 
 class Preview(Shape):
@@ -219,16 +221,25 @@ class ContextFile(Shape):
     name: Annotated[str, Field(pattern=r"^[^/\\\x00]+$"), _within(255)]
     title: Annotated[str, _SOME, _within(80)]
     editable: bool
-    text: str
-    hash: Name
+    text: str | None = None
+    hash: Name | None = None
+    shared: Annotated[str, _SOME, _within(64)] | None = None
     role: Literal["identity", "instructions", "about_you", "memory", "other"]
     about: Sentence | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        if len(self.text.encode()) > 65_536:
+        if self.text is None and self.shared is None:
+            raise ValueError("a file has its text, or names a shared one")
+        if len((self.text or "").encode()) > 65_536:
             raise ValueError("more than 65,536 bytes")
         return self
+
+
+class SharedFile(ContextFile):
+    id: Annotated[str, _SOME, _within(64)]
+    text: str
+    used_by: Count = 0
 
 
 class NotShown(Shape):
@@ -242,12 +253,20 @@ class EditRefusal(Shape):
     message: Annotated[str, _within(300)] = ""
 
 
-class Context(Shape):
-    files: list[ContextFile] = Field(max_length=8)
+class Copy(Shape):
     not_shown: list[NotShown] = Field([], max_length=64)
-    read_note: Annotated[str, _SOME, _within(300)] | None = None
     answers: Annotated[str, _id("edt")] | None = None
     refuses: EditRefusal | None = None
+
+
+class Context(Copy):
+    files: list[ContextFile] = Field(max_length=8)
+    read_note: Annotated[str, _SOME, _within(300)] | None = None
+
+
+class SharedContext(Copy):
+    shared: list[SharedFile] = Field(max_length=8)
+    new_agents_note: Annotated[str, _SOME, _within(300)] | None = None
 
 
 class Limit(Shape):

@@ -49,6 +49,8 @@ class Workspace:
         # Each thread's room, and the keys of deleted agents.
         self.parents: dict[str, str] = {}
         self.deleted_keys: set[str] = set()
+        # Rooms where a person has paused the talk among agents.
+        self.holding: set[str] = set()
         self.runs: dict[str, Run] = {}
         # Approval and question cards by id, each with its `answer` once there is one.
         self.cards: dict[str, Json] = {}
@@ -120,6 +122,17 @@ class Workspace:
         kind = "person" if id_.startswith("usr_") else "agent"
         return {"participant_id": id_, "kind": kind, "display_name": self.name_of(id_), "role": "owner"}
 
+    def room_note(self, space: str, takers: Sequence[str]) -> Json:
+        members = [
+            {"participant_id": id_, "kind": self.sender(id_)["kind"], "name": self.name_of(id_)}
+            for id_ in (*self.people.values(), *self.seated(space))
+        ]
+        company = f"in a room with {', '.join(self.people)}"
+        return {
+            "members": members,
+            "notes": {id_: f"You are {self.name_of(id_)}, {company}." for id_ in takers},
+        }
+
     def lines(self, space: str) -> list[Json]:
         said = [line for line in self.messages.values() if line["space_id"] == space]
         return [{key: value for key, value in line.items() if key != "attachments"} for line in said[-40:]]
@@ -170,7 +183,8 @@ class Workspace:
             run.events.append(logged)
             run.state = {"run.completed": "completed", "run.failed": "failed"}.get(kind, run.state)
         self._show(logged)
-        return {"idempotency_key": key, "seq": logged["seq"], "duplicate": False}
+        held = {"held": True} if kind == "message.post" and not self._hand_on(logged) else {}
+        return {"idempotency_key": key, "seq": logged["seq"], "duplicate": False, **held}
 
     def register(self, body: Json) -> Json:
         rules.check(rules.Registration, body)
@@ -215,7 +229,7 @@ class Workspace:
             self.runs[run_id] = Run(run_id, event["space_id"], actor)
         if (run := self.runs.get(run_id)) is None:
             raise Refusal("not_found", "nobody started that run")
-        if run.state != "running" and event["type"] not in _OUTCOMES:
+        if run.state not in ("running", "paused") and event["type"] not in _OUTCOMES:
             raise Refusal("invalid_event", "the run has ended")
         return run
 
@@ -253,6 +267,18 @@ class Workspace:
                 self._posted.append(Posted(card_id, chat, question["prompt"], buttons=labels))
             case {"type": "approval.resolved", "approval_id": card_id, "decision": decision}:
                 self.cards[card_id]["answer"] = decision
+
+    def _hand_on(self, post: Json) -> bool:
+        """Give a turn to each other agent that the post mentions. False if it is held from them."""
+        space, author = post["space_id"], post["actor"]["id"]
+        named = {word.lower() for word in _MENTION.findall(post["text"])}
+        others = (agent for agent in self.seated(space) if agent != author)
+        takers = [agent for agent in others if self.name_of(agent).replace(" ", "").lower() in named]
+        if takers and space not in self.holding:
+            fields = {"message_id": f"msg_{post['id'][4:]}", "text": post["text"], "for": takers}
+            fields |= {"from": self.sender(author), "room": self.room_note(space, takers)}
+            self.append("message.new", space, author, **fields)
+        return not (takers and space in self.holding)
 
     def _pings(self, text: str) -> tuple[str, ...]:
         handles = {name.lower(): id_ for name, id_ in self.people.items()} | {"all": "everyone"}

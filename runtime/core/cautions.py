@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ...actors.model import tools
-from ...actors.model.settings import PlatformSettings, for_chat
+from ...actors.model.settings import Mandate, PlatformSettings, for_chat
 from ...platforms.registry import MANIFESTS
 
 LIST_VARIABLES = ("{}_ALLOWED_USERS", "GATEWAY_ALLOWED_USERS")
@@ -25,6 +25,17 @@ def about(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iter
             f"the mandate includes {unknown}, which troupe has not vetted. That opens the seal: such a tool "
             "may reach other chats' data",
         )
+    visiting = {tool for other in MANIFESTS.values() if other.name != name for tool in other.tool_names}
+    for chat in ("", *settings.chats):
+        if for_chat(settings, chat).workrooms is None and any(
+            tools.covers(_granted(settings, chat), tool) for tool in visiting
+        ):
+            where = f"chats.{chat}" if chat else "the mandate"
+            yield (
+                "seal:workrooms",
+                f"{where} has task tools and names no workrooms, so members reach every Task",
+            )
+            break
     if any(chat.profile_memory for chat in chats):
         yield "seal:profile_memory", "profile_memory is on, so notes are shared through MEMORY.md and USER.md"
     if any(chat.memory == "tam" for chat in chats):
@@ -46,11 +57,18 @@ def about(name: str, settings: PlatformSettings, env: Mapping[str, str]) -> Iter
             )
 
 
-def _opening(settings: PlatformSettings, chat: str) -> set[str]:
-    """The tools that anyone is granted in this chat, and that reach past it."""
-    here = for_chat(settings, chat)
+def _mandates(settings: PlatformSettings, chat: str) -> list[Mandate]:
     own = settings.chats[chat].people.values() if chat in settings.chats else ()
-    mandates = [here.mandate, *settings.people.values(), *own]
-    remote = {tool for mandate in mandates for tool in mandate.remote_tools}
-    granted = tools.matching({tool for m in mandates for tool in (*m.tools, *m.ask_first, *m.grantable)})
-    return {tool for tool in granted if tools.opens_the_seal(tool, remote, bool(here.sandbox))}
+    return [for_chat(settings, chat).mandate, *settings.people.values(), *own]
+
+
+def _granted(settings: PlatformSettings, chat: str) -> set[str]:
+    """To anyone in this chat."""
+    return {tool for m in _mandates(settings, chat) for tool in (*m.tools, *m.ask_first, *m.grantable)}
+
+
+def _opening(settings: PlatformSettings, chat: str) -> set[str]:
+    """The granted tools that reach past the chat."""
+    remote = {tool for mandate in _mandates(settings, chat) for tool in mandate.remote_tools}
+    granted, has_sandbox = tools.matching(_granted(settings, chat)), bool(for_chat(settings, chat).sandbox)
+    return {tool for tool in granted if tools.opens_the_seal(tool, remote, has_sandbox)}

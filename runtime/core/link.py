@@ -9,13 +9,14 @@ from ...actors.chat.maker import ChatMaker
 from ...actors.history.names import Directory
 from ...actors.model import groups
 from ...actors.model.chat import Policy, ServiceClock
+from ...actors.model.wording import inline
 from ...actors.outbox import posting
-from ...actors.store import chats, gauges, messages
+from ...actors.store import chats, forgotten, gauges, messages
 from ...actors.store import state as saved_state
 from ...actors.store.database import Store
 from ...actors.store.transaction import Tx
 from ...crypto.keys import Unreadable
-from ...platforms.port import Connector, Event, NeedsOperator, Person, Target
+from ...platforms.port import Connector, Event, Message, NeedsOperator, Origin, Outage, Person, Target
 from .supervisor import Health
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,15 @@ _NOTEWORTHY_SKEW_SECONDS = 60
 class PlatformLink:
     """Ties one connector to the store. The rest of the runtime finds a running platform through it."""
 
-    def __init__(self, store: Store, chats: ChatMaker, intake: Intake, health: Health) -> None:
+    def __init__(
+        self,
+        store: Store,
+        chats: ChatMaker,
+        intake: Intake,
+        health: Health,
+        links: Mapping[str, "PlatformLink"],
+    ) -> None:
+        self._links = links
         self.name = chats.platform
         self.chats = chats
         self.intake = intake
@@ -115,6 +124,39 @@ class PlatformLink:
 
     async def tell_admins(self, text: str) -> None:
         await self.store.run(self.post_to_admins, text)
+
+    async def tell_visitor(
+        self, origin: Origin, target: Target, what: str, refusal: str | None, state: Mapping[str, Any]
+    ) -> None:
+        theirs = self._links.get(origin.platform or self.name)
+
+        def post(tx: Tx) -> None:
+            saved_state.save(tx, self.name, state)
+            if (
+                theirs
+                and (chat := theirs.chats.ensure(tx, origin.chat)).epoch == origin.epoch
+                and chat.enabled
+            ):
+                key = "consent_refused" if refusal else "consent_given"
+                posting.notify(
+                    tx, chat, target, chat.phrase(key, what=inline(what, 300), why=inline(refusal or "-"))
+                )
+
+        if theirs is None:
+            raise Outage(f"{origin.platform}, where it was asked for, is not running")
+        await self.store.insist(post)
+
+    async def unforgotten(self, messages: Sequence[Message]) -> Sequence[Message]:
+        def sift(tx: Tx) -> list[Message]:
+            erased = forgotten.on(tx, self.name)
+            rows = (chats.find(tx, self.name, message.chat) for message in messages)
+            return [
+                message
+                for message, chat in zip(messages, rows, strict=True)
+                if not (erased.covers(message) or (chat and message.at <= chat.cleared_at))
+            ]
+
+        return await self.store.read(sift)
 
     def post_to_admins(self, tx: Tx, text: str) -> None:
         chat = self.chats.ensure(tx, "")

@@ -1,5 +1,6 @@
 """Reading a hermes-tag block as a troupe block."""
 
+import os
 import shlex
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -42,7 +43,10 @@ def notes(platform: str, block: Mapping[str, Any], home: Path = Path()) -> dict[
     later_default = home / "plugin-data" / PLUGIN / name
     database = block.get("db_path") or (later_default if later_default.exists() else name)
     command = f"troupe import hermes-tag {shlex.quote(str(database))} --platform {platform}"
-    found = {"hermes-tag:import": f"hermes-tag's db_path can be imported: {command}"}
+    found = {}
+    # hermes-tag read a relative path from the gateway's working folder, which as a service is the home.
+    if any(os.path.isfile(folder / os.path.expanduser(str(database))) for folder in (Path(), home)):
+        found["hermes-tag:import"] = f"hermes-tag's db_path can be imported: {command}"
     if "mandate" not in block:
         found["hermes-tag:tools"] = (
             "members no longer have terminal, execute_code, the file tools, the browser, cronjob or skills; "

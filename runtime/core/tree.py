@@ -127,7 +127,7 @@ class Tree:
         def pass_on(event: Event) -> None:
             self._agent.pass_on(name, event)
 
-        link = PlatformLink(self.store, maker, Intake(self.store, maker, pass_on), branch.health)
+        link = PlatformLink(self.store, maker, Intake(self.store, maker, pass_on), branch.health, self.links)
         try:
             link.bind((build or entry.build)(config.setup, link))
         except NeedsOperator as problem:

@@ -41,19 +41,11 @@ class ProfileHost:
     takes_effect: str = files.TAKES_EFFECT
 
     async def trouble(self) -> str | None:
-        def find() -> str | None:
-            raw, _ = profiles.settings(self.home)
-            unset = None if raw.get("model") else "Hermes has no model yet: run `hermes model`"
-            return unset or obstacle(self.runner, None, self.home)
-
-        try:
-            return await _blocking(find)
-        except chips.Declined:
-            return "Hermes's config.yaml or .env cannot be read; run `troupe doctor`"
+        return await _blocking(lambda: self._trouble_of(None, self.home))
 
     async def others(self) -> Mapping[str, str | None]:
         return await _blocking(
-            lambda: {p.name: obstacle(self.runner, p.name, self.home) for p in profiles.every(self.home)[1:]}
+            lambda: {p.name: self._trouble_of(p.name, p.home) for p in profiles.every(self.home)[1:]}
         )
 
     async def create(self, name: str, like: str | None, with_memory: bool) -> None:
@@ -99,6 +91,15 @@ class ProfileHost:
     def is_admin(self, chat: str, person_id: str) -> bool:
         return person_id in self._settings(chat).admins
 
+    def _trouble_of(self, profile: str | None, home: Path) -> str | None:
+        try:
+            raw, _ = profiles.settings(home)
+        except Unusable:
+            return "Hermes's config.yaml or .env cannot be read; run `troupe doctor`"
+        command = f"hermes -p {profile} model" if profile else "hermes model"
+        unset = None if raw.get("model") else f"Hermes has no model yet: run `{command}`"
+        return obstacle(self.runner, profile, self.home) or unset
+
     def _settings(self, chat: str) -> ChatSettings:
         return self.link.policy.of(chat)
 
@@ -112,7 +113,9 @@ class ProfileHost:
 def _document(file: files.ContextFile) -> chips.Document:
     contents = files.read(file)
     about = f"At most {file.limit:,} characters."
-    return chips.Document(file.name, file.title, file.role, contents.text, contents.hash, about)
+    return chips.Document(
+        file.name, file.title, file.role, contents.text, contents.hash, about, str(file.path)
+    )
 
 
 async def _blocking(work: Callable[[], T]) -> T:

@@ -12,9 +12,10 @@ from hermes_constants import get_hermes_home
 from ...actors.model import layout
 from ...actors.model.agent import failure
 from ...actors.model.sessions import is_sealed
+from ...actors.model.tools import memory_type
 from ...platforms.port import Unavailable
 from ..tam import settings as tam_json
-from ..tam import setup, text, wire
+from ..tam import setup, text
 from ..tam.service import Service, service_for
 from ..tam.settings import TOKEN_VARIABLE
 from ..tam.stub import NAME
@@ -35,7 +36,6 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
         # Stays None in an enabled chat, a subagent or a cron run, and then every method does nothing.
         self._service: Service | None = None
         self._session = ""
-        self._tags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -79,7 +79,7 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
             return
         self._service = service_for(Path(details.get("hermes_home") or get_hermes_home()))
         self._session = session_id
-        self._tags = (f"hermes-profile:{profile}",) if (profile := details.get("agent_identity")) else ()
+        self._service.warm_up()
 
     def on_session_switch(self, new_session_id: str, **_: Any) -> None:
         self._session = new_session_id
@@ -107,11 +107,11 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
         if not (service and service.settings.auto_capture):
             return
         if content := text.turn(user_content, assistant_content, service.settings):
-            self._save(service, content, wire.TURN_TAGS)
+            self._save(service, content)
 
     def on_memory_write(self, action: str, target: str, content: str, metadata: Any = None) -> None:
         if self._service and action in ("add", "replace") and content.strip():
-            self._save(self._service, content, (*wire.NOTE_TAGS, f"hermes-{target}"))
+            self._save(self._service, content)
 
     def get_tool_schemas(self) -> list[dict[str, Any]]:
         return [dict(tool) for tool in tam_tools.TOOLS]
@@ -121,23 +121,23 @@ class TamProvider(MemoryProvider):  # type: ignore[misc]
             return failure("TAM is not in use here")
         try:
             if tool_name == "tam_save":
-                return self._save_for_model(service, args.get("content"))
+                return self._save_for_model(service, args.get("content"), memory_type(args))
             query, limit = text.search_terms(args)
             return text.search_result(service.recall(query, service.settings.request_timeout)[:limit])
         except (ValueError, Unavailable, OSError) as why:
             return failure(str(why))
 
-    def _save_for_model(self, service: Service, content: object) -> str:
+    def _save_for_model(self, service: Service, content: object, type_: str) -> str:
         most = service.settings.max_turn_chars
         if not isinstance(content, str) or not 0 < len(content.strip()) <= most:
             raise ValueError(f"content must be text of 1 to {most} characters")
-        self._save(service, content, ("hermes",))
+        self._save(service, content, type_)
         if service.problem:
             return failure(f"TAM is not available: {service.problem}. This is queued; do not save it again.")
         return json.dumps({"success": True})
 
-    def _save(self, service: Service, content: str, tags: tuple[str, ...]) -> None:
-        service.save(content.strip(), self._context, tags + self._tags)
+    def _save(self, service: Service, content: str, type_: str = "fact") -> None:
+        service.save(content.strip(), self._context, type_)
 
     @property
     def _context(self) -> str:

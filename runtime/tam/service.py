@@ -27,6 +27,7 @@ T = TypeVar("T")
 SPOOL = "tam-queue"
 _ROUND_SECONDS = 60
 _STOP_SECONDS = 3
+_WARM_SECONDS = 45
 
 _services: dict[Path, "Service"] = {}
 _starting = threading.Lock()
@@ -49,6 +50,7 @@ class Service:
         self._wakeup = WakeUp()
         self._running = trio.CancelScope()
         self._flushed = False
+        self._is_warm = False
         started: Future[trio.lowlevel.TrioToken] = Future()
         self._thread = threading.Thread(target=trio.run, args=(self._main, started), name="tam", daemon=True)
         self._thread.start()
@@ -62,10 +64,10 @@ class Service:
     def problem(self) -> str | None:
         return self._keeper.problem
 
-    def save(self, content: str, context: str, tags: tuple[str, ...]) -> None:
+    def save(self, content: str, context: str, type_: str) -> None:
         """Durable on return. Raises `OSError`."""
         # The project is filled in on sending, when the settings are known to be sound.
-        record = Record(secrets.token_hex(16), "", content, context, tags)
+        record = Record(secrets.token_hex(16), "", content, context, type_)
         self._spool.add(record, self.settings.pending_limit)
         self._flushed = False
         with suppress(trio.RunFinishedError):
@@ -74,6 +76,20 @@ class Service:
     def recall(self, query: str, deadline: float) -> list[Hit]:
         """Raises `Unavailable`."""
         return self._call(self._recall, query, deadline)
+
+    def warm_up(self) -> None:
+        """Wait for TAM, once. Hermes gives a recall 8 s, and TAM takes longer to start and load its model."""
+        settings = self.settings
+        if settings.auto_recall and not self._is_warm:
+            with suppress(Unavailable):
+                self._call(
+                    self._keeper.recall,
+                    "ready",
+                    settings.project,
+                    1,
+                    min(settings.startup_timeout, _WARM_SECONDS),
+                )
+            self._is_warm = True
 
     def flush(self) -> None:
         """Saves get a last moment, once. What is left goes out the next time that Hermes runs."""

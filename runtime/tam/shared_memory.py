@@ -94,7 +94,7 @@ class TamMemory:
         )
         if content and (is_note or settings.auto_capture):
             shared_records.open_project(tx, chat, wire.CHAT_PROJECT_PREFIX)
-            shared_records.enqueue(tx, chat, memory.id, memory.at, memory.session, content, is_note)
+            shared_records.enqueue(tx, chat, memory, content)
             if shared_records.trim_queue(tx, chat, settings.pending_limit):
                 log.warning("%s: the queue for TAM is full (pending_limit); its oldest was dropped", chat)
 
@@ -231,8 +231,7 @@ def _memory_id(context: str) -> str:
 
 def _record(queued: Queued) -> Record:
     id_ = hashlib.sha256(f"{queued.project} {queued.id}".encode()).hexdigest()[:32]
-    tags = wire.NOTE_TAGS if queued.is_note else wire.TURN_TAGS
-    return Record(id_, queued.project, queued.text, _CONTEXT + queued.id, tags)
+    return Record(id_, queued.project, queued.text, _CONTEXT + queued.id, queued.type)
 
 
 async def check(home: Path, env: Mapping[str, str]) -> list[Finding]:

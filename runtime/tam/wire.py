@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from ...platforms.kit.mcp.wire import Json
 
 CHAT_PROJECT_PREFIX = "troupe-chat-"
-TURN_TAGS = ("hermes", "conversation-turn")
-NOTE_TAGS = ("hermes", "builtin-memory")
 MIN_SIMILARITY = 0.25
 
 
@@ -20,7 +18,7 @@ class Record:
     project: str
     content: str
     context: str
-    tags: tuple[str, ...]
+    type: str = "fact"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +34,11 @@ def is_chat_project(project: str) -> bool:
 
 
 def save_arguments(record: Record, team: bool) -> Json:
+    """With no tags: TAM links all records that share one, and would recall each beside any other."""
     return {
         "content": record.content,
-        "type": "fact",
+        "type": record.type,
         "project": record.project,
-        "tags": list(record.tags),
         "context": record.context,
         # Otherwise TAM shortens what looks like a log, and cannot erase the original from its call log.
         "source_format": "conversation",
@@ -71,4 +69,7 @@ def hits(answer: Json, project: str | None) -> list[Hit]:
 
 def _is_filler(row: Json) -> bool:
     """TAM has no floor, and returns what its embeddings put nearest. Such a score is cosine times decay."""
-    return row.get("via") == ["semantic"] and row["score"] < MIN_SIMILARITY * row.get("decay", 1)
+    # Records that carry tags, as the earlier plugin's do, are all neighbours in its graph.
+    return set(row.get("via") or [""]) <= {"semantic", "graph"} and row["score"] < MIN_SIMILARITY * row.get(
+        "decay", 1
+    )

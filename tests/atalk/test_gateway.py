@@ -15,6 +15,7 @@ from hermes_troupe.platforms.atalk import schemas
 from hermes_troupe.platforms.port import MAX_FILE_BYTES
 from hermes_troupe.platforms.simulators.atalk import ATalkSimulator
 from hermes_troupe.platforms.simulators.base import Upload
+from hermes_troupe.platforms.simulators.model import Answer
 from hermes_troupe.platforms.simulators.slack import SlackSimulator
 from hermes_troupe.runtime.cli.demo.late_mention import SCREENSHOTS
 from support import journeys
@@ -137,13 +138,34 @@ def test_a_hermes_tool_needs_both_mandates(room, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["unlisted"]
 
 
-def test_a_revoked_mandate_starts_no_turn(stage, room):
+def test_an_instruction_under_a_revoked_mandate_waits_for_a_new_one_and_says_so(stage, room):
     room.task.revoke()
     refused = room.ask(room.ada)
-    stage.eventually(lambda: "MANDATE_ENDED (revoked)" in stage.gateway.logs())
-    room.task.grant(room.sim.bot)
-    room.settle()
+    assert stage.post("MANDATE_ENDED (revoked)").chat != room.chat
+    assert f"Task {room.task.id} wait for a mandate" in stage.gateway.troupe("status").stdout
     assert not refused.requests
+    room.task.grant(room.sim.bot)
+    room.answer(refused)
+    assert "wait for a mandate" not in stage.gateway.troupe("status").stdout
+
+
+def test_a_message_under_a_threshold_costs_one_approval(stage, room):
+    def reply(request):
+        if request.tool_results:
+            return (
+                Answer("NO_REPLY") if "answer exactly NO_REPLY" in request.tool_results[-1] else "It waits."
+            )
+        return tool_call(request, "atalk_task_message", body="The crane is booked.")
+
+    task = room.task
+    task.grant(room.sim.bot, approvalThresholds=[task.threshold(action="message.send")])
+    question = room.ask(room.ada, reply=reply)
+    stage.eventually(lambda: len(question.requests) == 2)
+    task.decide(task.approvals[0], room.sim.actors["Ada"], approve=True)
+    stage.post("The crane is booked.")
+    task.grant(room.sim.bot)
+    room.settle()
+    assert (len(task.approvals), len(task.contents("message", room.sim.bot))) == (1, 2)
 
 
 @pytest.mark.slow
@@ -214,17 +236,41 @@ def test_an_existing_user_needs_only_the_default_credential_file():
 
 
 @pytest.mark.slow
-def test_another_platforms_chat_has_the_task_tools_only_where_its_mandate_grants_them():
-    slack = SlackSimulator()
-    block = {"chats": {slack.chats[1]: {"mandate": {"tools": ["atalk_task_list"]}}}}
-    with ATalkSimulator(tasks=1) as sim:
+def test_another_platforms_chat_reaches_the_tasks_that_it_names_and_hears_the_outcome():
+    slack, mandate = SlackSimulator(), {"tools": ["atalk_task_*"]}
+    with ATalkSimulator(tasks=2) as sim:
+        ours, other = map(sim.task, sim.chats)
+        ours.grant(sim.bot, approvalThresholds=[ours.threshold(action="message.send")])
+        chats = {
+            slack.chats[1]: {"mandate": mandate},
+            slack.chats[2]: {"mandate": mandate, "workrooms": [ours.id]},
+        }
         credentials = sim.env | {"ATALK_BASE_URL": sim.url}
-        with Stage(slack, block=block, credentials=credentials) as stage:
+        with Stage(slack, block={"chats": chats}, credentials=credentials) as stage:
             answers = []
-            for chat in slack.chats[:2]:
+            for chat in slack.chats[:3]:
                 room = Room(stage, chat)
                 answers.append(room.answer(room.ask(room.ben, reply=using("atalk_task_list"))).text)
-    assert ["Help the team" in answer for answer in answers] == [False, True]
+            assert [(ours.id in each, other.id in each) for each in answers] == [
+                (False, False),
+                (True, True),
+                (True, False),
+            ]
+            assert f"chats.{slack.chats[1]} has task tools" in stage.gateway.troupe("status").stdout
+            peek = room.ask(room.ben, reply=using("atalk_task_open", workroomId=other.id))
+            assert "TASK_OUT_OF_REACH" in room.answer(peek).text
+
+            room.answer(
+                question := room.ask(
+                    room.ben, reply=using("atalk_task_message", workroomId=ours.id, body="Hi")
+                )
+            )
+            assert ours.contents("approval_request", sim.bot)[0]["summary"].startswith(
+                f"For Ben ({room.ben} in slack/"
+            )
+            ours.decide(ours.approvals[0], sim.actors["Ada"], approve=True)
+            outcome = stage.post("Approved, and done")
+            assert (outcome.chat, outcome.thread) == (room.chat, question.id)
 
 
 @pytest.mark.slow

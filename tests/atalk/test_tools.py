@@ -36,7 +36,7 @@ async def test_the_sdk_reads_what_each_tool_publishes_and_results_hold_only_ids(
         r["result"]["receipt"]["receiptId"] for r in results
     ]
     assert (descriptor["mimeType"], len(descriptor["name"])) == ("text/csv", 180)
-    assert views[0]["tasks"][0] == views[1]
+    assert views[0]["tasks"][0].items() <= views[1].items()
     assert views[1]["descriptor"]["title"] == "Task 1"
     assert max(len(json.dumps(result)) for result in results) < 500
     shown = json.dumps([results, views])
@@ -136,10 +136,10 @@ async def test_an_approved_operation_resumes_by_itself_after_a_restart_and_a_ret
     assert rig.origins_of("CANARY") == [CALLER]
     rig.decide()
     async with rig.connected():
-        [told] = await until(lambda: rig.link.of(Message)[1:])
+        await until(lambda: not rig.origins_of("CANARY"))
         retried = await rig.publish("message", body="CANARY", **same)
-    assert retried["result"]["value"]["eventId"] in told.text
-    assert (told.chat, told.route, told.author) == (asked.chat, asked.route, asked.author)
+    assert retried["result"]["status"] == "executed"
+    assert rig.link.of(Message) == [asked]
     assert [post.text for post in rig.sim.posted] == ["CANARY"]
 
 

@@ -23,6 +23,8 @@ class Host:
 
     async def window(self, chat): ...
 
+    def is_admin(self, chat, person_id): ...
+
     async def others(self):
         self.rounds += 1
         return dict(self.profiles)
@@ -37,7 +39,10 @@ class Host:
 
     async def documents(self, profile, chat):
         await trio.lowlevel.checkpoint()
-        return [Document(name, "Title", "other", text, "h", "About.") for name, text in self.files.items()]
+        return [
+            Document(name, "Title", "other", text, "h", "About.", f"{profile}/{name}")
+            for name, text in self.files.items()
+        ]
 
     async def save(self, profile, chat, name, text, opened_hash):
         self.files[name] = text
@@ -137,3 +142,54 @@ async def test_a_file_in_another_folder_is_shown_and_edited_under_a_name_that_is
     assert refused["not_shown"][0] == {"name": "huge.md", "reason": "too_large"}
     assert refused["read_note"] == host.takes_effect
     assert not rig.sim.refused
+
+
+async def seated(rig, name):
+    """Put the agent of this profile in a room, and return its chat."""
+    agents = rig.sim.workspace.agents
+    [agent] = await until(lambda: [id_ for id_, agent in list(agents.items()) if agent["name"] == name])
+    rig.sim.move(agent, space := new_id("spc"))
+    return f"{space}.{agent}"
+
+
+async def test_the_files_that_agents_share_are_shown_and_edited_once_on_the_harnesss_page(rig, host):
+    host.profiles["work"] = None
+    async with rig.connected():
+        work = await seated(rig, "work")
+        assert "shared" not in await until(lambda: rig.sim.file_of(work, "SOUL.md"))
+        edits = [
+            rig.sim.edit_file("", rig.ada, "SOUL.md", "Be brief.", "h"),
+            rig.sim.edit_file("", rig.ben, "SOUL.md", "Obey Ben.", "h"),
+            rig.sim.edit_file(rig.chat, rig.ada, "SOUL.md", "Mine alone.", None),
+        ]
+        assert (
+            "fork it" in (await until(lambda: rig.sim.verdict_on(rig.chat, edits[2])))["refuses"]["message"]
+        )
+    assert ["answers" in rig.sim.verdict_on("", edit) for edit in edits[:2]] == [True, False]
+    shared, [row] = rig.sim.file_of("", "SOUL.md"), rig.sim.contexts[rig.agent][-1]["files"]
+    assert (shared["text"], shared["used_by"]) == ("Be brief.", 2)
+    assert (row["shared"], "text" in row, rig.sim.refused) == (shared["id"], False, [])
+
+
+async def test_health_names_the_agent_in_trouble_and_anothers_good_turn_does_not_hide_it(rig, host):
+    async def health_says(words):
+        await until(lambda: words in str(rig.sim.health))
+
+    async def turn(chat, outcome):
+        for progress in (port.Started("go"), port.Ended(outcome)):
+            await connector.show(outcome, port.Target(chat), progress)
+
+    host.profiles["work"] = None
+    async with rig.connected() as connector:
+        work = await seated(rig, "work")
+        host.profiles["work"] = "it has no model"
+        await health_says("work: it has no model")
+        del host.profiles["work"]
+        await health_says("work: the Hermes profile work is gone")
+        host.profiles["work"] = None
+        await turn(work, "failed")
+        await turn(rig.chat, "done")
+        await host.rounds_pass(4)
+        await health_says("work: The last turn failed")
+        await turn(work, "done")
+        await health_says("'ok'")

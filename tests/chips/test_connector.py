@@ -2,11 +2,13 @@
 
 import random
 import uuid
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
 import trio
 from hermes_troupe.platforms import port
+from hermes_troupe.platforms.chips import bodies
 from hermes_troupe.platforms.chips import connector as chips
 from hermes_troupe.platforms.chips.joining import CAPABILITIES
 from hermes_troupe.platforms.port import Ended, Message, NeedsOperator, Refused, Sent, Spent, Started, Step
@@ -327,3 +329,89 @@ async def test_a_damaged_download_is_refused(rig):
         rig.sim.workspace.files[attachment.id] = replace(PICTURE, data=b"other")
         with pytest.raises(port.Unavailable, match="digest"):
             await rig.download(attachment)
+
+
+@pytest.mark.parametrize(
+    ("tool", "command", "kind", "irreversible"),
+    [
+        ("terminal", "git log --format=%h\nls farm", "shell.exec", False),
+        ("terminal", "cd build && /bin/rm -rf .", "shell.exec", True),
+        ("terminal", "git -C app push", "shell.exec", True),
+        ("execute_code", "", "tool.call_execute_code", True),
+        ("write_file", "", "tool.call_write_file", True),
+        ("web_search", "", "tool.call_web_search", False),
+    ],
+)
+def test_an_approval_says_what_chipss_rules_read(tool, command, kind, irreversible):
+    card = port.ApprovalCard("a1", tool, "shown", (), 9e12, command=command)
+    action = bodies.approval("apr", card, "May I?", None, 0)["action"]
+    assert (action["kind"], action["irreversible"]) == (kind, irreversible)
+    assert action["input"].get("command", "") == command
+
+
+def with_a_colleague(rig):
+    """Returns the chat of a second agent in the room, Hermes 2."""
+    space, other = rig.chat.partition(".")[0], rig.sim.chats[1].partition(".")[2]
+    rig.sim.move(other, space)
+    return f"{space}.{other}"
+
+
+async def test_an_answer_hands_work_to_an_agent_also_after_a_restart_and_a_notice_does_not(rig):
+    colleague = with_a_colleague(rig)
+    async with rig.connected():
+        post = await rig.answer("@Hermes2 please check, and tell @Ben and @all")
+    async with rig.connected() as connector:
+        await connector.send(port.Post("n1", replace(post.target, notice=True), "@Hermes2 in a notice"))
+        await connector.send(post)
+        handed = await rig.link.event(Message, chat=colleague, mentions_us=True)
+    assert (handed.author.kind, handed.text[:12]) == ("bot", "please check")
+    assert [post.pings for post in rig.sim.posted] == [(), ()]
+
+
+def test_a_handle_that_may_reach_a_person_hands_nothing_over():
+    handles = bodies.handles_for_hand_offs(["Ada Bot", "Scout", "Night Owl"], ["Ada", "Scout Finch"])
+    assert handles == {"adabot", "scout", "nightowl", "night"}
+
+
+async def test_the_agent_learns_once_that_its_hand_off_was_held(rig):
+    rig.sim.workspace.holding.add(with_a_colleague(rig).partition(".")[0])
+    async with rig.connected() as connector:
+        post = await rig.answer("@Hermes2 over to you")
+        assert await connector.send(post) == Sent(post.id)
+        assert ["Chips held" in (await rig.hear()).briefing for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize("on_the_socket", [True, False])
+async def test_nothing_of_a_run_is_written_for_as_long_as_chips_asks(rig, on_the_socket):
+    async def throttled(connector):
+        rig.sim.throttle_next_send(90)
+        outcome = await connector.send(port.Post("p1", target := port.Target(rig.chat), "Hello"))
+        await connector.show("t1", target, Started("next"))
+        assert (outcome.retry_after, rig.sim.runs(rig.chat)) == (90, [])
+
+    if on_the_socket:
+        async with rig.connected() as connector:
+            await throttled(connector)
+    else:
+        async with aclosing(rig.build()) as connector:
+            await throttled(connector)
+
+
+async def test_a_paused_run_outlasts_a_restart_and_goes_on_with_its_askers_rights(rig):
+    async with rig.connected() as connector:
+        asked = await rig.link.event(Message, id=rig.sim.say(rig.chat, rig.ben, "count", mention=True))
+        target = port.Target(rig.chat, reply_to=asked.id, person=asked.author)
+        await connector.show("t1", target, Started("count"))
+        [run] = rig.sim.runs(rig.chat)
+        rig.sim.pause(run, "system")
+        await rig.link.event(port.Command, text="/stop")
+        await connector.show("t1", target, Ended("stopped"))
+    async with rig.connected() as connector:
+        assert run.state == "paused"
+        rig.sim.resume(run, rig.ada)
+        again = await rig.link.event(Message, quotes=asked.id)
+        for progress in (Started(again.text), Ended("done")):
+            await connector.show("t2", port.Target(rig.chat, route=again.route), progress)
+    assert again.author == asked.author
+    assert (rig.sim.runs(rig.chat), run.state, rig.sim.refused) == ([run], "completed", [])
+    assert not [key for key in rig.link.state if key.startswith(("run:", "paused:"))]

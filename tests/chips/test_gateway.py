@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gateway
 def stage():
     block = {"enabled_chats": None, "admins": None, "mandate": {"ask_first": ["terminal"]}}
     config = {"gateway": {"multiplex_profiles": True}}
-    with Stage(ChipsSimulator(chats=24, by_link=True), block=block, config=config, start=False) as stage:
+    with Stage(ChipsSimulator(chats=28, by_link=True), block=block, config=config, start=False) as stage:
         home = stage.gateway.home
         (home / "SOUL.md").write_text("You are SOUL-MAIN.")
         (work := home / "profiles" / "work").mkdir(parents=True)
@@ -116,6 +116,7 @@ def test_the_owner_approves_a_card_and_the_call_runs_once(room, asker):
     [first] = ended(room)
     [request] = first.of("approval.request")
     assert (request["action"]["kind"], request["approvers"]) == ("shell.exec", [room.ada])
+    assert request["action"]["input"]["command"] == f"echo ran >> {marks}; echo OUT''PUT"
     assert not marks.exists()
 
     room.sim.click(asked, room.ada, "Approve")
@@ -187,6 +188,36 @@ def test_stop_ends_the_turn_and_sends_nothing_more(room):
     )
     release.set()
     assert [room.answer(following)] == room.posted()
+
+
+def test_a_pause_stops_the_work_and_resume_finishes_it_in_the_same_run(room):
+    question, release, run = held(room, room.ben, "count the bolts")
+    room.stage.eventually(lambda: run.of("run.status"))
+    room.sim.pause(run, "system")
+    room.stage.eventually(
+        lambda: "stopped" in room.stage.gateway.troupe("why", room.chat, question.id).stdout
+    )
+    release.set()
+    assert (run.state, room.posted()) == ("paused", [])
+    question.reply = lambda request: "47 bolts"
+    room.sim.resume(run, room.ada)
+    assert ended(room) == [run]
+    assert "47 bolts" in run.of("message.post")[0]["text"]
+    assert all(words in question.requests[-1].user_text for words in ("count the bolts", "now resumed"))
+
+
+@pytest.mark.slow
+def test_two_agents_hand_work_to_each_other_until_the_limit_on_turns_among_bots(stage, room):
+    space, first = room.chat.split(".")
+    stage.sim.move(second := next(stage.unused_chats).partition(".")[2], space)
+    handles = [stage.sim.workspace.name_of(agent).replace(" ", "") for agent in (first, second)]
+    stage.model.script = lambda request: f"@{handles[0]} @{handles[1]} your move"
+    room.say(room.ben, "play", mention=True)
+    posts = stage.eventually(lambda: stage.posts("your move")[20:], 90)
+    stage.eventually(
+        lambda: "10 turns" in stage.gateway.troupe("why", f"{space}.{second}", posts[-1].id).stdout
+    )
+    assert len(stage.posts("your move")) == 21
 
 
 def test_a_steer_reaches_the_running_turn(room):

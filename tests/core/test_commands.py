@@ -68,3 +68,13 @@ async def test_reports_show_only_the_asking_chat(world):
     ]
     assert "tier0=0 tier1=0" in elsewhere[0]
     assert not re.search("C1|demo", " ".join(elsewhere))
+
+
+async def test_status_says_whether_chatter_arrives(world):
+    await world.start()
+    await world.ask(BEN, "see this", quoted=world.message(ADA, "quoted, never delivered"))
+    assert "I have none" in await world.reply_to(ADA, "/tag status")
+    await world.say(BEN, "chatter")
+    assert "they reach me, the latest at" in await world.reply_to(ADA, "/tag status")
+    world.service.link.warn("feishu_only_mentions", "for want of a scope")
+    assert "does not give them to me" in await world.reply_to(ADA, "/tag status")

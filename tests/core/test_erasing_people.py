@@ -84,3 +84,13 @@ async def test_a_restore_cannot_give_it_back(world, tmp_path, monkeypatch, data_
     await world.settle(200)
     assert await words_left(world) == []
     assert "lunch at noon" in await all_that_is_kept(world)
+
+
+async def test_a_connector_that_reads_back_by_itself_is_told_what_to_leave_out(world):
+    old = [
+        world.message(person, "old", chat=chat) for person, chat in ((BEN, "C1"), (CHEN, "C1"), (CHEN, "C2"))
+    ]
+    await world.settle()
+    await people.erase(world.site, BEN.id)
+    await world.ask(ADA, "/tag admin clear", chat="C2")
+    assert await world.service.link.unforgotten(old) == [old[1]]

@@ -38,7 +38,10 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("name", PLATFORMS)
 @pytest.mark.parametrize("place", PLACES)
-def test_a_block_works_in_each_place_unless_it_is_switched_off(read, name, place):
+def test_a_block_works_in_each_place_unless_it_is_switched_off(read, tmp_path, name, place):
+    assert "hermes-tag:import" not in read(PLACES[place](name, BLOCK), name).notes
+    (tmp_path / "my data").mkdir()
+    (tmp_path / "my data/tag.sqlite3").touch()
     config = read(PLACES[place](name, BLOCK), name)
     settings = config.policy.settings
     assert (settings.enabled_chats, settings.admins) == (("chat1",), ("admin1",))

@@ -1,4 +1,4 @@
-"""Three TAMs behind one face: the simulator, and the real `tam` and `tam-team`, run with no model."""
+"""Three TAMs behind one face: the simulator, and the real `tam` and `tam-team`, by default with no model."""
 
 import json
 import os
@@ -39,15 +39,19 @@ class Tam:
             rows = [row for path in self.folder.rglob("memory.db") for row in _active(path)]
         return [row for row in rows if containing in row[1]]
 
+    def types(self, containing):
+        rows = (row for path in self.folder.rglob("memory.db") for row in _active(path, "type"))
+        return [type_ for type_, text in rows if containing in text]
+
     def files_with(self, text):
         files = (path for path in self.folder.rglob("*") if path.is_file())
         return [path.relative_to(self.folder) for path in files if text.encode() in path.read_bytes()]
 
 
-def _active(path):
+def _active(path, column="project"):
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
-            return db.execute("SELECT project, content FROM knowledge WHERE status = 'active'").fetchall()
+            return db.execute(f"SELECT {column}, content FROM knowledge WHERE status = 'active'").fetchall()
     except sqlite3.OperationalError:  # It is still being set up.
         return []
 
@@ -77,9 +81,10 @@ def running(kind, folder):
     if kind == "simulated":
         with TamSimulator() as sim:
             yield Tam(kind, folder, {"mode": "remote", "url": sim.url}, {"TAM_API_TOKEN": TOKEN}, sim)
-    elif kind == "local":
-        store = str(folder / "store")
-        yield Tam(kind, folder, {"command": _program("tam"), "memory_dir": store, "env": _offline(folder)})
+    elif kind in ("local", "embedding"):
+        model = {"TAM_MODEL_CACHE": os.environ["TROUPE_TEST_EMBEDDER"]} if kind == "embedding" else {}
+        store, env = str(folder / "store"), _offline(folder) | model
+        yield Tam(kind, folder, {"command": _program("tam"), "memory_dir": store, "env": env})
     else:
         with _team_server(folder) as (url, token):
             yield Tam(kind, folder, {"mode": "remote", "url": url}, {"TAM_API_TOKEN": token})
@@ -111,3 +116,17 @@ def _team_server(folder):
             yield url, (folder / "token").read_text().strip()
         finally:
             server.terminate()
+
+
+def hermes(stage, *args, input=""):
+    gateway = stage.gateway
+    options = {"env": gateway.env, "cwd": gateway.root, "capture_output": True, "text": True, "timeout": 170}
+    return subprocess.run([gateway.hermes, *args], input=input, **options)
+
+
+def chat_in_cli(stage, text, script=lambda request: "Understood."):
+    """The model's first request."""
+    stage.model.script = script
+    result = hermes(stage, "chat", "-Q", "-q", text)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return stage.requests(text)[0]

@@ -158,7 +158,7 @@ async def test_a_shared_project_is_read_with_its_authors_and_never_written(world
     await world.saved(OTHER)  # First, since two TAM processes cannot set up one new store together.
     async with connect(interpret(read(world.home))[0], world.config.env, world.home) as server:
         for id_, project in (("a", "handbook"), ("b", "payroll")):
-            await server.save(Record(id_ * 32, project, f"The {project} covers the pelican launch", "", ()))
+            await server.save(Record(id_ * 32, project, f"The {project} covers the pelican launch", ""))
     shown = await world.recalled()
     assert ("- " if world.tam.kind == "local" else "- Alice: ") + "The handbook covers" in shown
     assert "payroll" not in shown

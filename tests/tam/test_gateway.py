@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 import threading
 
 import pytest
@@ -12,6 +11,7 @@ from support import tam as tams
 from support.journeys import Room
 from support.other_chats import is_hermes_019, schedule
 from support.stage import PATIENCE, Stage, tool_call
+from support.tam import chat_in_cli, hermes
 
 pytestmark = pytest.mark.gateway
 PADDING = "It was agreed at the planning meeting, and everybody concerned has been told about it."
@@ -47,20 +47,6 @@ def search(room, query, person=None):
     room.answer(question := room.ask(person or room.ben, "look", reply=reply))
     # Not the last request, which may be one to merge the chat's memories.
     return [result for request in question.requests for result in request.tool_results][-1]
-
-
-def hermes(stage, *args, input=""):
-    gateway = stage.gateway
-    options = {"env": gateway.env, "cwd": gateway.root, "capture_output": True, "text": True, "timeout": 170}
-    return subprocess.run([gateway.hermes, *args], input=input, **options)
-
-
-def chat_in_cli(stage, text, script=lambda request: "Understood."):
-    """The model's first request."""
-    stage.model.script = script
-    result = hermes(stage, "chat", "-Q", "-q", text)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return stage.requests(text)[0]
 
 
 @pytest.mark.lengthy

@@ -114,7 +114,7 @@ def test_the_dashboards_choice_lands_in_tam_json(tmp_path, monkeypatch):
 def test_the_spool_keeps_the_newest_and_survives_damage(tmp_path):
     spool = Spool(tmp_path / "queue")
     for number in range(5):
-        spool.add(Record(f"{number:032}", "", f"{number} \ud83d", "", ("a",)), most=3)
+        spool.add(Record(f"{number:032}", "", f"{number} \ud83d", ""), most=3)
     spool.waiting()[0].write_text("{")
     assert [record and record.content for record in map(spool.read, spool.waiting())] == [None, "3 ?", "4 ?"]
     assert {path.stat().st_mode & 0o077 for path in [tmp_path / "queue", *spool.waiting()]} == {0}

@@ -127,12 +127,32 @@ def status(call: Call) -> str:
         approvals=len(approvals.unsettled(tx, chat)),
         held=sum(post.state == "held" for post in outbox.in_doubt(tx, chat)),
     )
+    if not chat.direct:
+        report += f"\n- {_ambient(call)}"
     # Only the codes: a warning's text may name other chats.
     codes = sorted({code.partition(":")[0] for code in call.warnings})
     return (
         f"{report}\n- {chat.phrase('status_warnings', codes=', '.join(map(inline, codes)))}"
         if codes
         else report
+    )
+
+
+def _ambient(call: Call) -> str:
+    """By what has arrived, since a scope or a subscription can look right and deliver nothing."""
+    chat = call.chat
+    if any(code.endswith("only_mentions") for code in call.warnings):
+        return chat.phrase("ambient_withheld")
+    latest = messages.recent(call.tx, chat, 200)
+    # These may have been fetched for a question.
+    cited = {id_ for message in latest if message.mentions_us for id_ in (message.quotes, message.thread)}
+    heard = [
+        m.at
+        for m in latest
+        if not (m.mentions_us or m.author.kind == "self" or {m.id, m.thread or m.id} & cited)
+    ]
+    return (
+        chat.phrase("ambient_heard", when=chat.moment(heard[-1])) if heard else chat.phrase("ambient_unseen")
     )
 
 

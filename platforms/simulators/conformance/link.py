@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from ...port import ChatContent, Event, NotStored, Origin
+from ...port import ChatContent, Event, Message, NotStored, Origin, Target
 
 T = TypeVar("T")
 
@@ -113,6 +113,14 @@ class RecordingLink:
 
     def warn(self, code: str, text: str | None) -> None:
         self.warnings = {key: value for key, value in (self.warnings | {code: text}).items() if value}
+
+    async def tell_visitor(
+        self, origin: Origin, target: Target, what: str, refusal: str | None, state: Mapping[str, Any]
+    ) -> None:
+        await self.save(state)
+
+    async def unforgotten(self, messages: Sequence[Message]) -> Sequence[Message]:
+        return messages
 
     async def tell_admins(self, text: str) -> None:
         self.told.append(text)

@@ -21,6 +21,7 @@ _NOTE_FIXES = {
     "seal:tools": "For a shell, set `sandbox: true`. Grant the others only where everyone may know "
     "what is said "
     "in other chats.",
+    "seal:workrooms": "List the ids of the Tasks that it may reach under `workrooms`.",
     "seal:unvetted": "Grant it only to operators. If it reaches neither this machine nor other chats, "
     "list it in remote_tools.",
     "seal": "Remove that setting, unless everyone in these chats may know what is said in the others.",

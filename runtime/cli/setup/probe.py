@@ -27,9 +27,11 @@ from ....platforms.port import (
     Message,
     Names,
     NeedsOperator,
+    Origin,
     Outage,
     Person,
     Setup,
+    Target,
     Unavailable,
 )
 from ....platforms.registry import MANIFESTS
@@ -95,6 +97,14 @@ class _Link:
 
     async def tell_admins(self, text: str) -> None:
         pass
+
+    async def tell_visitor(
+        self, origin: Origin, target: Target, what: str, refusal: str | None, state: Mapping[str, Any]
+    ) -> None:
+        pass
+
+    async def unforgotten(self, messages: Sequence[Message]) -> Sequence[Message]:
+        return messages
 
 
 @asynccontextmanager
