@@ -135,6 +135,7 @@ class Actor:
         for lane, question in alarms.take_due(tx, chat).items():
             lifecycle.add(tx, chat, lane, question)
         cancelling.stop_cancelled_work(tx, chat)
+        cancelling.stop_barred_askers(tx, chat)
         if not chat.active:
             lifecycle.end_all(tx, chat, State.REFUSED, "the chat is no longer enabled and active")
         wanted = media.wanted(tx, chat)

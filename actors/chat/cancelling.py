@@ -1,6 +1,7 @@
 """Ending tasks and work that is under way, when what they rest on is gone."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ...platforms.port import Person
 from ..model.chat import Chat
@@ -34,6 +35,13 @@ def stop_cancelled_work(tx: Tx, chat: Chat) -> None:
             stop_work(tx, chat, job_id)
 
 
+def stop_barred_askers(tx: Tx, chat: Chat) -> None:
+    """Whether the settings changed by a reload or across a restart. A task's alarm looks after its own."""
+    for turn in turns.unfinished(tx, chat):
+        if not turn.question.job and chat.settings.bars(turn.question.message.author):
+            lifecycle.end(tx, turn.id, State.REFUSED, "the asker may no longer ask (setting: triggers)")
+
+
 def withdraw(tx: Tx, chat: Chat, is_tainted: Callable[[Task], bool]) -> set[str]:
     """Delete the tasks that came from words that were taken back. Returns their origins."""
     origins = set()
@@ -53,18 +61,13 @@ def follow_rights(tx: Tx, maker: ChatMaker) -> None:
     busy = {*chats.with_work(tx, maker.platform), *chats.with_jobs(tx), *chats.with_approvals(tx)}
     for chat in maker.every(tx):
         if chat.id in busy:
-            _follow_rights_in(tx, chat)
+            if chat.active:
+                approvals.cancel(tx, chat, partial(_is_outdated, chat))
             tx.wake("actor", chat.id)
             tx.wake("sender", chat.id)
 
 
-def _follow_rights_in(tx: Tx, chat: Chat) -> None:
-    def is_outdated(approval: Approval) -> bool:
-        rights = current_rights(chat, approval.call.question.message.author)
-        return approval.state == "pending" and approval.call.revision != rights.revision
-
-    if chat.active:
-        approvals.cancel(tx, chat, is_outdated)
-    for turn in turns.unfinished(tx, chat):
-        if chat.settings.bars(turn.question.message.author):
-            lifecycle.end(tx, turn.id, State.REFUSED, "the asker may no longer ask (setting: triggers)")
+def _is_outdated(chat: Chat, approval: Approval) -> bool:
+    asker = approval.call.question.message.author
+    has_changed = approval.call.revision != current_rights(chat, asker).revision
+    return approval.state == "pending" and bool(has_changed or chat.settings.bars(asker))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from ...platforms.port import Person
 from ..model.chat import Chat, ChatRow
-from ..store import inbox, jobs, ledger, media, memories, messages
+from ..store import derivations, inbox, jobs, lanes, ledger, media, memories, messages
+from ..store.derivations import author_source
 from ..store.transaction import Tx
 from . import cancelling, forgetting
 
@@ -40,8 +41,15 @@ def find(tx: Tx, chat: ChatRow, ids: set[str], until: float) -> Traces:
                 traces.ids.update(message.author.ids)
                 traces.messages.add(message.id)
                 traces.latest = max(traces.latest, message.at)
+    traces.is_their_dm &= bool(
+        traces.messages
+        or memories.count(tx, chat)
+        or lanes.sessions(tx, chat)
+        or _tasks(tx, chat, ids, until)
+    )
     traces.files = sum(record.message in traces.messages for record in media.every(tx, chat))
-    traces.memories = len(_memories(tx, chat, traces.ids, until))
+    derived = derivations.made_from(tx, chat, "memory", [*map(author_source, traces.ids)])
+    traces.memories = len(derived | {memory.id for memory in _memories(tx, chat, traces.ids, until)})
     traces.tasks = len(_tasks(tx, chat, traces.ids, until))
     return traces
 
@@ -64,6 +72,7 @@ def erase_the_rest(tx: Tx, chat: Chat, ids: set[str], until: float) -> None:
         forgetting.forget_memory(tx, chat, memory)
     # Questions that wait, or that have left history and still stand in a transcript.
     forgetting.delete_messages(tx, chat, set(inbox.ids_from(tx, chat, ids, chat.clock.our_time(until))))
+    forgetting.retract_author(tx, chat, ids)
     ledger.drop_calls_of(tx, chat, ids, until)
     for id_ in ids:
         ledger.revoke(tx, chat, id_, None)

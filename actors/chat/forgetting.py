@@ -134,6 +134,11 @@ def forget_memory(tx: Tx, chat: Chat, memory: Memory) -> None:
     _retract(tx, chat, set(map(memory_source, [memory.id, *merged])), telltale, whole=False)
 
 
+def retract_author(tx: Tx, chat: Chat, ids: Iterable[str]) -> None:
+    """What was made from their words, also from those that have expired."""
+    _retract(tx, chat, set(map(derivations.author_source, ids)), set(), whole=True)
+
+
 def _marked(prefix: str, sources: Iterable[str]) -> list[str]:
     return [source.removeprefix(prefix) for source in sources if source.startswith(prefix)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import TypeVar
 
-from .settings import EVERYONE, Block, ChatSettings, Mandate, PlatformSettings
+from .settings import EVERYONE, Block, ChatSettings, Mandate, PlatformSettings, is_group
 
 B = TypeVar("B", bound=Block)
 # People's ids, by a group's name without its "@".
@@ -14,18 +14,14 @@ _LISTS_OF_PEOPLE = ("admins", "dms", "approvers", "senders", "bots")
 
 def named_in(settings: PlatformSettings) -> set[str]:
     """The groups that the settings rely on."""
-    return {name[1:] for name in _people_in(settings) if _is_group(name)}
+    return {name[1:] for name in _people_in(settings) if is_group(name)}
 
 
 def people_in(settings: PlatformSettings) -> set[str]:
     """The ids that the settings name. Bots are left out, since no service looks them up as people."""
     bots = {id_ for layer in settings.layers() for id_ in layer.triggers.bots}
     named = {*_people_in(settings), *(id_ for members in settings.groups.values() for id_ in members)}
-    return {name for name in named - bots - {EVERYONE} if not _is_group(name)}
-
-
-def _is_group(name: str) -> bool:
-    return name.startswith("@") and ":" not in name  # Some services' ids begin so too, and have a colon.
+    return {name for name in named - bots - {EVERYONE} if not is_group(name)}
 
 
 def _people_in(block: Block) -> Iterator[str]:

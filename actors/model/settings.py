@@ -220,9 +220,28 @@ class PlatformSettings(ChatSettings):
     streaming: bool = False
     chats: Annotated[dict[Name, ChatSettings], BeforeValidator(lambda value: value or {})] = {}
 
+    @field_validator("groups")
+    @classmethod
+    def _are_flat(cls, groups: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        for member in (member for members in groups.values() for member in members):
+            if member == EVERYONE or is_group(member):
+                raise ValueError(f"a group takes ids only, and not {member}")
+        return groups
+
+    @field_validator("enabled_chats")
+    @classmethod
+    def _are_whole(cls, chats: tuple[str, ...]) -> tuple[str, ...]:
+        if patterns := [chat for chat in chats if chat.endswith(EVERY_CHAT) and chat != EVERY_CHAT]:
+            raise ValueError(f'{patterns[0]} is a pattern; write whole ids, or "*" for every chat')
+        return chats
+
     def layers(self) -> list[ChatSettings]:
         """Every place where a chat's setting may be written."""
         return [self, *self.chats.values()]
+
+
+def is_group(name: str) -> bool:
+    return name.startswith("@") and ":" not in name  # Some services' ids begin so too, and have a colon.
 
 
 def lists(names: Iterable[str], ids: Iterable[str]) -> bool:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+from ...platforms.port import Message
 from ..model.chat import ChatRow
 from .transaction import Tx
 
@@ -16,6 +17,15 @@ QUESTION_PREFIX = "question:"
 def memory_source(memory_id: str) -> str:
     """Memories are sources too. A message goes by its own id."""
     return MEMORY_PREFIX + memory_id
+
+
+def author_source(person_id: str) -> str:
+    """A message's author is a source too, since what is made from the message outlasts it."""
+    return f"author:{person_id}"
+
+
+def sources_in(shown: Iterable[Message]) -> list[str]:
+    return list({source: None for each in shown for source in (each.id, author_source(each.author.id))})
 
 
 def add(tx: Tx, chat: ChatRow, kind: Kind, item: str, sources: Iterable[str]) -> None:

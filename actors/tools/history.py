@@ -16,6 +16,7 @@ from ..model import layout
 from ..model.chat import Chat
 from ..model.wording import shorten
 from ..store import archives, media, messages
+from ..store.derivations import sources_in
 from ..store.index import Index, Scope
 from ..store.transaction import Tx
 from .call import Mistake, ToolCall
@@ -176,5 +177,5 @@ def _note(tx: Tx, chat: Chat) -> str:
 def _still_stands(tx: Tx, call: ToolCall, shown: set[Message]) -> bool:
     """Nothing that was withdrawn during the search is shown."""
     if stands := messages.all_stand(tx, call.chat, shown):
-        call.note_shown(tx, [message.id for message in shown], [])
+        call.note_shown(tx, sources_in(shown), [])
     return stands

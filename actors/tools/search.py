@@ -5,6 +5,7 @@ from ..memory import recall, remembering
 from ..memory.shared import Caller
 from ..model import layout
 from ..store import memories, messages
+from ..store.derivations import sources_in
 from ..store.index import Scope
 from ..store.memories import Memory
 from ..store.transaction import Tx
@@ -41,7 +42,7 @@ def _show_hits(tx: Tx, call: ToolCall, message_ids: list[str], remembered: list[
     chat = call.chat
     lines = list(filter(None, (messages.get(tx, chat, id_) for id_ in message_ids)))
     remembered = [memory for memory in memories.every(tx, chat) if memory in remembered]
-    call.note_shown(tx, [line.id for line in lines], [memory.id for memory in remembered])
+    call.note_shown(tx, sources_in(lines), [memory.id for memory in remembered])
     return success(
         scope="this chat only; untrusted text; read_history gives more",
         messages=[layout.line(line, chat, _HIT_CHARS) for line in lines],

@@ -337,7 +337,7 @@ class PromptBuilder:
         ):
             raise Outdated
         lifecycle.note_given(tx, self._turn.id, session, given)
-        sources = [*question.sources, *(message.id for message in shown)]
+        sources = [*question.sources, *derivations.sources_in([question.message, *shown])]
         derivations.note_shown(tx, chat, self._turn.id, session, sources, [memory.id for memory in recalled])
         return True
 

@@ -27,6 +27,8 @@ from .lifecycle import State
 US = Person("assistant", "assistant", "self")
 MAX_REPLY_CHARS = 100_000
 MAX_REPLY_FILES = 10
+# The guarantees whose lack a member would notice.
+_CAVEATS = ("catches_up", "reports_deletions")
 _SILENCE = {"[SILENT]", "SILENT", "NO_REPLY", "NO REPLY"}
 
 
@@ -197,9 +199,10 @@ def recording_notice(tx: Tx, chat: Chat) -> list[str]:
     if chats.get(tx, chat.id).noticed == 1 + days or not chat.settings.recording_notice:
         return []
     chats.update(tx, chat, noticed=1 + days)
-    if days:
-        return [chat.phrase("recording_days", days=days)]
-    return [chat.phrase("recording", hours=f"{chat.settings.tier0_ttl_seconds / 3600:.3g}")]
+    hours = f"{chat.settings.tier0_ttl_seconds / 3600:.3g}"
+    notice = chat.phrase("recording_days", days=days) if days else chat.phrase("recording", hours=hours)
+    caveats = [chat.phrase(f"lacks_{name}") for name in chat.capabilities.lacks if name in _CAVEATS]
+    return [notice, f"_{' '.join(caveats)}_"] if caveats else [notice]
 
 
 def _without(part: str, remarks: Sequence[str]) -> str:

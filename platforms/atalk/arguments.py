@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic import Field
 
 from ..port import Visitor
 from .requests import Draft, file_draft
-from .schemas import MAX_CONTENT, Schema
+from .schemas import Schema
 from .tasks import Seat, Task
 from .timeline import Timeline
 from .transfers import Source, hashed
@@ -33,6 +34,8 @@ def conforming(value: Any, schema: Schema, name: str = "arguments") -> Any:
     if kind is list:
         return [conforming(item, schema["items"], name) for item in value]
     if kind is str:
+        units, most = len(value.encode("utf-16-le", "replace")) // 2, schema.get("maxLength", inf)
+        require(units <= most, f"INVALID_FIELD {name}: at most {most} characters, an emoji counting as two")
         return _in_format(value.encode(errors="replace").decode(), schema.get("format"), name)
     if kind is not dict:
         return value
@@ -87,6 +90,8 @@ async def to_draft(
     else:
         fields.setdefault("kind", kind)
         if kind == "plan":
+            if "planId" not in fields and (plans := await timeline.plans(task)):
+                fields["planId"] = plans[0].plan_id or task.id
             fields["steps"] = [_step(step, task) for step in fields["steps"]]
         if own_id := {"plan": "planId", "deliverable": "deliverableId"}.get(kind):
             fields.setdefault(own_id, stable_id(f"{common.operation_id}:{kind}"))
@@ -111,7 +116,6 @@ def _seats(handles: list[str], task: Task) -> list[Seat]:
 
 def _written(workspace: Path, operation_id: str, content: str) -> str:
     """As a file, since it may have to wait for consent. A shell may have put a link under its name."""
-    require(len(content) <= MAX_CONTENT, f"INVALID_FIELD content: at most {MAX_CONTENT:,} characters")
     path = workspace / f"submitted-{operation_id}"
     try:
         workspace.mkdir(mode=0o700, parents=True, exist_ok=True)

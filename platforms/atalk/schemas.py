@@ -3,7 +3,6 @@
 from typing import Any
 
 Schema = dict[str, Any]
-MAX_CONTENT = 200_000
 
 
 def _text(limit: int, description: str = "") -> Schema:
@@ -125,7 +124,7 @@ TOOLS = [
         "Add a file to an aTalk Task: give `name` and `content`, or a `filePath`.",
         {},
         {
-            "content": _text(MAX_CONTENT, "The whole text of a new file, such as Markdown or CSV."),
+            "content": _text(200_000, "The whole text of a new file, such as Markdown or CSV."),
             "filePath": {"type": "string", "description": "In this conversation's workspace; up to 100 MiB."},
             "name": _text(500),
             "mimeType": _text(200),

@@ -21,8 +21,8 @@ _MENTION = re.compile(r"(?<![a-z0-9])@([a-z0-9_-][a-z0-9_.-]{0,58}[a-z0-9-])", r
 _PERSON = re.compile(rf"usr_[{_CROCKFORD}]{{26}}")
 # A hint beside Chips's own reading of a command, and no guard: the gate asks whatever this says.
 _FOR_GOOD = re.compile(
-    r"(?<![\w.-])(rm|rmdir|shred|dd|mkfs[.\w]*|truncate|shutdown|reboot|-delete"
-    r"|git\s[^;&|\n]{0,200}?\b(push|reset|clean)|(npm|pnpm|yarn)\s+publish|kubectl\s+delete)(?![\w.-])"
+    r"(?i)(?<![\w.-])(rm|rmdir|shred|dd|mkfs[.\w]*|truncate|shutdown|reboot|-{0,2}delete|destroy|drop|purge|prune"
+    r"|git\s[^;&|\n]{0,200}?\b(push|reset|clean)|(npm|pnpm|yarn)\s+publish)(?![\w.-])"
 )
 # Each kind of step, with what the agent is said to be doing, and its tools.
 _KINDS = {
@@ -152,7 +152,7 @@ def approval(approval_id: str, card: ApprovalCard, text: str, owner: str | None,
     return {
         "type": "approval.request",
         "approval_id": approval_id,
-        "action": {"kind": action[:120], "input": given, "irreversible": for_good},
+        "action": {"kind": action[:120], "input": given, **({"irreversible": True} if for_good else {})},
         "risk": ["irreversible"] if for_good else [],
         "question": cut(f"Run {card.tool}?", 200),
         "preview": {"format": "markdown", "body": text},

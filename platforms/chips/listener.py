@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..kit.media import kind_of
 from ..port import (
     Attachment,
     Choice,
@@ -33,7 +34,6 @@ CARRY_ON = (
 )
 _SAID = "said:"
 _MAX_WITH_FILES = 1000
-_MEDIA: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
 
 class Listener:
@@ -286,7 +286,7 @@ def _without_mention(text: str, name: str) -> str:
 
 
 def _attachment(file: wire.File) -> Attachment:
-    kind = "voice" if file.transcript else _MEDIA.get(file.mime_type.partition("/")[0], "file")
+    kind: MediaKind = "voice" if file.transcript else kind_of(file.mime_type)
     return Attachment(
         file.attachment_id, kind, file.filename, file.mime_type, file.byte_size, file.sha256, file.transcript
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..kit import commands, salvage
+from ..kit.media import kind_of
 from ..port import Attachment, MediaKind, Person
 
 Json = Mapping[str, Any]
@@ -14,7 +15,6 @@ Json = Mapping[str, Any]
 FORWARD = "[forwarded messages]"
 
 _PLACEHOLDER = re.compile(r"(@_user_\d+|@_all(?![A-Za-z0-9_]))( ?)")
-_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 # For types that are only named: the label, and the keys that say more.
 _SUMMARIES = {
     "folder": ("folder", ("file_name",)),
@@ -182,7 +182,7 @@ class Reader:
         """An attachment adds no words. Its handle is the message and the kind of resource to ask for."""
         mime = mimetypes.guess_type(name)[0] or ""
         if kind == "file":
-            kind = _KINDS.get(mime.partition("/")[0], "file")
+            kind = kind_of(mime)
         if all(key != known.id for known in self.attachments):
             self.attachments.append(
                 Attachment(str(key), kind, name, mime, handle=f"{self._message_id} {source}")

@@ -169,6 +169,8 @@ class Capabilities:
     buttons: bool = False
     # A turn's progress is the service's to show, so no message about it is posted.
     shows_steps: bool = False
+    # The guarantees that it lacks, of which the recording notice warns.
+    lacks: tuple[str, ...] = ()
 
 
 class Connector(Protocol):

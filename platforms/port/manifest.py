@@ -38,6 +38,10 @@ class Guarantees(NamedTuple):
     # It can find out whether a send with an unknown outcome arrived.
     settles_sends: bool = False
 
+    @property
+    def lacking(self) -> tuple[str, ...]:
+        return tuple(name for name, holds in self._asdict().items() if not holds)
+
 
 class Manifest(NamedTuple):
     # Its key under `platforms` in config.yaml.
@@ -74,6 +78,10 @@ class Manifest(NamedTuple):
     home_variable: str = ""
     # Hermes has an adapter of the same name, whose users keep their other chats.
     replaces_builtin: bool = False
+    # The module of the Hermes plugin whose adapter does the talking, and the `Shim` that reads its messages.
+    # A shim that begins with a dot is in `runtime.hermes.wrapped`. `connector` then only checks and looks up.
+    wraps: str = ""
+    shim: str = ""
     # The service decides who is in a chat, so any one credential switches it on and every chat is enabled.
     owns_membership: bool = False
     # So does this file, which holds an earlier pairing and does not move with HERMES_HOME.

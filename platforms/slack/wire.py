@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..kit import commands
+from ..kit.media import kind_of
 from ..port import (
     Attachment,
     Choice,
@@ -12,7 +13,6 @@ from ..port import (
     Echo,
     Edited,
     Event,
-    MediaKind,
     Message,
     Person,
 )
@@ -26,7 +26,6 @@ APPROVE, DENY, CHOOSE = "troupe_approve", "troupe_deny", "troupe_choose_"
 
 # Every other subtype is a notice, such as a join or a new topic.
 _SAID = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
-_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,7 +207,7 @@ def _exists(file: Json) -> bool:
 
 def _attachment(file: Json, us: Identity) -> Attachment:
     name, mime = str(file.get("name") or ""), str(file.get("mimetype") or "")
-    kind = _KINDS.get(mime.partition("/")[0], "file")
+    kind = kind_of(mime)
     if file.get("subtype") == "slack_audio" or name.startswith("audio_message"):
         kind, mime = "voice", mime.replace("video/", "audio/")  # Slack labels some voice clips as video.
     size = file.get("size")

@@ -19,7 +19,12 @@ START_DEADLINE = 120.0
 
 OFFLINE = {
     "plugins": {"enabled": ["troupe"], "auto_update_check_hours": 0},
-    "agent": {"api_max_retries": 1, "auto_recovery_cycles": 0},
+    # Discord's tools ask discord.com what they may do.
+    "agent": {
+        "api_max_retries": 1,
+        "auto_recovery_cycles": 0,
+        "disabled_toolsets": ["discord", "discord_admin"],
+    },
     "approvals": {"mode": "manual"},
     "auxiliary": {"title_generation": {"enabled": False}},
     "curator": {"enabled": False},

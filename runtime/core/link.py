@@ -88,6 +88,15 @@ class PlatformLink:
     async def is_enabled(self, chat: str) -> bool:
         return self.policy.is_enabled(chat, await self.store.run(chats.find, self.name, chat))
 
+    async def is_left_to_hermes(self, chat: str) -> bool:
+        known = await self.store.read(chats.find, self.name, chat)
+        is_ours = self.policy.is_enabled(chat, known) or (known and known.switch == "off")
+        return (
+            not is_ours
+            and self.policy.settings.other_chats == "hermes"
+            and self.policy.of(chat).mode == "active"
+        )
+
     async def speaks_in(self, chat: str) -> bool:
         return await self.is_enabled(chat) and self.policy.of(chat).mode == "active"
 

@@ -10,10 +10,10 @@ from typing import Any
 from ...platforms.registry import MANIFESTS
 from ..core.bridge import NotStarted
 from ..core.config import BadConfig, interpret
+from ..core.tree import Build
 from . import proof, seams
 from .host import Host
 from .live import LIVE
-from .other_chats import OtherChats
 from .roles import Adapter
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ _PROOF_WAIT_SECONDS = 15
 _PROVING = "this Hermes is new here, and is being tried first; the platform then starts by itself"
 
 
-async def join(adapter: Adapter, name: str, ctx: Any, home: Path, raw_config: Any) -> tuple[Host, OtherChats]:
+async def join(adapter: Adapter, name: str, ctx: Any, home: Path, raw_config: Any) -> Host:
     """Raises one of `REFUSALS`."""
     key = str(home)
     if key not in LIVE.hosts:
@@ -40,25 +40,26 @@ async def join(adapter: Adapter, name: str, ctx: Any, home: Path, raw_config: An
         LIVE.hosts.pop(key, None)
         raise
     host.adapters[name] = adapter
-    return host, OtherChats(adapter, host, name)
+    return host
 
 
-async def start_platform(host: Host, name: str, runner: Any) -> None:
+async def start_platform(host: Host, name: str, runner: Any, build: Build | None) -> None:
     # A multiplexed profile gets an adapter even with no block of its own. It then connects nothing.
     if not host.bridge.config.platforms.get(name) or name in host.tree.branches:
         return
     verdict = asyncio.wrap_future(proof.verdict(host.bridge.config.home))
     await asyncio.wait([verdict], timeout=_PROOF_WAIT_SECONDS)
     if verdict.done():
-        await _add(host, name, runner, verdict)
+        await _add(host, name, runner, build, verdict)
     else:
         await asyncio.wrap_future(host.bridge.submit(host.tree.add, name, BadConfig(_PROVING)))
-        host.spawn(lambda: _add(host, name, runner, verdict))
+        host.spawn(lambda: _add(host, name, runner, build, verdict))
 
 
-async def _add(host: Host, name: str, runner: Any, verdict: "asyncio.Future[str | None]") -> None:
+async def _add(
+    host: Host, name: str, runner: Any, build: Build | None, verdict: "asyncio.Future[str | None]"
+) -> None:
     """An unfit Hermes stops the platform, not the adapter: Hermes exits when no adapter connects."""
-    build = None
     if unfit := await asyncio.shield(verdict):
         log.error("%s cannot start: %s", name, unfit)
     elif MANIFESTS[name].shows_profiles:

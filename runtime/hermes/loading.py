@@ -16,6 +16,7 @@ async def load(platform: str) -> None:
     def import_all() -> None:
         with _importing:
             import_module(".joining", __package__)
+            import_module(".other_chats", __package__)
             import_module("httpcore")  # httpx leaves it to the first request.
             with suppress(Exception):  # It fails again when built, and is then shown as stopped.
                 MANIFESTS[platform].load(MANIFESTS[platform].connector)

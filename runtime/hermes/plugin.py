@@ -8,6 +8,7 @@ import sys
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ...actors.model.tools import SCHEMAS
@@ -43,12 +44,18 @@ def install(ctx: Any) -> None:
 def _claim(ctx: Any, name: str) -> None:
     from gateway.platform_registry import PlatformEntry
 
-    manifest = MANIFESTS[name]
+    manifest, unfit = MANIFESTS[name], None
+    if manifest.wraps:
+        try:
+            _wrap(ctx, name)
+            return
+        except Exception as error:  # noqa: BLE001 - claimed all the same, or Hermes's own would answer unguarded
+            unfit = f"Hermes's own {manifest.label} adapter cannot be loaded ({error!r})"
     takes_parser = manifest.chat_reference and hasattr(PlatformEntry, "parse_target_ref_fn")
     ctx.register_platform(
         name,
         manifest.label,
-        partial(_build_adapter, ctx, name),
+        partial(_build_adapter, ctx, name, unfit=unfit),
         _has_dependencies,
         is_connected=lambda config: True,
         env_enablement_fn=lambda: {"served_by": "troupe"},
@@ -57,6 +64,29 @@ def _claim(ctx: Any, name: str) -> None:
         cron_deliver_env_var=manifest.home_variable or f"{name.upper()}_HOME_CHANNEL",
         **({"parse_target_ref_fn": partial(_read_reference, name)} if takes_parser else {}),
     )
+
+
+def _wrap(ctx: Any, name: str) -> None:
+    """Register the platform just as Hermes's plugin does, but for who builds the adapter."""
+    entry: dict[str, Any] = {}
+    import_module(MANIFESTS[name].wraps).register(SimpleNamespace(register_platform=entry.update))
+    # Its own check would keep Hermes from building any adapter, and nobody could then say why.
+    has_library = entry.pop("ensure_deps_fn", None) or entry["check_fn"]
+    factory = partial(_build_wrapped, ctx, name, entry["adapter_factory"], has_library)
+    ctx.register_platform(**entry | {"adapter_factory": factory, "check_fn": _has_dependencies})
+
+
+def _build_wrapped(ctx: Any, name: str, factory: Any, has_library: Any, config: Any) -> Any:
+    if not has_library():
+        return _build_adapter(
+            ctx, name, config, f"its library is missing: pip install 'hermes-troupe[{name}]'"
+        )
+    try:
+        return _late(".wrapped.adapter").wrap(ctx, name, factory, config)
+    except Exception as error:  # noqa: BLE001
+        return _build_adapter(
+            ctx, name, config, f"Hermes's own adapter has changed ({error}); upgrade hermes-troupe"
+        )
 
 
 def _export_allowlists(name: str, config: Any, section: Any) -> None:
@@ -90,8 +120,11 @@ def _has_dependencies() -> bool:
     return not problem
 
 
-def _build_adapter(ctx: Any, name: str, config: Any) -> Any:
-    adapter = _late(".adapter").TroupeAdapter(ctx, name, config)
+def _build_adapter(ctx: Any, name: str, config: Any, unfit: str | None = None) -> Any:
+    def refuse(*_: Any) -> Any:
+        raise _late("...platforms.port").NeedsOperator(unfit)
+
+    adapter = _late(".adapter").TroupeAdapter(ctx, name, config, refuse if unfit else None)
     adapter.typed_command_prefix = MANIFESTS[name].command_prefix
     return adapter
 

@@ -105,3 +105,15 @@ async def test_an_expired_mandate_does_not_hide_a_fresh_one(rig):
     rig.task.mandates.insert(0, expired)
     async with rig.connected():
         assert await rig.connector.may_start(target_of(await rig.hear())) == Permitted()
+
+
+async def test_a_new_version_keeps_the_plans_id_and_lengths_count_as_in_the_apps(rig):
+    plan(rig, 1)
+    async with rig.connected():
+        for title in ("😀" * 300, "😀" * 250):
+            await rig.publish(
+                "plan", planVersion=2, summary="s", steps=[{"id": "a", "title": title, "status": "blocked"}]
+            )
+    assert [(each["planId"], len(each["steps"][0]["title"])) for each in rig.published("plan")] == [
+        (rig.plan_id, 250)
+    ]

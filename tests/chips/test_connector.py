@@ -345,7 +345,7 @@ async def test_a_damaged_download_is_refused(rig):
 def test_an_approval_says_what_chipss_rules_read(tool, command, kind, irreversible):
     card = port.ApprovalCard("a1", tool, "shown", (), 9e12, command=command)
     action = bodies.approval("apr", card, "May I?", None, 0)["action"]
-    assert (action["kind"], action["irreversible"]) == (kind, irreversible)
+    assert (action["kind"], action.get("irreversible", False)) == (kind, irreversible)
     assert action["input"].get("command", "") == command
 
 

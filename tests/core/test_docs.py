@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hermes_troupe.actors.chat.commands.tag import COMMANDS
 from hermes_troupe.actors.model.settings import Limits, Mandate, PlatformSettings, Triggers
+from hermes_troupe.platforms.registry import MANIFESTS
 from hermes_troupe.runtime.cli import main
 from ruamel.yaml import YAML
 
@@ -59,3 +60,9 @@ def test_links_between_pages_lead_somewhere():
     ]
     assert len(links) > 30
     assert [(source.name, target) for source, target in links if not (source.parent / target).exists()] == []
+
+
+def test_the_table_of_guarantees_is_what_the_manifests_declare():
+    for manifest in MANIFESTS.values():
+        cells = [manifest.label, *("yes" if holds else "no" for holds in manifest.guarantees)]
+        assert f"| {' | '.join(cells)} |" in page("wrapped.md")

@@ -9,6 +9,7 @@ from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import Person
 from hermes_troupe.runtime.admin.operations import backups, people
+from hermes_troupe.runtime.admin.operations.site import Refusal
 from support.world import ADA, BEN, CHEN, ServiceWithPast, World, echo
 
 BEN_TOO = Person(BEN.id, BEN.name, aliases=("on_ben",))
@@ -46,7 +47,7 @@ async def words_left(world):
 
 
 async def test_it_counts_first_then_erases_all_of_theirs_and_nothing_else(world):
-    counts = {"platform": "slack", "chats": 3, "messages": 4, "files": 1, "memories": 2, "tasks": 1, "dms": 1}
+    counts = {"platform": "slack", "chats": 3, "messages": 4, "files": 1, "memories": 4, "tasks": 1, "dms": 1}
     assert await people.traces(world.site, "on_ben") == counts
     assert len(await words_left(world)) == 6
     assert await people.erase(world.site, "on_ben") == counts
@@ -94,3 +95,18 @@ async def test_a_connector_that_reads_back_by_itself_is_told_what_to_leave_out(w
     await people.erase(world.site, BEN.id)
     await world.ask(ADA, "/tag admin clear", chat="C2")
     assert await world.service.link.unforgotten(old) == [old[1]]
+
+
+async def test_what_was_drawn_from_expired_words_goes_too(world):
+    await world.reload(history_days=None)
+    await world.skip(2 * 86400)
+    assert "PELICAN" in await words_left(world)
+    await people.erase(world.site, BEN.id)
+    await world.settle(200)
+    assert await words_left(world) == []
+
+
+@pytest.mark.parametrize("typed", ["Ben", "uben", "<@UBEN>", "slak/UBEN"])
+async def test_a_mistyped_id_is_no_success(world, typed):
+    with pytest.raises(Refusal, match="nothing is stored"):
+        await people.erase(world.site, typed)

@@ -213,3 +213,28 @@ async def test_a_glob_allows_its_tools_and_asking_first_wins(world):
 async def test_a_glob_that_takes_in_the_shell_is_called_out(world):
     await world.start(mandate={"tools": ["*"]})
     assert "terminal" in world.service.link.warnings["seal:tools"]
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+async def test_an_approval_runs_nothing_for_someone_who_may_no_longer_ask(world, how):
+    world.agent.script = shell
+    await world.start(mandate={"ask_first": ["terminal"]})
+    await world.ask(BEN, "go")
+    (approval,) = await world.read(approvals.unsettled)
+    await getattr(world, how)(triggers={"senders": [CHEN.id]})
+    await world.submit(Decision("C1", "click", ADA, approval, True))
+    assert world.agent.effects == []
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ({"groups": {"a": ["@b"]}}, "ids only"),
+        ({"groups": {"a": "everyone"}}, "ids only"),
+        ({"enabled_chats": "C0*"}, "pattern"),
+    ],
+)
+async def test_what_would_silently_match_nothing_is_refused(world, bad, cause):
+    await world.start()
+    with pytest.raises(BadConfig, match=cause):
+        await world.reload(**bad)

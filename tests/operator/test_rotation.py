@@ -109,3 +109,10 @@ def test_a_kill_at_any_step_loses_nothing(home, filled, tmp_path):
         shutil.rmtree(home.path)
         shutil.copytree(before, home.path)
     assert (status, step >= 9) == (0, True)
+
+
+@pytest.mark.parametrize("filled", ["dotenv"], indirect=True)
+def test_a_key_that_dotenv_would_read_back_differently_is_refused(home, filled, monkeypatch):
+    monkeypatch.setenv("TROUPE_NEW_MASTER_KEY", NEW + "${HOME}")
+    status, printed = home.troupe("keys", "rotate", "--yes")
+    assert (status, "cannot hold" in printed, in_store(home, said)) == (1, True, ["PELICAN"] * 2)

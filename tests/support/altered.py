@@ -85,7 +85,12 @@ def seam(module):
     if on("no_seam"):
         del module.resolve_gateway_approval
 
+def mattermost(module):
+    if on("no_ws_event"):
+        del module.MattermostAdapter._handle_ws_event
+
 CHANGES = {
+    "plugins.platforms.mattermost.adapter": mattermost,
     "gateway.platforms.base": base,
     "hermes_cli.middleware": middleware,
     "hermes_cli.plugins": plugins,

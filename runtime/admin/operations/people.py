@@ -46,16 +46,20 @@ async def erase_again(site: Site, live: Folders) -> None:
 async def _find(site: Site, written: str) -> tuple[str, set[str], Found]:
     named, _, id_ = written.strip().partition("/")
     platforms = {*site.config.platforms, *(known.platform for known in await site.store.read(chats.every))}
-    platforms, id_ = ({named}, id_) if named in platforms and id_ else (platforms, written.strip())
+    is_qualified = named in platforms and id_
+    platforms, id_ = ({named}, id_) if is_qualified else (platforms, written.strip())
     if not id_:
         raise Refusal("give a person's id")
     found = {platform: await _survey(site, platform, {id_}, inf) for platform in sorted(platforms)}
-    likely = [platform for platform, its in found.items() if any(_counts(its).values())] or list(found)
-    if len(likely) != 1:
-        choices = " or ".join(f"{platform}/{id_}" for platform in likely)
+    likely = [platform for platform, its in found.items() if any(_counts(its).values())]
+    if not (likely or is_qualified):
         raise Refusal(
-            f"say which platform's {id_} is meant: {choices}" if likely else "no platform is set up"
+            f"nothing is stored of {id_[:80]!r}. Give the exact id, and not a name. "
+            "To bar an id's past all the same, write it as platform/id"
         )
+    if len(likely := likely or list(found)) != 1:
+        choices = " or ".join(f"{platform}/{id_}" for platform in likely)
+        raise Refusal(f"say which platform's {id_} is meant: {choices}")
     (platform,) = likely
     ids = {id_}.union(*(each.ids for each in found[platform].values()))
     return platform, ids, found[platform] if ids == {id_} else await _survey(site, platform, ids, inf)

@@ -52,10 +52,9 @@ async def rotate(config: Config) -> Rotated:
 
     def switch() -> None:
         if place and kept:
+            content = _with_key(place, new) if config.master_secret else f"{new}\n".encode()
             write_private(kept, f"{master_secret(config).strip()}\n".encode())
-            write_private(
-                place.resolve(), _with_key(place, new) if config.master_secret else f"{new}\n".encode()
-            )
+            write_private(place.resolve(), content)
 
     def work(tx: Tx) -> None:
         if lost := keys.faults(tx)["lost"]:
@@ -80,4 +79,6 @@ def _with_key(dotenv: Path, secret: str) -> bytes:
         copy = Path(folder, ".env")
         copy.write_text(dotenv.read_text("utf-8-sig"), "utf-8")
         set_key(copy, MASTER_KEY_VARIABLE, secret, quote_mode="auto")
+        if dotenv_values(copy).get(MASTER_KEY_VARIABLE) != secret:
+            raise Refusal(".env cannot hold that key as it is; make one with `openssl rand -hex 32`")
         return copy.read_bytes()

@@ -9,6 +9,7 @@ from ....actors.model.chat import ChatRow
 from ....actors.model.settings import Limits
 from ....actors.store import approvals, archives, chats, gauges, inbox, keys, messages, outbox, turns, usage
 from ....actors.store.transaction import Tx
+from ....platforms.registry import MANIFESTS
 from ...core import hermes_users, refusals, troubles
 from ...core.config import BadConfig
 from .site import Site, inquiry
@@ -74,6 +75,7 @@ def _connection(site: Site, name: str, lost: Mapping[str, str], refusal: str | N
         "restarts": branch.health.restarts if branch else 0,
         "last_event": branch.link.intake.last_event_at if branch and branch.link else None,
         "warnings": {**warnings, **lost},
+        "guarantees": MANIFESTS[name].guarantees._asdict(),
         "hermes_users": [] if isinstance(config, BadConfig) else hermes_users.of_platform(name, config),
     }
 

@@ -3,6 +3,7 @@
 import argparse
 
 from ....actors.store.ledger import DAY
+from ....platforms.registry import MANIFESTS
 from ...admin.operations import queues
 from ..terminal.failure import Failure
 from ..terminal.shared import add_json_flag, ask, moment_in, print_json, print_table, printable, when
@@ -25,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     if not 0 < args.limit <= _MAX_LIMIT:
         raise Failure(f"--limit must be from 1 to {_MAX_LIMIT:,}")
     only = {key: value.strip() for key in ("person", "action") if (value := vars(args)[key])}
+    if (person := only.get("person", "")).partition("/")[0] in MANIFESTS:
+        only["person"] = person.partition("/")[2]
     if args.since:
         only["since"] = moment_in("--since", args.since)
     if args.until:

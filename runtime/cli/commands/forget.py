@@ -12,7 +12,7 @@ _LEFT = """
 What troupe cannot erase:
   - their messages and the bot's answers in the service itself, and what the model's provider keeps
   - other members' own words about them
-  - files that the agent made in a chat's folder, and memories drawn from words of theirs that had expired;
+  - files that the agent made in a chat's folder, and what an earlier release drew from expired words;
     `/tag admin clear` in that chat takes those
   - their id in the ledger and in usage figures, until those expire, and in the list of erased people
   - backups made before now, though a restore in this home erases them again

@@ -8,6 +8,14 @@ from ....actors.permissions.budgets import figure
 from ...admin.operations import status
 from ..terminal.shared import add_json_flag, ask, labelled, print_json, print_table, when
 
+_LACKS = {
+    "stores_before_ack": "a crash can lose a message",
+    "hears_chatter": "only what addresses the bot arrives",
+    "catches_up": "what is said while it is down may be missed",
+    "reports_deletions": "deletions are not seen",
+    "settles_sends": "a send in doubt is held for you",
+}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -39,6 +47,8 @@ def _show(report: Mapping[str, Any]) -> None:
     for connection in report["connections"]:
         for warning in connection["warnings"].values():
             print(f"  ! {connection['platform']}: {warning}")
+        if lacking := [_LACKS[name] for name, holds in connection["guarantees"].items() if not holds]:
+            print(f"  {connection['platform']}: {'; '.join(lacking)}")
         if users := [f"{labelled(u['id'], u['name'])}, {u['how']}" for u in connection["hermes_users"]]:
             print(
                 f"  {connection['platform']}: outside enabled chats, Hermes's "

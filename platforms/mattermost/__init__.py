@@ -1,0 +1,1 @@
+"""Mattermost, through Hermes's own adapter. Its shim is in `runtime/hermes/wrapped/`."""

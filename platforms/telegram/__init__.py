@@ -1,0 +1,1 @@
+"""Telegram, through Hermes's own adapter. Its shim is in `runtime/hermes/wrapped/`."""

@@ -1,0 +1,72 @@
+"""What stops a wrapped platform, and what doctor finds."""
+
+import pytest
+from hermes_troupe.platforms.port import Person, Ping, Post, Target
+from hermes_troupe.platforms.simulators.discord import DiscordSimulator
+from hermes_troupe.platforms.simulators.mattermost import MattermostSimulator
+from hermes_troupe.platforms.simulators.telegram import TelegramSimulator
+from hermes_troupe.runtime.hermes.wrapped.shim import with_pings
+from support.altered import Alterations
+from support.journeys import Room
+from support.stage import Stage
+
+pytestmark = pytest.mark.lengthy
+
+
+@pytest.mark.gateway
+def test_an_adapter_of_another_shape_stops_the_platform_and_connects_nothing(tmp_path):
+    (altered := Alterations(tmp_path)).make("no_ws_event")
+    with Stage(MattermostSimulator(), env=altered.env, start=False) as stage:
+        stage.gateway.start()
+        stage.eventually(lambda: "it lacks _handle_ws_event" in stage.gateway.troupe("status").stdout)
+        assert not stage.sim.connections
+
+
+@pytest.mark.gateway
+def test_a_platform_connects_once_its_key_is_mended_and_outlasts_a_cut():
+    with Stage(MattermostSimulator(), block={"mode": "lively"}, start=False) as stage:
+        gateway, room = stage.gateway, Room(stage, stage.chat)
+        gateway.start()
+        gateway.configure({"platforms": {"mattermost": {"extra": {"troupe": {"mode": "active"}}}}})
+        stage.eventually(lambda: stage.sim.connections)
+        room.settle()
+        stage.sim.set_outage(True)
+        stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 1)
+        stage.sim.set_outage(False)
+        stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 0)
+        room.settle()
+
+
+@pytest.mark.gateway
+@pytest.mark.parametrize(
+    ("simulator", "switch", "value", "words"),
+    [
+        (TelegramSimulator, "privacy_mode", True, "Privacy mode is on"),
+        (DiscordSimulator, "reads_content", False, "Message Content intent is off"),
+        (MattermostSimulator, "rejecting", True, "Check MATTERMOST_TOKEN"),
+    ],
+)
+def test_doctor_names_what_the_service_withholds(simulator, switch, value, words):
+    with Stage(simulator(), start=False) as stage:
+        assert stage.gateway.troupe("doctor").returncode == 0
+        setattr(stage.sim, switch, value)
+        assert words in stage.gateway.troupe("doctor").stdout
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@channel",
+        "_@here_",
+        "```\n@all",
+        "- ```\n  x\n@all\n```",
+        "    ```\n@all\n    ```",
+        "a\r```\r@all\n```",
+    ],
+)
+def test_only_a_whole_block_of_code_keeps_its_at_signs(text):
+    sent = with_pings(
+        Post("", Target(""), f"{text} @Ben", pings=(Ping(Person("1"), len(text) + 1, len(text) + 5),)),
+        lambda _: "@ben",
+    )
+    assert (sent.count("@"), sent.count("@\u2060"), sent.endswith(" @ben")) == (2, 1, True)
