@@ -22,7 +22,7 @@ test-hermes-next: .venv/ready .venv-next/ready .venv-analysis/ready
 	TROUPE_TEST_HERMES=$(CURDIR)/.venv-next/bin/hermes $(PYTEST) -n 2 --dist loadfile -m 'gateway and not slow and not tam and not matrix and not model and not browser'
 
 test-tam: .venv/ready .venv-tam/ready .tools/embedder/ready
-	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin TROUPE_TEST_EMBEDDER=$(CURDIR)/.tools/embedder $(PYTEST) -m tam
+	TROUPE_TEST_TAM=$(CURDIR)/.venv-tam/bin TROUPE_TEST_EMBEDDER=$(CURDIR)/.tools/embedder $(PYTEST) -n 2 --dist loadfile -m tam
 
 # By default the files with the fewest tests go last, and the kills would then run alone.
 test-matrix: .venv/ready .venv-synapse/ready
@@ -32,7 +32,7 @@ test-model: .venv/ready .venv-synapse/ready .tools/llama/ready .tools/smollm2.gg
 	$(PYTEST) -rP --show-capture=stdout -m model tests/model
 
 test-browser: .venv/ready
-	$(PYTEST) -m browser
+	$(PYTEST) -n 2 --dist loadfile -m browser
 
 chaos: chaos-seeds chaos-kills
 

@@ -125,7 +125,7 @@ class Actor:
             await trio.sleep(backoff(2))
         except Exception as error:  # noqa: BLE001 - caught here, so that the chat's running turns survive it
             report(f"{chat}: inbox item {seq} crashed its actor", error)
-            if await self._store.insist(inbox.count_crash, seq):
+            if await self._store.insist(inbox.count_crash, seq, type(error).__name__):
                 log.error("%s: inbox item %d is quarantined; see `troupe inbox`", chat, seq)
             await trio.sleep(backoff(0))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...platforms.port import Message, Person
 from ..model.chat import MAX_MESSAGE_CHARS
 from ..model.settings import ChatSettings
-from ..model.slash import is_tag_command
+from ..model.slash import calls_us, is_tag_command
 
 MAX_WAITING_QUESTIONS = 20
 MAX_BOT_TURNS = 10
@@ -30,6 +30,7 @@ TRIGGERS = {
     "mention": Rule("it mentioned the bot"),
     "dm": Rule("it was a direct message"),
     "prefix": Rule("it began with an activation prefix", "triggers.prefixes"),
+    "tag": Rule("it was a /tag command"),
     "reply": Rule("it replied to the bot", "triggers.reply"),
     "everyone": Rule("it mentioned everyone", "triggers.everyone"),
 }
@@ -68,6 +69,8 @@ def trigger_of(message: Message, settings: ChatSettings) -> str | None:
         return "dm"
     if triggers.prefixes and _prefix_of(message, settings):
         return "prefix"
+    if calls_us(message.text) and message.author.kind != "bot":
+        return "tag"
     if message.replies_to_us and triggers.reply:
         return "reply"
     if message.mentions_everyone and triggers.everyone:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from math import inf
 
-from ...platforms.port import Edited, Message
+from ...platforms.port import Edited, Message, Target
 from ..history.evidence.words import terms
 from ..memory import remembering
 from ..model import layout
@@ -18,6 +18,7 @@ from ..model.wording import shorten
 from ..outbox import drafts, posting
 from ..permissions import approvals as approving
 from ..store import (
+    approvals,
     chats,
     derivations,
     forgotten,
@@ -35,6 +36,7 @@ from ..store import (
 from ..store.derivations import MEMORY_PREFIX, QUESTION_PREFIX, memory_source
 from ..store.memories import Memory
 from ..store.transaction import Tx
+from ..tasks.alarms import target_of
 from ..turns import clarifying, lifecycle
 from ..turns.lifecycle import State
 from . import cancelling
@@ -248,6 +250,18 @@ def _withdraw_approvals(tx: Tx, chat: Chat, ids: set[str]) -> None:
     ledger.drop_calls(tx, chat, ids)
 
 
+def _open_cards(tx: Tx, chat: Chat) -> dict[str, Target]:
+    """The reminders and questions back whose buttons people can see, by outbox id."""
+    cards = {
+        job.task.card: target_of(chat, job.task) for job in jobs.every(tx, chat).values() if job.task.card
+    }
+    for turn in turns.unfinished(tx, chat):
+        if turn.state == State.ASKING and (asked := turn.question.clarification):
+            cards |= {post["id"]: turn.question.target for post in outbox.of_turn(tx, asked.asked_by)[-1:]}
+    can_close = chat.capabilities.buttons and chat.capabilities.edits
+    return {post: target for post, target in cards.items() if can_close and outbox.message_id(tx, post)}
+
+
 def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:
     """Forget everything up to inbox item `seq`, said at `at`. What came after it is carried over."""
     old = chat
@@ -257,6 +271,7 @@ def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:
         for line in messages.recent(tx, old, chat.settings.tier0_max_count)
         if line.at > at and line.author.kind != "self"
     ]
+    cards = _open_cards(tx, old)
     lanes.retire(tx, old.id, [*lanes.sessions(tx, old).values(), EARLIER_SESSIONS])
     shared_records.doom_project(tx, old)
     lifecycle.clear(tx, old)
@@ -264,8 +279,13 @@ def clear(tx: Tx, chat: Chat, seq: int, at: float) -> Chat:
         tx.remove_media_file(file)
     tx.discard(chat.workspace)
 
-    in_progress = drafts.every(tx, old)
+    in_progress, waiting = drafts.every(tx, old), approvals.unsettled(tx, old).values()
     chat = chat.with_row(chats.start_epoch(tx, old, at))
+    approving.close_cards(tx, chat, waiting)
+    for post, target in cards.items():
+        outbox.add(
+            tx, chat, outbox.Draft(replace(target, notice=True), chat.phrase("card_cleared"), replaces=post)
+        )
     for shown in in_progress:
         if outbox.message_id(tx, shown.post):
             drafts.close(tx, chat, shown, chat.phrase("progress_stopped"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...platforms.port import Message
 from ..model.chat import MAX_MESSAGE_CHARS, Chat
-from ..model.slash import tag_words
+from ..model.slash import calls_us, tag_words
 from ..store import forgotten, media, messages
 from ..store.transaction import Tx
 
@@ -54,5 +54,5 @@ def _allowed(tx: Tx, chat: Chat, old: Iterable[Message]) -> list[Message]:
         and not erased.covers(message)
         # Until its peer speaks, "*" takes a direct chat for a group.
         and not (message.direct and not chat.direct and chat.policy.everywhere)
-        and not (message.mentions_us and tag_words(message.text) is not None)
+        and not (calls_us(message.text) or (message.mentions_us and tag_words(message.text) is not None))
     ]

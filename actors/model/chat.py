@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from ...platforms.port import Capabilities, Command, Decision, Message, Person, Target
 from .groups import Groups, spelt_out
-from .phrases import phrase
+from .phrases import catalogue, phrase
 from .settings import EVERY_CHAT, ChatSettings, PlatformSettings, for_chat, lists
 from .wording import moment
 
@@ -195,7 +195,10 @@ class Chat(ChatRow):
         return replace(self, **columns_of(row))
 
     def phrase(self, key: str, /, **values: object) -> str:
-        return phrase(self.reply_language, key, **values)
+        """With our commands as they must be typed here."""
+        words, able = catalogue()[key][self.reply_language], self.capabilities
+        lead = phrase(self.reply_language, "mention_me") if able.needs_mention and not self.direct else ""
+        return words.replace("`/tag", f"{lead}`{able.command_prefix}tag").format(**values)
 
     def target_of(self, event: Message | Command | Decision) -> Target:
         """Where the answer to this very event goes."""

@@ -15,6 +15,11 @@ def tag_words(text: str) -> str | None:
     return match[1].strip() if match else None
 
 
+def calls_us(text: str) -> bool:
+    """`/tag` needs no mention. Its old aliases do, since another bot may have an /admin."""
+    return bool(re.match(r"\s*[/／!]tag(\s|$)", text, re.I))
+
+
 def slash_command(text: str) -> tuple[str, str]:
     """The name and the rest, or two empty strings."""
     match = _SLASH.fullmatch(text.replace("\u00a0", " ").replace("\u3000", " "))

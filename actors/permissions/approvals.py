@@ -3,7 +3,7 @@
 import json
 import secrets
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +60,7 @@ def ask(tx: Tx, chat: Chat, rights: Rights, turn: str, call: Parked, digest: str
     shown, approvers = show(call.arguments), approvers_left(rights, requester)
     text = chat.phrase(
         "approval_request",
-        who=f"{inline(chat.name_of(requester))} ({requester.id})",
+        who=inline(chat.name_of(requester)),
         tool=inline(call.tool),
         arguments=fenced(shown or "-"),
         approvers=", ".join(inline(chat.name_of(Person(id_))) for id_ in approvers)
@@ -123,6 +123,13 @@ def cancel(tx: Tx, chat: Chat, which: Callable[[Approval], bool], person: Person
     for approval in doomed:
         close(tx, chat, approval, "cancelled", person)
     return len(doomed)
+
+
+def close_cards(tx: Tx, chat: Chat, cleared: Iterable[Approval]) -> None:
+    """For those that a clear has taken, whose buttons would otherwise stay."""
+    for approval in cleared:
+        if approval.state == "pending" and approval.card and outbox.message_id(tx, approval.card):
+            _announce(tx, chat, approval, "cancelled", None)
 
 
 def expire(tx: Tx, chat: Chat) -> None:

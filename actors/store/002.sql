@@ -92,3 +92,6 @@ CREATE TABLE forgotten (
     at REAL NOT NULL,
     PRIMARY KEY (platform, person)
 ) WITHOUT ROWID;
+
+-- What a quarantined event last crashed with: the error's type, and never its words.
+ALTER TABLE inbox ADD COLUMN cause TEXT NOT NULL DEFAULT '';

@@ -101,11 +101,13 @@ def ids_from(tx: Tx, chat: ChatRow, people: Collection[str], until: float) -> li
     return tx.column(query, chat.id, until, json.dumps(list(people)))
 
 
-def count_crash(tx: Tx, seq: int) -> bool:
+def count_crash(tx: Tx, seq: int, cause: str) -> bool:
     """True if that put it in quarantine."""
     state = tx.value(
-        """UPDATE inbox SET crashes = crashes + 1, state = iif(crashes + 1 >= ?, 'quarantined', state)
+        """UPDATE inbox SET cause = ?, crashes = crashes + 1,
+           state = iif(crashes + 1 >= ?, 'quarantined', state)
            WHERE seq = ? RETURNING state""",
+        cause,
         MAX_CRASHES,
         seq,
     )
@@ -132,7 +134,7 @@ def drop(tx: Tx, seq: int) -> bool:
 
 def open_items(tx: Tx) -> list[dict[str, Any]]:
     rows = tx.all(
-        """SELECT seq, platform, chat, inbox.id AS event, kind, author, at, state, crashes
+        """SELECT seq, platform, chat, inbox.id AS event, kind, author, at, state, crashes, cause
            FROM inbox JOIN conversations ON conversations.id = conversation
            WHERE state != 'done' ORDER BY seq"""
     )

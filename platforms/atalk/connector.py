@@ -80,7 +80,11 @@ def build(setup: Setup, link: Link) -> "ATalk":
 
 class ATalk:
     capabilities = Capabilities(
-        max_file_bytes=MAX_FILE_BYTES, send_deadline=http.TRANSFER_DEADLINE, lanes=1, shows_steps=True
+        needs_mention=True,
+        max_file_bytes=MAX_FILE_BYTES,
+        send_deadline=http.TRANSFER_DEADLINE,
+        lanes=1,
+        shows_steps=True,
     )
 
     def __init__(self, setup: Setup, settings: Settings, file: CredentialFile, link: Link) -> None:

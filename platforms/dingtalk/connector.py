@@ -53,6 +53,7 @@ class DingTalkConnector:
         self._indicator = Indicator(self._api, settings.flag("reactions", True))
         # One text post may take a webhook, then a token and a call, and both again for a stale token.
         self.capabilities = Capabilities(
+            needs_mention=True,
             edits=MAX_EDITS if self._cards.template else 0,
             max_file_bytes=MAX_UPLOAD_BYTES,
             send_deadline=6 * NETWORK_DEADLINE,

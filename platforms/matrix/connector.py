@@ -56,6 +56,7 @@ class MatrixConnector:
         self._sender = Sender(api, link, rooms, upgrades, encryption, self._rules)
         self._indicator = Indicator(api, rooms, upgrades)
         self.capabilities = Capabilities(
+            command_prefix="!",
             opens_threads=settings.opens_threads,
             edits=1000,
             streams=True,

@@ -169,6 +169,10 @@ class Capabilities:
     buttons: bool = False
     # A turn's progress is the service's to show, so no message about it is posted.
     shows_steps: bool = False
+    # What goes before "tag" in our notices. Some apps keep a leading slash for themselves.
+    command_prefix: str = "/"
+    # In a group, nothing arrives without a mention, not even a command.
+    needs_mention: bool = False
     # The guarantees that it lacks, of which the recording notice warns.
     lacks: tuple[str, ...] = ()
 

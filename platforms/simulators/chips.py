@@ -109,13 +109,14 @@ class ChipsSimulator(ChipsServer):
         values = [option["value"] for option in question["options"] if option["label"] == button]
         card["answer"] = {"question_id": question["question_id"], "values": values}
         card["answer"] |= {} if values else {"free_text": button}
+        post.buttons = ()
         fields = {"ask_id": post.id, "answers": [card["answer"]], "answered_by": person}
         self.emit("question.answered", post.chat, person, run_id=card["run_id"], **fields)
 
     def resolve(self, post: Posted, by: str, decision: str) -> None:
         """`by` may be `system`, for Chips's own policy."""
         card = self.workspace.cards[post.id]
-        card["answer"] = decision
+        card["answer"], post.buttons = decision, ()
         fields = {"approval_id": post.id, "decision": decision, "scope": "once", "resolved_by": by}
         self.emit("approval.resolved", post.chat, by, run_id=card["run_id"], **fields)
 

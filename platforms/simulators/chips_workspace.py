@@ -267,6 +267,8 @@ class Workspace:
                 self._posted.append(Posted(card_id, chat, question["prompt"], buttons=labels))
             case {"type": "approval.resolved", "approval_id": card_id, "decision": decision}:
                 self.cards[card_id]["answer"] = decision
+                for post in self._posted:
+                    post.buttons = () if post.id == card_id else post.buttons
 
     def _hand_on(self, post: Json) -> bool:
         """Give a turn to each other agent that the post mentions. False if it is held from them."""

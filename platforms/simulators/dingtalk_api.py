@@ -141,6 +141,12 @@ class OpenApi(ChatServer):
             raise Denied(300001)
         text = body["text"]["content"] if body["msgtype"] == "text" else body["markdown"]["text"]
         at = body.get("at", {})
+        for name, person in PEOPLE.items():  # As the app shows them.
+            text = (
+                text.replace(f"@{STAFF[person]}", f"@{name}")
+                if STAFF[person] in at.get("atUserIds", ())
+                else text
+            )
         post = Posted(
             self.new_id("msg"), chat, text, pings=_pings(at.get("atUserIds", ()), at.get("isAtAll"))
         )

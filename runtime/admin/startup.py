@@ -25,6 +25,7 @@ def assemble(config: Config, agent: Agent, hermes: HermesAccess, open_store: Ope
         tree.keep_running("control socket", partial(control.serve, site))
         tree.keep_running("config watcher", partial(reloader.watch, tree))
         tree.keep_running("alerts", partial(alerts.run, tree))
+        tree.keep_running("chat names", site.keep_names)
         if config.env.get(metrics.PORT_VARIABLE):
             tree.keep_running("metrics port", partial(metrics.serve, site))
         tree.open_shell = partial(open_shell, config.home)

@@ -26,7 +26,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A script error, a breach of the page's policy or a request to another host fails the test."""
-    page, faults = browser.new_page(viewport={"width": 1180, "height": 760}), []
+    page, faults = browser.new_context(viewport={"width": 1180, "height": 760}).new_page(), []
     page.set_default_timeout(PATIENCE * 1000)
     page.on("pageerror", faults.append)
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
@@ -34,7 +34,7 @@ def page(browser):
         "request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or faults.append(sent.url)
     )
     yield page
-    page.close()
+    page.context.close()
     assert not faults
 
 

@@ -1,6 +1,7 @@
 """The console in Chromium, on a real gateway. DingTalk cannot confirm a send, so a lost reply is held."""
 
 import json
+import signal
 
 import pytest
 from hermes_troupe.platforms.simulators.base import Upload
@@ -44,8 +45,18 @@ def card(page, title):
     return page.get_by_role("region", name=title, exact=True)
 
 
+def row(page, words):
+    return card(page, "Waiting").get_by_role("listitem").filter(has_text=words)
+
+
+def ledger(stage, action):
+    return json.loads(stage.gateway.troupe("audit", "--json", "--action", action).stdout)
+
+
 def is_plain_text(page):
-    return not page.locator("main :is(img, b, script)").count() and "owned" not in page.title()
+    return (
+        not page.locator("main :is(img:not(.thumbnail), b, script)").count() and "owned" not in page.title()
+    )
 
 
 def test_without_its_token_it_shows_nothing_but_the_way_in(page, link):
@@ -85,8 +96,8 @@ def test_approving_and_settling_a_held_send(page, look, stage, link):
     sim.say(sim.chats[2], stage.chen, "hello", mention=True)
     page.goto(link)
     page.get_by_role("link", name="Waiting 2").click()
-    expect(card(page, "Approvals")).to_contain_text(MARKUP)
-    expect(card(page, "Held sends")).to_contain_text(MARKUP)
+    expect(card(page, "Waiting")).to_contain_text(MARKUP)
+    expect(row(page, "held send")).to_contain_text(MARKUP)
     assert is_plain_text(page)
     look("waiting")
 
@@ -96,7 +107,7 @@ def test_approving_and_settling_a_held_send(page, look, stage, link):
         entry["approver"] for entry in json.loads(stage.gateway.troupe("audit", "--json").stdout)
     ]
     page.get_by_role("button", name="It arrived").click()
-    expect(card(page, "Held sends")).to_contain_text("No send is in doubt")
+    expect(row(page, "held send")).to_contain_text("as sent")
     assert len([post for post in sim.posted if post.chat == sim.chats[2]]) == 1
 
 
@@ -121,6 +132,96 @@ def test_the_editor_saves_and_keeps_a_draft_that_is_refused(page, look, stage, l
     expect(page.get_by_role("alert")).to_contain_text("has changed since it was opened")
     expect(text).to_have_value("My draft")
     assert soul.read_text() == "Changed elsewhere."
+    expect(page.locator("main pre")).to_have_text("Changed elsewhere.")
+    page.get_by_role("button", name="Replace it with my draft").click()
+    stage.eventually(lambda: soul.read_text() == "My draft")
+
+
+def test_a_file_that_was_saved_empty_can_be_saved_again(page, stage, link):
+    (agents := stage.gateway.root / "AGENTS.md").write_text("Old")
+    page.goto(link)
+    page.get_by_role("link", name="Context files").click()
+    page.get_by_role("button", name="AGENTS.md").click()
+    for words in ("", "New"):
+        page.get_by_label("Text of AGENTS.md").fill(words)
+        page.get_by_role("button", name="Save").click()
+        stage.eventually(lambda words=words: agents.read_text() == words)
+        expect(page.get_by_label("Text of AGENTS.md")).to_be_editable()
+
+
+def test_rows_stay_put_so_a_double_click_decides_one_call(page, stage, link):
+    sim, before = stage.sim, len(ledger(stage, "approval"))
+    for chat in sim.chats[3:6]:
+        sim.say(chat, stage.ben, "use the shell", mention=True)
+        stage.eventually(lambda chat=chat: [post for post in stage.posts("Waiting.") if post.chat == chat])
+    page.goto(link)
+    page.get_by_role("link", name="Waiting").click()
+    first, second, third = (row(page, chat) for chat in sim.chats[3:6])
+    expect(third.get_by_role("button", name="Approve")).to_be_enabled()
+    places = [each.bounding_box()["y"] for each in (first, second, third)]
+
+    first.get_by_role("button", name="Approve").dblclick(delay=300)
+    expect(first).to_contain_text(f"Approved terminal for Ben in dingtalk/{sim.chats[3]}")
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Waiting").click(modifiers=["Control"])
+    row(opened.value, sim.chats[4]).get_by_role("button", name="Deny").click()
+    sim.say(sim.chats[6], stage.ben, "use the shell", mention=True)
+    expect(second).to_contain_text("Settled elsewhere")
+    expect(row(page, sim.chats[6])).to_be_visible()
+    assert [each.bounding_box()["y"] for each in (first, second, third)] == places
+    assert [each["outcome"] for each in ledger(stage, "approval")[before:] if each["approver"]] == [
+        "approved",
+        "denied",
+    ]
+
+
+def test_a_drop_is_confirmed_and_recorded_and_an_undelivered_post_is_not_green(page, stage, link):
+    chat = stage.sim.chats[7]
+    stage.eventually(lambda: not json.loads(stage.gateway.troupe("status", "--json").stdout)["unsent"])
+    stage.sim.lose_next_send_reply()
+    stage.sim.say(chat, stage.chen, "hello", mention=True)
+    page.goto(link)
+    page.get_by_label("Show").select_option("trouble")
+    expect(card(page, "Conversations").get_by_role("listitem")).to_have_count(1)
+    card(page, "Conversations").get_by_role("link", name=chat).click()
+    expect(card(page, "Why it answered, or not").locator(".tag.bad")).to_contain_text("held")
+    page.get_by_role("link", name="1 undelivered").click()
+    for agrees in (False, True):
+        page.once("dialog", lambda dialog, agrees=agrees: dialog.accept() if agrees else dialog.dismiss())
+        assert "drop" not in [each["outcome"] for each in ledger(stage, "post_settled")]
+        row(page, chat).get_by_role("button", name="Drop").click()
+    expect(row(page, chat)).to_contain_text("Dropped the post")
+    assert ledger(stage, "post_settled")[-1]["outcome"] == "drop"
+
+
+def test_usage_is_charted_by_chat_and_by_person(page, look, link):
+    page.goto(link)
+    page.get_by_role("link", name="Usage").click()
+    expect(page.locator(".chart .series0")).to_be_visible()
+    page.get_by_label("Split").select_option("person")
+    expect(card(page, "Usage").get_by_role("listitem").first).to_contain_text("Ben")
+    look("usage")
+
+
+def test_a_frozen_gateway_is_not_green(page, stage, link):
+    page.goto(link)
+    expect(page.locator("#gateway")).to_have_text("gateway running")
+    green = page.locator("main .tag.good").first
+    colour = green.evaluate("tag => getComputedStyle(tag).color")
+    stage.gateway.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        expect(green).not_to_have_css("color", colour)
+    finally:
+        stage.gateway.process.send_signal(signal.SIGCONT)
+    expect(green).to_have_css("color", colour)
+
+
+def test_a_stopped_console_is_not_green(page, stage):
+    with serving("console", env=stage.gateway.env) as link:
+        page.goto(link)
+        expect(card(page, "Supervision tree")).to_be_visible()
+    expect(page.locator("body")).to_have_class("stale")
 
 
 def test_it_outlives_the_gateway(page, look, stage, link):

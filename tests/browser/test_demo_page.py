@@ -1,6 +1,7 @@
 """`troupe demo --web` in Chromium."""
 
 import os
+import re
 
 import pytest
 from hermes_troupe.runtime.cli.demo.late_mention import CLUE
@@ -52,23 +53,45 @@ def test_a_late_mention_shows_its_evidence_beside_the_chat(demo, look):
     demo.press("Let them talk")
     expect(demo.messages).to_contain_text("Stairs it is")
     demo.press("Ask late")
-    demo.press("Send")
     expect(demo.messages).to_contain_text("Images: 3")
     evidence = demo.console.get_by_role("region", name="Evidence for the last answer")
     expect(evidence).to_contain_text(CLUE)
-    expect(evidence).to_contain_text("latency.png")
+    expect(evidence).to_contain_text("3 files")
+    expect(
+        evidence.get_by_role("listitem").filter(has=demo.console.get_by_alt_text("latency.png"))
+    ).to_contain_text("Ada")
     expect(demo.console.get_by_role("heading", level=1)).to_have_text("#chat00")
     expect(demo.console.get_by_role("region", name="Why it answered")).to_contain_text("Chen")
     expect(demo.messages.locator("code").first).to_contain_text("/tag")
     look("demo")
 
 
+def test_the_tour_recalls_reminds_and_charts_and_the_chat_follows_its_end(demo, look):
+    demo.page.set_viewport_size({"width": 1000, "height": 700})
+    demo.press("Ask about last week")
+    expect(demo.messages).to_contain_text("from last week: “We decided on the boathouse")
+    demo.press("Set a reminder")
+    expect(demo.console.get_by_role("region", name="Tasks")).to_contain_text("book the boathouse")
+    expect(demo.messages).to_contain_text("Reminder")
+    demo.press("Chart a spreadsheet")
+    expect(demo.messages).to_contain_text("north 260, south 200, east 150")
+    expect(demo.messages.locator("img[alt$='totals.png'][src]")).to_be_in_viewport(ratio=1)
+    look("demo-tour")
+
+
+def test_an_address_is_no_mention(demo):
+    demo.say("Ben", "write to support@hermes.com")
+    expect(demo.messages.get_by_role("listitem").last).to_have_text(
+        re.compile(r"write to support@hermes\.com$")
+    )
+
+
 def test_only_the_admin_can_approve(demo, look):
     demo.press("Need approval")
-    demo.press("Send")
-    expect(demo.console.get_by_role("region", name="Approvals")).to_contain_text("df -h .")
+    expect(demo.console.get_by_role("region", name="Waiting")).to_contain_text("df -h .")
     expect(demo.messages).to_contain_text("Approval needed")
     look("demo-approval")
+    demo.page.get_by_label("Speaking as").select_option("Ben")
     demo.press("Approve")
     expect(demo.messages).to_contain_text("cannot approve your own request")
     demo.page.get_by_label("Speaking as").select_option("Ada")
@@ -91,7 +114,7 @@ def test_a_dropped_image_reaches_the_model_and_markup_stays_text(demo):
     expect(evidence).to_contain_text(MARKUP)
     expect(evidence).to_contain_text("<i>.png")
     assert not demo.messages.locator("b, i, img:not([src^='data:'])").count()
-    assert not evidence.locator("b, i, img").count()
+    assert not evidence.locator("b, i, img:not(.thumbnail)").count()
 
 
 def test_a_question_asked_while_cut_off_is_answered_on_recovery(demo, look):
@@ -104,3 +127,28 @@ def test_a_question_asked_while_cut_off_is_answered_on_recovery(demo, look):
     demo.press("Restore the connection")
     expect(answers).to_have_count(before + 1)
     expect(demo.console.get_by_role("region", name="Supervision tree")).to_contain_text("slackup")
+
+
+@pytest.mark.parametrize("platform", ["dingtalk", "atalk"])
+def test_a_service_that_delivers_only_mentions_says_so_where_it_bites(page, platform):
+    with serving("demo", "--web", "--platform", platform, env={"PATH": os.defpath}) as link:
+        page.goto(link)
+        expect(page.locator("#link")).to_have_text("connected")
+        demo = Demo(page)
+        demo.press("Let them talk")
+        expect(demo.messages).to_contain_text("only what mentions it")
+        demo.press("Ask late")
+        expect(demo.messages).to_contain_text("Images: 3")
+        expect(demo.messages).not_to_contain_text("staff100")
+        demo.press("Cut the connection")
+        expect(demo.messages).to_contain_text("a question may be lost")
+
+
+def test_a_decided_card_on_chips_loses_its_buttons(page):
+    with serving("demo", "--web", "--platform", "chips", env={"PATH": os.defpath}) as link:
+        page.goto(link)
+        expect(page.locator("#link")).to_have_text("connected")
+        demo = Demo(page)
+        demo.press("Need approval")
+        demo.press("Deny")
+        expect(demo.messages.get_by_role("button")).to_have_count(0)

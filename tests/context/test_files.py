@@ -178,7 +178,7 @@ def test_the_project_files_are_those_that_hermes_reads(home, layout):
         for file in files.of(profiles.find(home, None), HERMES)
         if file.role == "instructions"
     ]
-    assert listed == [mark for mark in ("MARK-1", "MARK-2", "MARK-3") if mark in prompt]
+    assert list(filter(None, listed)) == [mark for mark in ("MARK-1", "MARK-2", "MARK-3") if mark in prompt]
 
 
 def test_newer_hermes_merges_one_agents_file_per_folder(tmp_path):

@@ -119,10 +119,10 @@ async def test_memories(store):
         ("exchange", "Ben", "send the report", "Here is the report."),
     ]
     queued = await store.run(shared_records.next_queued, 0)
-    assert (queued.chat.external_id, queued.text, queued.is_note) == (
+    assert (queued.chat.external_id, queued.text, queued.type) == (
         "C3",
         "The venue is booked.",
-        True,
+        "fact",
     )
     assert queued.project == await read(store, shared_records.open_project, "chat-", chat="C3")
 

@@ -31,7 +31,7 @@ class WrappedSuite(GatewaySuite):
         card = room.stage.post(f"{tmp_path.name}/ran")
         assert card.pings == (room.ada,)
         room.answer(question)
-        room.say(room.ada, re.search(r"/tag approve \w+", card.text)[0])
+        room.say(room.ada, re.search(r"[/!]tag approve \w+", card.text)[0])
         room.stage.eventually(lambda: len(room.answers(question)) == 2)
         assert (tmp_path / "ran").exists()
         assert len(room.sim.posted) - before == 3

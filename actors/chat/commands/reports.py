@@ -1,9 +1,10 @@
 """Commands that only report, and only on the chat that asks."""
 
-from ....platforms.port import Message
+from ....platforms.port import Message, Person
 from ...history.evidence.reasons import REASONS
 from ...memory import recall
 from ...model.chat import Chat
+from ...model.phrases import catalogue
 from ...model.wording import inline
 from ...store import approvals, gauges, jobs, ledger, media, memories, messages, outbox, turns
 from ...turns.lifecycle import State
@@ -33,7 +34,7 @@ def why(call: Call) -> str:
     lines = [
         chat.phrase(
             "why",
-            scope=given.scope,
+            scope=chat.phrase(key if (key := f"went_by_{given.scope}") in catalogue() else "went_by_plain"),
             messages=len(given.messages),
             files=len(given.media),
             memories=len(given.memories),
@@ -112,7 +113,10 @@ def count(call: Call) -> str:
         else min(messages.count(tx, chat), settings.tier0_max_count)
     )
     active = sum(job.state == "active" for job in jobs.every(tx, chat).values())
-    return f"`tier0={history} tier1={memories.count(tx, chat)} standing_jobs={active}`"
+    remembered = memories.count(tx, chat)
+    words = chat.phrase("counts", messages=history, memories=remembered, jobs=active)
+    # Scripts parse the second form.
+    return f"{words} (`tier0={history} tier1={remembered} standing_jobs={active}`)"
 
 
 def status(call: Call) -> str:
@@ -129,13 +133,12 @@ def status(call: Call) -> str:
     )
     if not chat.direct:
         report += f"\n- {_ambient(call)}"
-    # Only the codes: a warning's text may name other chats.
-    codes = sorted({code.partition(":")[0] for code in call.warnings})
-    return (
-        f"{report}\n- {chat.phrase('status_warnings', codes=', '.join(map(inline, codes)))}"
-        if codes
-        else report
+    # By their codes, since a warning's text may name other chats.
+    keys = (
+        f"warning_{code.partition(':')[0]}" for code in call.warnings if not code.endswith("only_mentions")
     )
+    what = sorted({chat.phrase(key if key in catalogue() else "warning_other") for key in keys})
+    return f"{report}\n- {chat.phrase('status_warnings', what='; '.join(what))}" if what else report
 
 
 def _ambient(call: Call) -> str:
@@ -161,5 +164,9 @@ def audit(call: Call) -> str:
     for entry in ledger.entries(call.tx, call.chat, 10):
         fields = {key: entry[key] for key in ("action", "outcome", "requester", "approver") if entry[key]}
         details = " ".join(f"{key}={value}" for key, value in (fields | entry["counts"]).items())
-        lines.append(f"- {call.chat.moment(entry['at'])} {inline(f'''{entry['event']} {details}''', 300)}")
+        people = [call.chat.name_of(Person(entry[role])) for role in ("requester", "approver") if entry[role]]
+        who = f"{', '.join(map(inline, people))}: " if people else ""
+        lines.append(
+            f"- {call.chat.moment(entry['at'])} {who}{inline(f'''{entry['event']} {details}''', 300)}"
+        )
     return "\n".join(lines) or call.chat.phrase("audit_none")

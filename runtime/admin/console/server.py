@@ -20,11 +20,12 @@ from starlette.staticfiles import StaticFiles
 
 from ..control import call
 from ..hermes_access import HermesAccess
-from ..operations import console, context, queues
+from ..operations import accounts, chat_page, console, context, queues, tasks
 from ..operations.site import Refusal
 from .guard import API, MAX_BODY_BYTES, Guard
 
 Action = Callable[..., Awaitable[Any]]
+_FROZEN_SECONDS = 15
 _STATIC = Path(__file__).with_name("static")
 
 
@@ -54,10 +55,21 @@ def routes(home: Path, hermes: HermesAccess) -> list[BaseRoute]:
     """All that the page can do."""
 
     async def overview() -> Any:
-        return await call(home, hermes, console.overview)
+        with trio.move_on_after(_FROZEN_SECONDS):
+            return await call(home, hermes, console.overview)
+        raise Refusal("The gateway does not answer. What you see is out of date.")
+
+    async def thumbnail(chat: str, handle: str) -> Any:
+        return await call(home, hermes, chat_page.thumbnail, chat, handle)
+
+    async def list_tasks() -> Any:
+        return await call(home, hermes, tasks.listing, None)
+
+    async def usage() -> Any:
+        return await call(home, hermes, accounts.by_day)
 
     async def conversation(chat: str) -> Any:
-        return await call(home, hermes, console.conversation, chat)
+        return await call(home, hermes, chat_page.conversation, chat)
 
     async def decide(chat: str, approval: str, approved: bool) -> Any:
         return await call(home, hermes, console.decide, chat, approval, approved)
@@ -78,7 +90,7 @@ def routes(home: Path, hermes: HermesAccess) -> list[BaseRoute]:
         return await call(home, hermes, context.save, name, text, opened_hash, profile)
 
     actions: list[Action] = [overview, conversation, decide, settle_post, settle_event]
-    actions += [list_files, show_file, save_file]
+    actions += [thumbnail, list_tasks, usage, list_files, show_file, save_file]
     return [
         *(endpoint(action.__name__, action) for action in actions),
         Mount("/", StaticFiles(directory=_STATIC, html=True)),

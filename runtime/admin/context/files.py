@@ -71,9 +71,13 @@ def read(file: ContextFile) -> Contents:
 
 def _project_files(profile: Profile, limit: int, newer: bool) -> list[ContextFile]:
     folder = project.working_folder(*profiles.settings(profile.home if newer else profile.host))
+    if folder is None:
+        return []
+    titles = dict.fromkeys(project.instructions(folder, merges_agents_files=newer), "Project instructions")
+    titles |= dict.fromkeys(project.emptied(folder), "Empty, so not read")
     return [
-        ContextFile(os.path.relpath(path, folder), "Project instructions", "instructions", path, limit)
-        for path in (project.instructions(folder, merges_agents_files=newer) if folder else ())
+        ContextFile(os.path.relpath(path, folder), title, "instructions", path, limit)
+        for path, title in titles.items()
     ]
 
 

@@ -1,5 +1,6 @@
 """Which of a working folder's instruction files Hermes really reads."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,26 @@ def instructions(folder: Path, merges_agents_files: bool) -> list[Path]:
         or _written([folder / "CLAUDE.md", folder / "claude.md"])[:1]
         or _written([folder / ".cursorrules", *sorted(folder.glob(".cursor/rules/*.mdc"))])
     )
+
+
+def emptied(folder: Path) -> list[Path]:
+    """Hermes passes over these. They are offered all the same, or one that was saved empty would be lost."""
+    names = (
+        ".hermes.md",
+        "HERMES.md",
+        "AGENTS.override.md",
+        "AGENTS.md",
+        "agents.md",
+        "CLAUDE.md",
+        "claude.md",
+        ".cursorrules",
+    )
+    paths = (parent / name for parent in _up_to_git_root(folder) for name in names)
+    return [
+        path
+        for path in paths
+        if os.path.isfile(path) and not _has_content(path) and path.stat().st_size < 4096
+    ]
 
 
 def _up_to_git_root(folder: Path) -> list[Path]:

@@ -10,7 +10,8 @@ from ....actors.store.ledger import DAY
 from ....platforms.port import Person
 from .site import Site, inquiry
 
-_NAME_SECONDS = 10
+_NAME_SECONDS = 3
+_CHART_DAYS = 30
 
 
 @inquiry
@@ -39,7 +40,7 @@ async def report(site: Site, by: str, since: float) -> list[dict[str, Any]]:
 def _keys(site: Site, by: str, row: Mapping[str, Any]) -> list[tuple[str, str]]:
     platform = row["platform"]
     if by == "day":
-        return [(platform, f"{datetime.fromtimestamp(row['day'] * DAY, UTC):%Y-%m-%d}")]
+        return [(platform, _date(row["day"]))]
     if by != "group":
         return [(platform, row[by])]
     policy = site.policy(platform)
@@ -57,3 +58,32 @@ async def _names(site: Site, by: str, keys: list[tuple[str, str]]) -> dict[str, 
         known = {person.id: link.directory.name_of(person) for person in people}
         names |= {f"{platform}/{id_}": name for id_, name in known.items() if name != id_}
     return names
+
+
+@inquiry
+async def by_day(site: Site) -> dict[str, Any]:
+    """For the console's chart: a row for each day, chat and person."""
+    today = int(site.store.now() // DAY)
+    sums: defaultdict[tuple[int, str, str, str], dict[str, float]] = defaultdict(dict)
+    for row in await site.store.read(usage.rows_since, (today - _CHART_DAYS + 1) * DAY):
+        sums[row["day"], row["platform"], row["chat"], row["person"]][row["metric"]] = row["amount"]
+    chats, people = (
+        await site.chat_names(),
+        await _names(site, "person", list({(key[1], key[3]) for key in sums})),
+    )
+    rows = [
+        {
+            "day": _date(day),
+            "chat": f"{platform}/{chat}",
+            "chat_name": chats.get(f"{platform}/{chat}", chat),
+            "person": f"{platform}/{person}",
+            "person_name": people.get(f"{platform}/{person}", person),
+            **{metric: its.get(metric, 0) for metric in ("turns", "tokens", "priced_tokens", "usd")},
+        }
+        for (day, platform, chat, person), its in sums.items()
+    ]
+    return {"days": [_date(today - back) for back in reversed(range(_CHART_DAYS))], "rows": rows}
+
+
+def _date(day: int) -> str:
+    return f"{datetime.fromtimestamp(day * DAY, UTC):%Y-%m-%d}"

@@ -18,8 +18,22 @@ async def events(site: Site) -> list[dict[str, Any]]:
 
 @operation
 async def settle_event(site: Site, seq: int, retry: bool) -> None:
-    if not await site.store.run(inbox.release if retry else inbox.drop, seq):
-        raise Refusal(f"inbox item {seq} is not in quarantine")
+    def settle(tx: Tx) -> None:
+        item = next((each for each in inbox.open_items(tx) if each["seq"] == seq), None)
+        if not (item and (inbox.release if retry else inbox.drop)(tx, seq)):
+            raise Refusal(f"inbox item {seq} is not in quarantine")
+        chat, outcome = chats.ensure(tx, item["platform"], item["chat"]), "retry" if retry else "drop"
+        ledger.record(
+            tx,
+            chat,
+            "event_settled",
+            requester=item["author"],
+            approver="operator",
+            action=item["event"],
+            outcome=outcome,
+        )
+
+    await site.store.run(settle)
 
 
 @inquiry
@@ -46,6 +60,7 @@ def _settle_post(tx: Tx, site: Site, written: str, how: str) -> str:
         outbox.dismiss(tx, post)
     else:
         sender.confirm(tx, site.chat(chats.get(tx, chat)), post, "", replies.note_delivered)
+    ledger.record(tx, chats.get(tx, chat), "post_settled", approver="operator", action=post, outcome=how)
     tx.wake("sender", chat)
     return str(post)
 

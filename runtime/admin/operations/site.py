@@ -1,15 +1,20 @@
 """What an operation works on, and how one is declared."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
+from itertools import count
 from typing import Any, TypeVar
+
+import trio
 
 from ....actors.chat.maker import ChatMaker
 from ....actors.model.chat import Chat, ChatRow, Policy
-from ....actors.store import chats
+from ....actors.store import chats, state
 from ....actors.store.database import Store
 from ....actors.store.transaction import Tx
+from ....platforms.port import NotStored, Person
 from ...core.config import Config, PlatformConfig
 from ...core.reload import Reloader
 from ...core.tree import Tree
@@ -19,6 +24,8 @@ Operation = Callable[..., Awaitable[Any]]
 F = TypeVar("F", bound=Operation)
 _DECLARED: dict[str, Operation] = {}
 INQUIRIES: set[Operation] = set()
+_NAMES = "names:"
+_NAME_SECONDS = 3600
 
 
 class Refusal(Exception):
@@ -56,14 +63,31 @@ class Site:
             raise Refusal(f"the settings of {name} are needed for that: {why}")
         return ChatMaker(name, policy, self.store.folders)(row)
 
+    def name_of(self, chat: ChatRow, person: Person) -> str:
+        link = self.tree.links.get(chat.platform) if self.tree else None
+        return link.directory.name_of(person) if link else person.name or person.id
+
     async def chat_names(self) -> dict[str, str]:
-        """By `platform/id`. They are stored nowhere, so only a connected gateway knows them."""
-        names: dict[str, str] = {}
-        if self.tree:
-            for platform, link in list(self.tree.links.items()):
-                names_of = await link.directory.chats(self.tree.branches[platform].health.state == "up")
-                names |= {f"{platform}/{chat}": name for chat, name in names_of.items()}
-        return names
+        """By `platform/id`. What a service last said is kept, for when it cannot be asked."""
+        saved = await self.store.read(state.load, state.OURS, _NAMES, if_damaged="")
+        for platform, link in list(self.tree.links.items()) if self.tree else ():
+            is_up = self.tree is not None and self.tree.branches[platform].health.state == "up"
+            if (fresh := dict(await link.directory.chats(is_up))) and fresh != saved.get(_NAMES + platform):
+                saved[_NAMES + platform] = fresh
+                with suppress(NotStored):
+                    await self.store.run(state.save, state.OURS, {_NAMES + platform: fresh})
+        return {
+            f"{key.removeprefix(_NAMES)}/{chat}": name
+            for key, names in saved.items()
+            if names
+            for chat, name in names.items()
+        }
+
+    async def keep_names(self) -> None:
+        """Or they would be known only if someone had asked before the gateway stopped."""
+        for tries in count():
+            await trio.sleep(_NAME_SECONDS if tries else _NAME_SECONDS / 100)
+            await self.chat_names()
 
     async def chat_called(self, written: str) -> str:
         """`platform/id` for a chat's name. An id, or a name that nothing has, comes back as it is."""

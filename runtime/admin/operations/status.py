@@ -84,9 +84,7 @@ def _stored(tx: Tx, site: Site, names: Mapping[str, str]) -> dict[str, Any]:
     enabled = [known for known in chats.every(tx) if site.is_enabled(known)]
     unsent = outbox.undelivered(tx)
     return {
-        "conversations": [
-            {**_conversation(tx, site, known), "name": names.get(str(known))} for known in enabled
-        ],
+        "conversations": [{**of_chat(tx, site, known), "name": names.get(str(known))} for known in enabled],
         "approvals": [
             {
                 "id": approval.id,
@@ -107,7 +105,7 @@ def _stored(tx: Tx, site: Site, names: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def _conversation(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
+def of_chat(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
     policy = site.policy(chat.platform)
     limits = policy.of(chat.external_id).mandate.limits if policy else Limits()
     gauge = gauges.get(tx, chat)
@@ -122,7 +120,7 @@ def _conversation(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
             for key, most in limits
             if most is not None and key.endswith("_per_day")
         },
-        "history": _history(tx, chat),
+        "history": history_of(tx, chat),
         "context": gauge
         and {
             key: value for key, value in asdict(gauge).items() if key not in ("session", "turn", "peak_turn")
@@ -130,7 +128,7 @@ def _conversation(tx: Tx, site: Site, chat: ChatRow) -> dict[str, Any]:
     }
 
 
-def _history(tx: Tx, chat: ChatRow) -> dict[str, Any] | None:
+def history_of(tx: Tx, chat: ChatRow) -> dict[str, Any] | None:
     if (archive := archives.get(tx, chat)) is None:
         return None
     count, oldest = messages.extent(tx, chat)

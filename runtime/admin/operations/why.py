@@ -1,5 +1,6 @@
 """Why a message was or was not answered."""
 
+import re
 from typing import Any
 
 from ....actors.chat.addressing import RULES, TRIGGERS
@@ -12,18 +13,23 @@ from ...core.config import BadConfig
 from .site import Site, find_chat, inquiry
 
 _LATEST = 10
+_LOOKED_THROUGH = 200
+_CALL = re.compile(r"(?<![a-z])(hermes|bot)(?![a-z])|机器人", re.I)
 
 
 @inquiry
-async def explain(site: Site, chat: str, message: str | None = None) -> dict[str, Any]:
-    report = await site.store.read(_explain, site, await site.chat_called(chat), message and message.strip())
+async def explain(site: Site, chat: str, message: str | None = None, chatter: int = 1) -> dict[str, Any]:
+    """`chatter` is how many of the latest lines are explained though they addressed nobody."""
+    report = await site.store.read(
+        _explain, site, await site.chat_called(chat), message and message.strip(), chatter
+    )
     return {**report, "name": (await site.chat_names()).get(report["chat"])}
 
 
-def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, Any]:
+def _explain(tx: Tx, site: Site, chat: str, message: str | None, chatter: int) -> dict[str, Any]:
     known = find_chat(tx, chat)
-    verdicts = _verdicts(tx, known, message) if known else []
-    found = [_with_outcome(tx, known, verdict) for verdict in verdicts if known]
+    verdicts = _verdicts(tx, known, message, chatter) if known else []
+    found = [_with_outcome(tx, known, verdict, bool(site.tree)) for verdict in verdicts if known]
     found += _unread(tx, known, message) if known else []
     return {
         "chat": str(known or chat),
@@ -32,10 +38,12 @@ def _explain(tx: Tx, site: Site, chat: str, message: str | None) -> dict[str, An
     }
 
 
-def _verdicts(tx: Tx, known: ChatRow, message: str | None) -> list[dict[str, Any]]:
-    """Chatter leaves no verdict. The latest gets one here: it may have been meant as a mention."""
+def _verdicts(tx: Tx, known: ChatRow, message: str | None, chatter: int) -> list[dict[str, Any]]:
+    """Chatter leaves no verdict. What may have been meant as a mention gets one here."""
     verdicts = inbox.verdicts(tx, known, message, _LATEST)
-    heard = [messages.get(tx, known, message)] if message else messages.recent(tx, known, 1)
+    recent = [] if message else messages.recent(tx, known, _LOOKED_THROUGH)
+    calling = [said for said in recent[:-chatter] if _CALL.search(said.text)][-_LATEST:]
+    heard = [messages.get(tx, known, message)] if message else [*calling, *recent[-chatter:]]
     for said in filter(None, heard):
         if said.author.kind != "self" and not inbox.verdicts(tx, known, said.id, 1):
             verdicts.append(_not_addressed(said))
@@ -97,15 +105,16 @@ def _notes(site: Site, chat: str, known: ChatRow | None, unknown_message: str | 
 def _unheard(site: Site, listed: bool) -> str:
     if listed:
         return "This chat is enabled, but nothing from it has arrived. Is the bot a member of it?"
-    hint = "`troupe status` lists the chats" if site.tree else "With no gateway, give its id and not its name"
-    return f"No such chat is enabled (setting: enabled_chats, or dms), or has addressed the bot. {hint}."
+    return "No such chat is enabled (setting: enabled_chats, or dms), or has addressed the bot."
 
 
-def _with_outcome(tx: Tx, chat: ChatRow, verdict: dict[str, Any]) -> dict[str, Any]:
+def _with_outcome(tx: Tx, chat: ChatRow, verdict: dict[str, Any], is_running: bool) -> dict[str, Any]:
     meaning, setting = RULES.get(verdict["rule"], (verdict["rule"], ""))
     made = turns.for_message(tx, chat, verdict["message"])
     if verdict.pop("state") == "quarantined":
         outcome = "quarantined after crashing its actor; see `troupe inbox`"
+    elif made and made[-1]["state"] == "started" and not is_running:
+        outcome = "interrupted: the gateway stopped while it ran, and takes it up at its next start"
     elif made:
         outcome = _outcome_of(tx, made[-1])
     else:

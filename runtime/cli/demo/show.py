@@ -49,7 +49,9 @@ class Show:
         self._stack = stack
         self._model_failure = ""
 
-    def open(self, title: str, script: Script, **block: Any) -> None:
+    def open(
+        self, title: str, script: Script, prepare: Callable[[], None] = lambda: None, **block: Any
+    ) -> None:
         """Start it all. `script` plays the model unless a real one was named; `block` adds settings."""
         model = f"The model is {self._relay.model}." if self._relay else "The model is scripted."
         self.console.print(Text(f"\n{title}", "bold"))
@@ -63,6 +65,7 @@ class Show:
         self.gateway = self._stack.enter_context(
             Gateway(self.model.base_url, blocks, credentials=self.sim.env)
         )
+        prepare()
         self._start_gateway()
 
     @property

@@ -2,12 +2,16 @@
 
 import base64
 import binascii
-from dataclasses import dataclass
+import mimetypes
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
 from ...admin.operations.site import Refusal
-from . import late_mention
+from . import late_mention, tour
 
 MAX_IMAGES = 4
 MAX_IMAGE_BYTES = 5 * 2**20
@@ -22,14 +26,19 @@ class _Said:
     text: str
     mention: bool
     images: tuple[Upload, ...]
+    when: str = ""
 
 
 class Chat:
-    def __init__(self, sim: Simulator, chat: str, label: str) -> None:
+    def __init__(self, sim: Simulator, chat: str, label: str, steps: Sequence[tour.Step]) -> None:
+        self._steps = steps
         self._sim = sim
         self._chat = chat
         self._label = label
-        self._lines: list[_Said | Posted] = []
+        # A string is a note from the demo itself.
+        self._lines: list[_Said | Posted | str] = [
+            _Said("", *line, False, (), "last week") for line in tour.LAST_WEEK
+        ]
         self._posts_seen = 0
         self._is_cut = False
 
@@ -40,6 +49,7 @@ class Chat:
             "key": f"{self._sim.platform}/{self._chat}",
             "people": list(self._sim.people),
             "takes_images": "files_in" in self._sim.features,
+            "steps": [{"label": step.label, "view": step.view} for step in self._steps],
             "cut": self._is_cut,
             "connected": bool(self._sim.connections),
             "lines": [self._described(line) for line in self._lines],
@@ -47,10 +57,9 @@ class Chat:
 
     async def picture(self, line: int, index: int) -> str:
         """As a data URL, since an image's own request could not carry the token."""
-        said = self._line(line)
-        if not (isinstance(said, _Said) and 0 <= index < len(said.images)):
+        if not 0 <= index < len(images := _images(self._line(line))):
             raise Refusal("there is no such image")
-        return f"data:{said.images[index].mime};base64,{base64.b64encode(said.images[index].data).decode()}"
+        return f"data:{images[index].mime};base64,{base64.b64encode(images[index].data).decode()}"
 
     async def say(self, name: str, text: str, mention: bool, images: list[dict[str, str]]) -> None:
         if len(images) > MAX_IMAGES:
@@ -59,12 +68,17 @@ class Chat:
             raise Refusal("the message is empty")
         self._post(name, text, mention, tuple(map(_upload, images)))
 
-    async def replay(self) -> None:
-        """The talk that comes before the question in `troupe demo`."""
-        if "files_in" in self._sim.features:
-            self._post("Ada", "", images=late_mention.SCREENSHOTS)
-        for name, text in (("Ada", late_mention.NOTE), *late_mention.TALK):
-            self._post(name, text)
+    async def take_step(self, number: int) -> None:
+        if not 0 <= number < len(self._steps):
+            raise Refusal("there is no such step")
+        if (step := self._steps[number]).question:
+            self._post(step.name, step.question, True, step.files)
+        else:
+            for screenshot in late_mention.SCREENSHOTS:
+                self._post("Ada", "", images=(screenshot,))
+            for name, text in (("Ada", late_mention.NOTE), *late_mention.TALK):
+                self._post(name, text)
+        self._lines += [step.note] if step.note else []
 
     async def click(self, name: str, line: int, button: str) -> None:
         post = self._line(line)
@@ -77,6 +91,10 @@ class Chat:
     async def cut(self, down: bool) -> None:
         self._is_cut = down
         self._sim.set_outage(down)
+        if down and not MANIFESTS[self._sim.platform].guarantees.catches_up:
+            self._lines.append(
+                f"{self._label} does not promise to keep what is said meanwhile, so a question may be lost."
+            )
 
     def _post(self, name: str, text: str, mention: bool = False, images: tuple[Upload, ...] = ()) -> None:
         self._catch_up()
@@ -93,27 +111,53 @@ class Chat:
             raise Refusal(f"nobody here is called {name}")
         return self._sim.people[name]
 
-    def _line(self, number: int) -> _Said | Posted | None:
+    def _line(self, number: int) -> _Said | Posted | str | None:
         return self._lines[number] if 0 <= number < len(self._lines) else None
 
-    def _described(self, line: _Said | Posted) -> dict[str, Any]:
+    def _described(self, line: _Said | Posted | str) -> dict[str, Any]:
+        if isinstance(line, str):
+            return {"note": line}
+        images = _images(line)
+        files = {
+            "images": [each.name for each in images],
+            "files": [each.name for each in _files(line) if each not in images],
+        }
         if isinstance(line, _Said):
-            images = [image.name for image in line.images]
-            return {"name": line.name, "text": line.text, "mention": line.mention, "images": images}
+            return {"name": line.name, "text": line.text, "mention": line.mention, "when": line.when, **files}
+        text = line.text
+        for name, id_ in self._sim.people.items():  # As the service's app shows a mention.
+            text = re.sub(rf"<@{re.escape(id_)}>|<at [^>]*{re.escape(id_)}[^>]*>[^<]*</at>", f"@{name}", text)
         asked = (
             said
             for said in self._lines
-            if isinstance(said, _Said) and said.id in (line.thread, line.reply_to)
+            if isinstance(said, _Said) and said.id and said.id in (line.thread, line.reply_to)
         )
         return {
             "name": "Hermes",
-            "text": line.text or (f"[{line.file.name}]" if line.file else ""),
+            "text": text,
+            **files,
             "answers": next((said.name for said in asked), None),
             "only_for": next(
                 (name for name, id_ in self._sim.people.items() if id_ == line.private_to), None
             ),
             "buttons": list(line.buttons),
         }
+
+
+def _files(line: _Said | Posted | str | None) -> tuple[Upload, ...]:
+    if isinstance(line, Posted):
+        return (line.file,) if line.file else ()
+    return line.images if isinstance(line, _Said) else ()
+
+
+def _images(line: _Said | Posted | str | None) -> list[Upload]:
+    """By name, since not every service keeps the type of what the bot sends."""
+    return [
+        replace(file, mime=mime)
+        for file in _files(line)
+        if (mime := file.mime if file.mime in _IMAGE_TYPES else mimetypes.guess_type(file.name)[0] or "")
+        in _IMAGE_TYPES
+    ]
 
 
 def _upload(image: dict[str, str]) -> Upload:

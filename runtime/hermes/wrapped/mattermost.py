@@ -34,7 +34,7 @@ _PAGE = 200
 class MattermostShim(Shim):
     seams = ("_handle_ws_event", "_session", "_ws", "_base_url", "_token", "_bot_user_id", "_bot_username")
     capabilities = Capabilities(
-        opens_threads=True, edits=100, max_file_bytes=MAX_FILE_BYTES, send_deadline=300
+        opens_threads=True, command_prefix="!", edits=100, max_file_bytes=MAX_FILE_BYTES, send_deadline=300
     )
     max_chars = 4000
     failures = (aiohttp.ClientError, OSError)

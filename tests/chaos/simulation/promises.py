@@ -205,6 +205,8 @@ class Promises:
             return
         if cause:
             asked = cause.chat == chat and cause.kind not in _UNADDRESSED and cause.offered < inf
+        elif post.replaces and "chat was cleared" in text:
+            asked = history.offered(chat, *WIPES)
         elif "`task-" in text:
             asked = history.offered(chat, "question")
         else:

@@ -1,27 +1,33 @@
 // One conversation: what it is doing, what it was shown, what it remembers and what it may do.
 
+import { call } from "./api.js";
 import { faint, h, number, plural, said, tag, time } from "./dom.js";
-import { activity, card, gauge, items, keyOf } from "./parts.js";
+import { activity, card, gauge, items, nameOf } from "./parts.js";
+import { task } from "./tasks.js";
 
 const METRICS = { turns: "Turns", tool_calls: "Tool calls", tokens: "Tokens", files: "Files", file_bytes: "File bytes" };
 const GONE = "Expired or deleted since.";
 
-export function conversation(summary, details) {
-  const memories = `${plural(details.memory_count, "memory", "memories")} · ${plural(details.buffered, "recent message")}`;
+export function conversation(report, details) {
+  const summary = report.chats.find(({ key }) => key === details.key);
+  if (!summary) return h("p.faint", "Loading…");
+  const memories = plural(details.memory_count, "memory", "memories");
   return [
-    h("div.row", h("h1.said", summary.name ?? keyOf(summary)), summary.name && faint(keyOf(summary)), activity(summary), details.mode === "observe" && tag("observing", "warn")),
+    h("div.row", h("h1.said", nameOf(summary.key)), summary.name && faint(summary.key), activity(summary, report), details.mode === "observe" && tag("observing", "warn")),
+    h("div.stack", { hidden: !details.notes.length }, details.notes.map((note) => h("p.note.over", note))),
     h(
       "div.columns",
       h(
         "div.stack",
-        card("Queue", null, items(details.queue, question, "No question is waiting.")),
+        card("Queue", null, items(details.queue, (each) => question(each, report), "No question is waiting.")),
         card("Tasks", null, items(details.tasks, task, "No task is open.")),
-        evidence(details.evidence),
+        evidence(details.evidence, details.key),
         card("Memory", memories, items(details.memories, memory, "Nothing is remembered yet.")),
       ),
       h(
         "div.stack",
         card("Context window", summary.context?.model, contextWindow(summary.context)),
+        card("History", null, history(details)),
         card("Usage today", "resets at 00:00 UTC", usage(summary)),
         card("Mandate", null, mandate(details)),
         card("Why it answered, or not", null, items(details.verdicts, (each) => verdict(each, details.names), "Nobody has addressed the bot.")),
@@ -31,31 +37,43 @@ export function conversation(summary, details) {
   ];
 }
 
-const question = ({ running, author, text }) => [
-  h("div.row", h("strong", author), running ? tag("running", "good") : tag("queued", "warn")),
+const question = ({ running, author, text }, report) => [
+  h("div.row", h("strong", author), activity({ enabled: true, running: Number(running), queued: Number(!running) }, report)),
   said(text),
 ];
 
-const task = ({ id, kind, title, due, repeat, paused, requester, assignee }) => [
-  h("div.row", h("strong", assignee ?? requester), tag(kind), paused && tag("paused", "warn"), h("code.faint.end", id)),
-  said(title),
-  due && faint(`due ${due}`, repeat ? `; repeats ${repeat}` : ""),
-];
+function history({ history: kept, buffered, keep_hours }) {
+  if (!kept) return faint(`${plural(buffered, "message")}, each kept for ${plural(keep_hours, "hour")}.`);
+  const [label, tone] = { reading: ["reading its past", "warn"], complete: ["past read", "good"], failed: ["cannot read its past", "bad"] }[kept.state];
+  return [
+    h("div.row", `${plural(kept.messages, "message")}${kept.oldest ? `, back to ${time(kept.oldest)}` : ""}`, tag(label, kept.reason && tone === "good" ? "" : tone)),
+    faint([`Kept for ${plural(kept.days, "day")}`, kept.reason, kept.unreadable && `${number(kept.unreadable)} unreadable`, kept.unindexed && `${number(kept.unindexed)} to index`].filter(Boolean).join(" · ")),
+  ];
+}
 
-function evidence(given) {
+// Data URLs by handle. They show at the next refresh.
+const thumbnails = new Map();
+
+function thumbnail(chat, { handle, name }) {
+  if (!thumbnails.has(handle)) {
+    thumbnails.set(handle, null);
+    call("thumbnail", { chat, handle }).then((url) => thumbnails.set(handle, url), () => {});
+  }
+  return thumbnails.get(handle) && h("img.thumbnail", { src: thumbnails.get(handle), alt: name });
+}
+
+function evidence(given, chat) {
   const title = "Evidence for the last answer";
   if (!given) return card(title, null, h("p.faint", "Nothing has been answered yet."));
-  const because = (reason) => tag(reason, "accent");
+  const heading = (line, reason) => h("div.row.apart", line ? h("div.row", h("strong", line.author), faint(time(line.at))) : faint(GONE), tag(reason, "accent"));
   const picks = [
-    ...given.files.map(({ name, reason }) => h("div.row.apart", name ? h("code", name) : faint(GONE), because(reason))),
-    ...given.messages.map(({ said: line, reason }) => [
-      h("div.row.apart", line ? h("div.row", h("strong", line.author), faint(time(line.at))) : faint(GONE), because(reason)),
-      said(line?.text),
-    ]),
-    ...given.memories.map((id) => h("div.row.apart", h("div.row", "Memory", h("code", id)), because("recalled"))),
+    ...given.files.map((file) => [heading(file.posted, file.reason), file.name && h("div.row", file.is_image && thumbnail(chat, file), h("code", file.name))]),
+    ...given.messages.map(({ said: line, reason }) => [heading(line, reason), said(line?.text)]),
+    ...given.memories.map((kept) => [heading(kept, "remembered"), said(kept?.text), kept?.answer && h("p.said.quote", kept.answer)]),
   ];
-  const counts = `${picks.length} picked${given.left_out ? ` · ${plural(given.left_out, "file")} not shown` : ""}`;
-  return card(title, counts, items(picks, (pick) => pick, "Nothing was added to the question and its conversation so far."));
+  const counts = [plural(given.files.length, "file"), plural(given.messages.length, "message"), plural(given.memories.length, "memory", "memories")];
+  if (given.left_out) counts.push(`${plural(given.left_out, "file")} not shown`);
+  return card(title, counts.join(" · "), items(picks, (pick) => pick, "Nothing was added to the question and its conversation so far."));
 }
 
 const memory = ({ id, kind, at, author, text, answer }) => [
@@ -95,12 +113,16 @@ function mandate({ mandate, admins, people, grants, names }) {
   return h("dl.facts", stated.map(([name, values]) => [h("dt", name), h("dd.row", values.length ? values : "no tools")]));
 }
 
-const verdict = ({ at, author, because, setting, outcome }, names) => [
-  h("div.row", h("strong", { title: author }, names[author]), faint(time(at)), h(`span.tag.end.${outcome === "answered" ? "good" : ""}`, outcome)),
+const toneOf = (outcome) => (outcome === "answered" ? "good" : /^(no turn|waiting|turn (queued|started|asking|done))/.test(outcome) ? "" : "bad");
+
+const verdict = ({ at, author, text, because, setting, outcome, unread = [] }, names) => [
+  h("div.row", h("strong", { title: author }, names[author]), faint(time(at)), h(`span.tag.end.${toneOf(outcome)}`, outcome)),
+  said(text),
   faint(because, setting && ` (setting: ${setting})`),
+  unread.map((part) => h("p.warning.small", `Not read: ${part}`)),
 ];
 
 const entry = ({ at, event, action, outcome, requester, approver }, names) => [
   h("div.row", faint(time(at)), event, action && h("code", action), outcome && h("span.tag.end", outcome)),
-  approver && faint(`asked by ${names[requester]}, decided by ${names[approver]}`),
+  (requester || approver) && faint([requester && `asked by ${names[requester]}`, approver && `decided by ${names[approver]}`].filter(Boolean).join(", ")),
 ];

@@ -1,6 +1,6 @@
 // Building the page. Strings only ever become text nodes, so nothing that anyone says can be markup.
 
-/** `h("p.faint", {title: "…"}, "text", child)`. Empty children are left out. */
+/** `h("p.faint", {title: "…"}, "text", child)`. Empty children are left out. A `key` names it for `patch`. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
@@ -8,6 +8,40 @@ export function h(selector, ...children) {
   if (children[0]?.constructor === Object) Object.assign(element, children.shift());
   element.append(...present(children));
   return element;
+}
+
+const HANDLERS = ["onclick", "oninput", "onchange"];
+
+/** Make `parent` hold `fresh`, changing as little as can be, so that focus, scroll and selection stay. */
+export function patch(parent, fresh) {
+  const nodes = present([fresh]).map((node) => (node instanceof Node ? node : new Text(node)));
+  const keyed = new Map([...parent.children].filter((old) => old.key).map((old) => [old.key, old]));
+  nodes.forEach((node, index) => {
+    const here = parent.childNodes[index];
+    const old = node.key ? keyed.get(node.key) : !here?.key && here;
+    const kept = old && old.nodeName === node.nodeName ? update(old, node) : node;
+    if (kept === here) return;
+    // Moving an element would take its focus, so what stands before it goes instead.
+    if (kept === old) while (parent.childNodes[index] !== kept) parent.childNodes[index].remove();
+    else parent.insertBefore(kept, here ?? null);
+    if (kept === old) for (const [key, each] of keyed) if (!each.parentNode) keyed.delete(key);
+  });
+  while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
+}
+
+function update(old, node) {
+  if (old === node) return old;
+  if (node instanceof Text) return old.data === node.data ? old : Object.assign(old, { data: node.data });
+  for (const name of new Set([...old.getAttributeNames(), ...node.getAttributeNames()])) {
+    const value = node.getAttribute(name);
+    if (value === old.getAttribute(name)) continue;
+    if (name === "style") old.style.cssText = node.style.cssText;
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  for (const name of HANDLERS) old[name] = node[name];
+  patch(old, [...node.childNodes]);
+  return old;
 }
 
 export const present = (nodes) => nodes.flat(Infinity).filter(Boolean);

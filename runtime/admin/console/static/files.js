@@ -6,7 +6,7 @@ import { card } from "./parts.js";
 
 const chooser = h("div");
 const sheet = h("div");
-const editor = h("div.editor", chooser, sheet);
+const editor = h("div.editor", { key: "editor" }, chooser, sheet);
 let listing = null;
 let isEdited = () => false;
 
@@ -69,8 +69,21 @@ function showSheet(file) {
     } catch (error) {
       Object.assign(problem, { textContent: error.message, hidden: false });
       save.disabled = text.readOnly = false;
+      const saved = await call("show_file", { name: file.name, profile: listing.profile }).catch(() => file);
+      if (saved.hash !== file.hash) showConflict(saved);
     }
   };
+  const conflict = h("div.stack", { hidden: true });
+  // The draft stays in the editor until the operator has chosen.
+  const showConflict = (saved) => {
+    const overwrite = () => {
+      file = saved;
+      save.onclick();
+    };
+    const choices = [h("button", { onclick: overwrite }, "Replace it with my draft"), h("button", { onclick: unlessEdited(async () => showSheet(saved)) }, "Keep it")];
+    conflict.replaceChildren(h("strong", "The file now holds this. Your draft is above, and you can still edit it."), h("pre", saved.text || "(nothing)"), h("div.row", choices));
+    conflict.hidden = false;
+  };
   text.oninput();
-  sheet.replaceChildren(card(file.name, file.path, text, problem, h("div.row", save, reload, size), faint(file.takes_effect)));
+  sheet.replaceChildren(card(file.name, file.path, text, problem, conflict, h("div.row", save, reload, size), faint(file.takes_effect)));
 }

@@ -6,7 +6,7 @@ import { h, toast } from "../dom.js";
 const [chat, text, speaker, picker, attached, send] = ["chat", "text", "speaker", "picker", "attached", "send"].map(
   (id) => document.getElementById(id),
 );
-const MENTION = /@hermes\b\s*/i;
+const MENTION = /(?<![\w.+-])@hermes\b(?![.-]\w)\s*/i;
 let files = [];
 
 export const speakingAs = () => speaker.value;
@@ -16,7 +16,7 @@ export function offer(people, takesImages) {
   document.getElementById("attach").hidden = !takesImages;
 }
 
-export function prepare(name, words) {
+function prepare(name, words) {
   speaker.value = name;
   text.value = words;
   text.focus();

@@ -2,7 +2,7 @@
 
 import { call, keepFresh } from "../api.js";
 import { action, tag, toast } from "../dom.js";
-import { offer, prepare, speakingAs } from "./composer.js";
+import { offer, speakingAs } from "./composer.js";
 import { showLines } from "./lines.js";
 
 const byId = (id) => document.getElementById(id);
@@ -10,7 +10,10 @@ let chat = null;
 
 async function update() {
   const fresh = await call("demo/transcript");
-  if (!chat) offer(fresh.people, fresh.takes_images);
+  if (!chat) {
+    offer(fresh.people, fresh.takes_images);
+    offerSteps(fresh.steps);
+  }
   chat = fresh;
   const [state, tone] = chat.cut ? ["cut off", "bad"] : chat.connected ? ["connected", "good"] : ["reconnecting", "warn"];
   byId("label").textContent = `Simulated ${chat.label}`;
@@ -22,18 +25,19 @@ async function update() {
 const refresh = keepFresh(update, 400);
 const look = (view) => (byId("console").contentWindow.location.hash = view);
 
-function step(label, name, question, view) {
-  return action(label, async () => {
-    prepare(name, `@Hermes ${question}`);
-    look(view());
-  });
+/** The next one to take stands out. */
+function offerSteps(steps) {
+  const buttons = steps.map(({ label, view }, number) =>
+    action(`${number + 1}. ${label}`, async () => {
+      await call("demo/take_step", { number });
+      buttons.forEach((button, other) => button.classList.toggle("primary", other === number + 1));
+      await refresh();
+      if (number) look(view === "chat" ? `#/chat/${encodeURIComponent(chat.key)}` : `#/${view}`);
+    }),
+  );
+  buttons[0].classList.add("primary");
+  byId("steps").append(...buttons);
 }
-
-byId("steps").append(
-  action("1. Let them talk", () => call("demo/replay").then(refresh)),
-  step("2. Ask late", "Chen", "what do Ada's screenshots say about the checkout deploy?", () => `#/chat/${encodeURIComponent(chat.key)}`),
-  step("3. Need approval", "Ben", "how full is the disk?", () => "#/waiting"),
-);
 
 byId("cut").onclick = () => {
   look("#/");

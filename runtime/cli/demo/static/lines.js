@@ -7,23 +7,33 @@ const list = document.getElementById("lines");
 const scroller = document.getElementById("scroller");
 const drawn = [];
 
-/** Draws what is new or has been edited, and follows the end unless the reader has scrolled away. */
+// It follows the end, also when an image arrives late or wraps, until the reader scrolls up.
+let following = true;
+let lastTop = 0;
+scroller.onscroll = () => {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+  following = atEnd || (following && scroller.scrollTop >= lastTop);
+  lastTop = scroller.scrollTop;
+};
+const growth = new ResizeObserver(() => following && (scroller.scrollTop = scroller.scrollHeight));
+growth.observe(list);
+growth.observe(scroller);
+
+/** Draws what is new or has been edited. */
 export function showLines(lines, speaker) {
-  const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
   lines.forEach((line, number) => {
     if (drawn[number] === JSON.stringify(line)) return;
     drawn[number] = JSON.stringify(line);
-    const continues = line.name !== "Hermes" && lines[number - 1]?.name === line.name;
-    const element = draw(line, number, continues, speaker);
+    const continues = line.name !== "Hermes" && lines[number - 1]?.name === line.name && lines[number - 1].when === line.when;
+    const element = line.note ? h("li.limit.small", line.note) : draw(line, number, continues, speaker);
     if (list.children[number]) list.children[number].replaceWith(element);
     else list.append(element);
-    if (following) scroller.scrollTop = scroller.scrollHeight;
   });
 }
 
-function draw({ name, text, mention, images = [], buttons = [], answers, only_for }, line, continues, speaker) {
+function draw({ name, text, mention, when, images, files, buttons = [], answers, only_for }, line, continues, speaker) {
   const press = (button) => action(button, () => call("demo/click", { name: speaker(), line, button }));
-  const heading = [h("strong", name), answers && faint(`to ${answers}`), only_for && tag(`only ${only_for} sees this`)];
+  const heading = [h("strong", name), when && faint(when), answers && faint(`to ${answers}`), only_for && tag(`only ${only_for} sees this`)];
   return h(
     continues ? "li.line.continues" : "li.line",
     !continues && h(`span.avatar.${name}`, { ariaHidden: "true" }, name[0]),
@@ -32,6 +42,7 @@ function draw({ name, text, mention, images = [], buttons = [], answers, only_fo
       !continues && h("div.row", heading),
       name === "Hermes" ? withCode(text) : (text || mention) && h("p.said", mention && h("span.mention", "@Hermes "), text),
       images.length && h("div.row", images.map((alt, index) => picture(alt, line, index))),
+      files.map((file) => h("div", h("code", file))),
       buttons.length && h("div.row", buttons.map(press)),
     ),
   );
