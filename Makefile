@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-atalk lint types package-link pins
+.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-check bench-atalk lint types package-link pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -47,6 +47,9 @@ chaos-kills: .venv/ready
 
 bench: .venv/ready
 	$(BIN)/python bench/run.py
+
+bench-check: .venv/ready
+	$(PYTEST) -s tests/core/test_costs.py
 
 bench-atalk: .venv/ready
 	$(BIN)/python bench/atalk.py

@@ -12,7 +12,7 @@ from ..model import layout
 from ..model.chat import Chat
 from ..model.slash import slash_command
 from ..outbox import posting
-from ..store import turns
+from ..store import messages, turns
 from ..store.transaction import Tx
 from ..store.turns import Answer, Clarification, Query
 from . import lifecycle
@@ -33,7 +33,13 @@ def ask(tx: Tx, chat: Chat, turn: turns.Record, queries: Sequence[Query]) -> Non
 
 def take_answer(tx: Tx, chat: Chat, event: Message | Choice, lane: str | None) -> bool:
     """Give the event to the turn whose question it answers. `lane` is None unless it addressed us."""
-    for turn in turns.unfinished(tx, chat) if turns.count(tx, chat, State.ASKING) else ():
+    if not turns.count(tx, chat, State.ASKING):
+        return False
+    if isinstance(event, Message):  # Its edit or its deletion may have overtaken it.
+        if messages.was_deleted(tx, chat, event.id):
+            return False
+        event = replace(event, text=(messages.get(tx, chat, event.id) or event).text)
+    for turn in turns.unfinished(tx, chat):
         if turn.state == State.ASKING and (words := _answer_for(chat, turn, event, lane)) is not None:
             so_far = _clarification_of(turn.question)
             answers = (*so_far.answers, Answer(words, event.id))

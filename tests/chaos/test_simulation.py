@@ -23,7 +23,7 @@ FAULTS |= {"suspended", "killed at rest", *(f"killed {moment} a commit" for mome
 def test_every_promise_holds_through_every_kind_of_fault():
     happened = sum((play(seed).tally for seed in SEEDS), Counter())
     assert FAULTS | {"ran deploy", "ran lent", "quote shown", "job ran", "held"} <= set(happened)
-    assert {"reminded", "progress shown"} <= set(happened)
+    assert {"reminded", "progress shown", "reloaded", "key rotated"} <= set(happened)
 
 
 def test_every_promise_holds_on_the_real_threads_while_the_stores_writer_keeps_dying():

@@ -1,5 +1,6 @@
 """Forgetting holds when events come out of order, clocks disagree and a clear is cut short."""
 
+import pytest
 from hermes_troupe.actors.store import messages
 from support.world import ADA, BEN, CHEN
 
@@ -47,3 +48,13 @@ async def test_a_start_removes_the_workspace_that_a_clear_left(world):
     (workspace / "notes.txt").write_text("as a crash just after the commit leaves it")
     await world.restart()
     assert list(workspace.parent.iterdir()) == [world.agent.asked[1].turn.facts.workspace]
+
+
+@pytest.mark.parametrize("change", ["edit", "delete"])
+async def test_an_answer_to_a_question_back_is_taken_as_it_stands_now(world, change):
+    await world.start()
+    await world.call(BEN, "clarify", question="Which pin?")
+    late = world.message(BEN, "it is PELICAN", mentions_us=True)
+    await (world.edit(late, "it is HERON") if change == "edit" else world.delete(late))
+    await world.submit(late)
+    assert ("PELICAN" in world.last_seen, "HERON" in world.last_seen) == (False, change == "edit")

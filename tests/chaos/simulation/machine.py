@@ -12,8 +12,10 @@ import trio
 import trio.testing
 from hermes_troupe.actors.store.database import Store, _Job
 from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.crypto.keys import Keyring
 from hermes_troupe.runtime.admin.operations.site import Site
 from hermes_troupe.runtime.admin.startup import assemble
+from hermes_troupe.runtime.core.reload import Reloader
 from hermes_troupe.runtime.hermes.installed import HERMES
 from support.world import MONDAY_NOON
 
@@ -86,6 +88,26 @@ class Machine:
         self.history.note("clock set", skew)
         self.skew = skew
 
+    def reload(self, config):
+        async def apply():
+            self.history.note("reloaded")
+            await Reloader(self.config).apply(self.tree, config)
+
+        if self.alive:
+            self._root.start_soon(apply)
+
+    def _rotate_key(self):
+        """Cut short at its first step, so that the next start must finish it."""
+        self.history.note("key rotated")
+        secret = self.dice.randbytes(32).hex()
+
+        def switch_and_die():
+            self.folders.master_key.write_text(secret)
+            raise InterruptedError
+
+        with suppress(InterruptedError):
+            Keyring(self.folders.keys, None, self.folders.master_key).rotate(secret, switch_and_die)
+
     def fill_disk(self):
         async def free():
             await trio.sleep(self.dice.choice((0.1, 3, FULL_SECONDS)))
@@ -135,6 +157,8 @@ class Machine:
                 await trio.sleep(inf)
             shutil.rmtree(self.folders.home)
             self._remains.rename(self.folders.home)
+            if self.dice.random() < 0.2:
+                self._rotate_key()
             await trio.sleep(self.dice.choice((0.1, 1, 20)))
 
     @property

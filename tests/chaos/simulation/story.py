@@ -12,6 +12,7 @@ from unittest import mock
 
 import trio
 from hermes_troupe.runtime.admin.operations import queues
+from hermes_troupe.runtime.admin.throwaway import merged
 from hermes_troupe.runtime.core.config import interpret
 
 from .agent import Agent, PlantedBug
@@ -27,7 +28,7 @@ STEPS = 20
 _PAUSES = (0.001, 0.001, 0.001, 0.05, 0.05, 1, 1, 4, 15)
 _DEEDS = {"chatter": 8, "ask": 8, "intrude": 1, "edit": 2, "delete": 3, "judge": 5, "choose": 1, "borrow": 3}
 _DEEDS |= {"grant": 1, "revoke": 2, "clear": 2, "switch": 1, "stop": 1, "schedule": 1}
-_MISHAPS = {"_crash": 5, "_kill": 1, "_drop": 2, "_redeliver": 2, "_fill_disk": 2, "_jump": 2}
+_MISHAPS = {"_crash": 5, "_kill": 1, "_drop": 2, "_redeliver": 2, "_fill_disk": 2, "_jump": 2, "_reload": 2}
 _REST_SECONDS = 1500
 _RAM_DISK = Path("/dev/shm")
 
@@ -133,6 +134,14 @@ class _Story:
         for said in self.history.offered(chat, *kinds):
             if self.dice.random() < 0.5:
                 self.services[chat[0]].redeliver(said)
+
+    def _reload(self, chat):
+        """No right changes, so nothing may be lost, repeated or cancelled."""
+        blocks = {
+            name: {"extra": {"troupe": {"instructions": f"v{self.history.number()}"}}}
+            for name in self.services
+        }
+        self.machine.reload(interpret(self.machine.folders.home, merged(CONFIG, {"platforms": blocks})))
 
     def _fill_disk(self, chat):
         if not self.crash:
