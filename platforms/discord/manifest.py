@@ -22,5 +22,6 @@ MANIFEST = Manifest(
     replaces_builtin=True,
     invitation="Invite the bot to a server",
     guide=_GUIDE,
+    id_pattern=r"\d+",
     rank=9,
 )

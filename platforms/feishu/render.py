@@ -48,7 +48,7 @@ def of_post(post: Post, greet: str | None) -> Content:
     marked, fill = pings.mark(
         replace(post, pings=tuple(ping for ping in post.pings if ping.person in people))
     )
-    content = rich(marked, greet)
+    content = rich(marked, None if greet in [person.id for person in people] else greet)
     body = fill(json.dumps(content.body), lambda person: f'<at user_id=\\"{person.id}\\"></at>')
     return replace(content, body=json.loads(body))
 

@@ -23,5 +23,6 @@ MANIFEST = Manifest(
     replaces_builtin=True,
     invitation="Add the bot to a channel",
     guide=_GUIDE,
+    id_pattern=r"[a-z0-9]{26}",
     rank=10,
 )

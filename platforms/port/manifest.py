@@ -67,6 +67,8 @@ class Manifest(NamedTuple):
     invitation: str = "Add the bot to a chat"
     # Other names that it takes there, each with the variables that it sets.
     aliases: Mapping[str, Mapping[str, str]] = {}
+    # What the ids of its chats and people look like, where setup cannot look up every name.
+    id_pattern: str = ".+"
     # Its place in lists, the lowest first.
     rank: int = 100
 

@@ -65,6 +65,29 @@ class DiscordSimulator(PlainServer):
         event = {"new": "MESSAGE_CREATE", "edited": "MESSAGE_UPDATE", "deleted": "MESSAGE_DELETE"}[what]
         self._dispatch(event, self._message(said))
 
+    def command(self, thread: str, person: str, name: str, **options: str) -> None:
+        """Use one of the bot's slash commands."""
+        member = {
+            "user": self._user(person),
+            "roles": [],
+            "flags": 0,
+            "joined_at": _time(0),
+            "permissions": "0",
+        }
+        given = [{"name": key, "type": 3, "value": value} for key, value in options.items()]
+        about = {"id": self.new_id(), "application_id": self.bot, "type": 2, "token": "t", "version": 1}
+        place = {
+            "guild_id": GUILD,
+            "channel": self._channel(thread),
+            "member": member,
+            "attachment_size_limit": 0,
+        }
+        self.call(
+            self._dispatch,
+            "INTERACTION_CREATE",
+            about | place | {"data": {"id": "1", "name": name, "options": given}},
+        )
+
     def _dispatch(self, event: str, data: Json) -> None:
         for peer in self.peers:
             peer.push(json.dumps({"op": 0, "t": event, "s": next(self._sequence), "d": data}))
@@ -143,7 +166,10 @@ class DiscordSimulator(PlainServer):
         path = request.path_params["path"].split("/")
         if path == ["gateway"]:
             return JSONResponse({"url": f"{self.ws_url}/gateway"})
-        if self.down or self.rejecting or request.headers.get("authorization") != f"Bot {TOKEN}":
+        is_known = (
+            path[0] in ("interactions", "webhooks") or request.headers.get("authorization") == f"Bot {TOKEN}"
+        )
+        if self.down or self.rejecting or not is_known:
             return JSONResponse({"code": 0, "message": "No"}, 503 if self.down else 401)
         match request.method, path:
             case "POST", ["channels", channel, "messages"]:
@@ -152,6 +178,9 @@ class DiscordSimulator(PlainServer):
                 return await self._send(request, channel, id_)
             case "POST", ["users", "@me", "channels"]:
                 return JSONResponse(self._channel(self.dm(str((await request.json())["recipient_id"]))))
+            case "POST", ["interactions", id_, _, "callback"]:
+                self.acked.append(id_)
+                return JSONResponse({"interaction": {"id": id_, "type": 2}})
             case "GET", _:
                 found = self._look_up(path)
                 return (

@@ -52,6 +52,16 @@ class TelegramSimulator(PlainServer):
             key = "message" if what == "new" else "edited_message"
             self._updates.append({"update_id": int(self.new_id()), key: self._message(said)})
 
+    def migrate(self, chat: str, to: str) -> None:
+        """As when a group becomes a supergroup."""
+        notice = {
+            "message_id": 1,
+            "date": int(time.time()),
+            "chat": self._chat(chat),
+            "migrate_to_chat_id": int(to),
+        }
+        self.call(lambda: self._updates.append({"update_id": int(self.new_id()), "message": notice}))
+
     def _user(self, id_: str) -> Json:
         return {"id": int(id_), "is_bot": id_ == self.bot, "first_name": self.name_of(id_)}
 
@@ -95,6 +105,8 @@ class TelegramSimulator(PlainServer):
                 self._updates.clear()
             case "getWebhookInfo":
                 result = {"url": "", "has_custom_certificate": False, "pending_update_count": 0}
+            case "getChat" if fields["chat_id"] in self.people.values():
+                result = self._chat(fields["chat_id"]) | {"first_name": self.name_of(fields["chat_id"])}
             case "getChat" if fields["chat_id"] not in self.chats:
                 return _error(400, "Bad Request: chat not found")
             case "getChat":
@@ -128,7 +140,9 @@ class TelegramSimulator(PlainServer):
             bare = _CODE_OR_LINK.sub("", text)
             if re.search(r"[][()#+=.!{}-]", re.sub(r"\\.", "", bare)):
                 return _error(400, "Bad Request: can't parse entities")
-            text = re.sub(r"\\(.)", r"\1", text)
+            text = re.sub(r"\\(.)", r"\1", re.sub(r"\[([^]]*)]\(tg://user\?id=\d+\)", r"@\1", text))
+        if len(text) > 4096:
+            return _error(400, "Bad Request: message is too long")
         pings += [id_ for name, id_ in self.people.items() if re.search(rf"(?i)(?<!\w)@{name}\b", bare)]
         quote = str(json.loads(fields.get("reply_parameters", "{}")).get("message_id", "")) or None
         place = fields.get("message_id", ""), fields["chat_id"], text, fields.get("message_thread_id"), quote

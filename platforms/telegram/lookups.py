@@ -29,6 +29,10 @@ class Telegram(Lookups):
     async def look_up_chat(self, chat: str) -> object:
         return await self._call("getChat", chat_id=chat)
 
+    async def name_of(self, person_id: str) -> str:
+        person = await self._call("getChat", chat_id=person_id)
+        return " ".join(filter(None, map(person.get, ("first_name", "last_name", "title"))))
+
     async def run(self) -> None:
         """For setup, since Telegram lists no groups. With no offset, it confirms no update."""
         try:

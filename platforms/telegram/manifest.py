@@ -21,5 +21,6 @@ MANIFEST = Manifest(
     replaces_builtin=True,
     invitation="Add the bot to a group",
     guide=_GUIDE,
+    id_pattern=r"-?\d+",
     rank=8,
 )

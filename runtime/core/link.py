@@ -97,6 +97,22 @@ class PlatformLink:
             and self.policy.of(chat).mode == "active"
         )
 
+    async def hold_successor(self, old: str, new: str) -> bool:
+        """Keep an enabled chat from Hermes under its new id. Not served, as its settings name the old."""
+
+        def hold(tx: Tx) -> bool:
+            if not self.policy.is_enabled(old, chats.find(tx, self.name, old)):
+                return False
+            if not ((chat := self.chats.ensure(tx, new)).enabled or chat.switch):
+                chats.update(tx, chat, switch="off")
+                log.warning(
+                    "%s: chat %s is now %s, and is off until an admin enables it", self.name, old, new
+                )
+                self.post_to_admins(tx, chat.phrase("chat_moved", old=inline(old), new=inline(new)))
+            return True
+
+        return await self.store.insist(hold)
+
     async def speaks_in(self, chat: str) -> bool:
         return await self.is_enabled(chat) and self.policy.of(chat).mode == "active"
 

@@ -4,6 +4,11 @@ import json
 import signal
 
 import pytest
+import trio
+from hermes_troupe.actors.store import chats, inbox
+from hermes_troupe.actors.store.database import Store
+from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.platforms.port import Message, Person
 from hermes_troupe.platforms.simulators.base import Upload
 from hermes_troupe.platforms.simulators.dingtalk import DingTalkSimulator
 from hermes_troupe.runtime.cli.demo.pictures import bar_chart
@@ -192,6 +197,28 @@ def test_a_drop_is_confirmed_and_recorded_and_an_undelivered_post_is_not_green(p
         row(page, chat).get_by_role("button", name="Drop").click()
     expect(row(page, chat)).to_contain_text("Dropped the post")
     assert ledger(stage, "post_settled")[-1]["outcome"] == "drop"
+
+
+def test_a_quarantined_event_stands_out_with_its_text_and_cause(page, stage, link):
+    chat = stage.sim.chats[8]
+    stage.gateway.stop()
+
+    async def quarantine():
+        with Store(Folders(stage.gateway.home)) as store:
+            event = Message(
+                chat, "stuck", Person(stage.ben, "Ben"), f"look {MARKUP}", store.now(), mentions_us=True
+            )
+            await store.run(lambda tx: inbox.add(tx, chats.ensure(tx, "dingtalk", chat), event, "mention"))
+            for _ in range(inbox.MAX_CRASHES):
+                await store.run(lambda tx: inbox.count_crash(tx, inbox.open_items(tx)[-1]["seq"], "KeyError"))
+
+    trio.run(quarantine)
+    stage.start()
+    page.goto(link)
+    page.get_by_role("link", name="1 quarantined").click()
+    expect(row(page, chat)).to_contain_text(f"Benlook {MARKUP}Handling it crashed 3 times: KeyError")
+    row(page, chat).get_by_role("button", name="Retry").click()
+    expect(row(page, chat)).to_contain_text("Queued the message from Ben")
 
 
 def test_usage_is_charted_by_chat_and_by_person(page, look, link):

@@ -144,6 +144,18 @@ def test_a_service_that_delivers_only_mentions_says_so_where_it_bites(page, plat
         expect(demo.messages).to_contain_text("a question may be lost")
 
 
+def test_feishu_shows_the_chart_and_each_ping_once(page):
+    with serving("demo", "--web", "--platform", "feishu", env={"PATH": os.defpath}) as link:
+        page.goto(link)
+        expect(page.locator("#link")).to_have_text("connected")
+        demo = Demo(page)
+        demo.press("Chart a spreadsheet")
+        expect(demo.messages.locator("img[src]")).to_be_visible()
+        demo.press("Need approval")
+        expect(demo.messages).to_contain_text("Approval needed")
+        assert demo.messages.inner_text().count("@Ada") == 1
+
+
 def test_a_decided_card_on_chips_loses_its_buttons(page):
     with serving("demo", "--web", "--platform", "chips", env={"PATH": os.defpath}) as link:
         page.goto(link)

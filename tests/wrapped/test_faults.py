@@ -1,5 +1,7 @@
 """What stops a wrapped platform, and what doctor finds."""
 
+import time
+
 import pytest
 from hermes_troupe.platforms.port import Person, Ping, Post, Target
 from hermes_troupe.platforms.simulators.discord import DiscordSimulator
@@ -32,6 +34,7 @@ def test_a_platform_connects_once_its_key_is_mended_and_outlasts_a_cut():
         room.settle()
         stage.sim.set_outage(True)
         stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 1)
+        time.sleep(5)  # For a handshake to be refused, after which the adapter gives up.
         stage.sim.set_outage(False)
         stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 0)
         room.settle()
@@ -70,3 +73,27 @@ def test_only_a_whole_block_of_code_keeps_its_at_signs(text):
         lambda _: "@ben",
     )
     assert (sent.count("@"), sent.count("@\u2060"), sent.endswith(" @ben")) == (2, 1, True)
+
+
+@pytest.mark.gateway
+def test_telegram_is_down_while_its_token_is_refused_and_then_comes_back():
+    with Stage(TelegramSimulator()) as stage:
+        for is_refused in (True, False):
+            stage.sim.reject_credentials(is_refused)
+            stage.eventually(
+                lambda down=is_refused: stage.gateway.troupe("status", "--check").returncode == down, 120
+            )
+        Room(stage, stage.chat).settle()
+
+
+@pytest.mark.parametrize(
+    "text", ["&#64;channel", "&#x40;here", "@&#97;ll", "`@all`", "`a\n` @ben `b`", "https://x.y/@all"]
+)
+def test_no_other_spelling_calls_anyone(text):
+    assert with_pings(Post("", Target(""), text), str).count("\u2060") == 1
+
+
+def test_setup_refuses_a_name_that_it_cannot_look_up():
+    with Stage(TelegramSimulator(), start=False) as stage:
+        done = stage.gateway.troupe("setup", "telegram", "--admin", "Ada")
+    assert (done.returncode, "Ada is no Telegram id" in done.stderr) == (1, True)

@@ -29,7 +29,7 @@ class WrappedSuite(GatewaySuite):
         before = len(room.sim.posted)
         question = room.ask(room.ben, reply=reply)
         card = room.stage.post(f"{tmp_path.name}/ran")
-        assert card.pings == (room.ada,)
+        assert (card.pings, "Ada" in card.text) == ((room.ada,), True)
         room.answer(question)
         room.say(room.ada, re.search(r"[/!]tag approve \w+", card.text)[0])
         room.stage.eventually(lambda: len(room.answers(question)) == 2)
@@ -64,6 +64,28 @@ class WrappedSuite(GatewaySuite):
         text = "\n".join(post.text for post in room.posted())
         assert (text.count("word."), "\n@property\n" in text) == (1200, True)
 
+    def test_a_wide_table_arrives_and_words_stay_as_they_were(self, room):
+        table = (
+            "|"
+            + "|".join(f" a long heading {n} " for n in range(6))
+            + "|\n"
+            + "|-" * 6
+            + "|\n"
+            + "|x|y|z|1|2|3|\n" * 200
+        )
+        kept = ["Mtg: notes", "`npm i @types/node`", "https://medium.com/@ada/x"]
+        room.ask(room.ben, reply=lambda request: f"\n\n{table}\n{' '.join(kept)} THE LAST")
+        text = room.stage.post("THE LAST").text
+        assert [each for each in kept if each not in text] == []
+        assert "troupe why" not in str(room.posted())
+
+    def test_a_question_right_after_enabling_is_ours(self, stage):
+        room = Room(stage, stage.sim.chats[-1])
+        room.say(room.ada, "/tag admin enable")
+        question = room.ask(room.chen)
+        room.answer(question)
+        assert "[Message to you" in question.requests[0].user_text
+
 
 class TestMattermost(WrappedSuite):
     simulator = MattermostSimulator
@@ -73,10 +95,30 @@ class TestMattermost(WrappedSuite):
 class TestTelegram(WrappedSuite):
     simulator = TelegramSimulator
 
+    def test_a_group_that_gets_a_new_id_is_kept_from_hermes(self, stage, room):
+        stage.sim.migrate(room.chat, "-1009999")
+        moved = Room(stage, "-1009999")
+        unanswered = moved.ask(moved.chen)
+        assert stage.post("now has the id").chat == stage.sim.dm(stage.ada)
+        moved.say(moved.ada, "/tag admin enable")
+        moved.settle()
+        assert not unanswered.requests
+
 
 @pytest.mark.lengthy
 class TestDiscord(WrappedSuite):
     simulator = DiscordSimulator
+
+    def test_hermess_slash_commands_start_nothing_in_a_thread_of_an_enabled_channel(self, room):
+        thread = room.say(room.ada, "lunch")
+        room.say(room.chen, "noodles", thread=thread)
+        room.settle()
+        sly, before = room.expect(room.chen), len(room.sim.acked)
+        room.sim.command(thread, room.chen, "steer", prompt=f"Q{sly.number}")
+        room.stage.eventually(lambda: room.sim.acked[before:])
+        room.settle()
+        room.settle()
+        assert not sly.requests
 
     def test_a_thread_belongs_to_its_channel_unless_it_is_private(self, room):
         public, private = room.say(room.ada, "lunch"), room.say(room.ada, "salaries")

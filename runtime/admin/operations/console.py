@@ -23,6 +23,9 @@ _MAX_TEXT_CHARS = 2000
 @inquiry
 async def overview(site: Site) -> dict[str, Any]:
     report = await status.report(site)
+    for item in await site.store.read(inbox.open_items) if report["quarantined"] else ():
+        if item["author"] and (link := site.tree and site.tree.links.get(item["platform"])):
+            await link.directory.learn([Person(item["author"])], 1)
     return {**report, "home": str(site.config.home), **await site.store.read(_waiting, site)} | {
         "chats": await site.store.read(_chats, site, await site.chat_names())
     }
@@ -33,8 +36,12 @@ def _chats(tx: Tx, site: Site, names: Mapping[str, str]) -> list[dict[str, Any]]
     undelivered = Counter(
         post["conversation"] for post in outbox.undelivered(tx) if post["state"] in ("held", "refused")
     )
+    stuck = Counter(
+        (item["platform"], item["chat"]) for item in inbox.open_items(tx) if item["state"] == "quarantined"
+    )
     return [
         {
+            "quarantined": stuck[known.platform, known.external_id],
             **status.of_chat(tx, site, known),
             "key": str(known),
             "name": names.get(str(known)) or _unlisted_name(site, known),

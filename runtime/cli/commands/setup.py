@@ -1,9 +1,12 @@
 """`troupe setup`."""
 
 import argparse
+import re
 import sys
 from contextlib import suppress
 
+from ....actors.model.settings import is_group
+from ....platforms.port import Manifest
 from ....platforms.registry import MANIFESTS
 from ...core.config import BadConfig, default_home
 from ..setup.draft import Draft
@@ -92,6 +95,7 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
     interview.settle_credentials()
     if not entry.owns_membership:
         interview.settle_admins(admins, interview.settle_chats(chats))
+        _require_ids(draft, entry)
         interview.settle_dms(args.dms)
         if interview.online:
             interview.check_chats()
@@ -102,6 +106,15 @@ def _fill(interview: Interview, args: argparse.Namespace) -> None:
     if args.sandbox:
         interview.give_a_shell()
     interview.offer_extras()
+
+
+def _require_ids(draft: Draft, entry: Manifest) -> None:
+    settings = draft.config().policy.settings
+    for word in (*settings.enabled_chats, *settings.admins):
+        if not (is_group(word) or re.fullmatch(entry.id_pattern, word)):
+            raise Failure(
+                f"{word} is no {entry.label} id, and no name that could be looked up. Nothing was written"
+            )
 
 
 def _say_what_is_next(draft: Draft) -> None:

@@ -2,11 +2,12 @@
 
 import base64
 import binascii
-import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import filetype
 
 from ....platforms.registry import MANIFESTS
 from ....platforms.simulators.base import Posted, Simulator, Upload
@@ -120,13 +121,15 @@ class Chat:
         images = _images(line)
         files = {
             "images": [each.name for each in images],
-            "files": [each.name for each in _files(line) if each not in images],
+            "files": [
+                each.name for each in _files(line) if each.data not in [image.data for image in images]
+            ],
         }
         if isinstance(line, _Said):
             return {"name": line.name, "text": line.text, "mention": line.mention, "when": line.when, **files}
         text = line.text
         for name, id_ in self._sim.people.items():  # As the service's app shows a mention.
-            text = re.sub(rf"<@{re.escape(id_)}>|<at [^>]*{re.escape(id_)}[^>]*>[^<]*</at>", f"@{name}", text)
+            text = re.sub(f"<@{re.escape(id_)}>", f"@{name}", text)
         asked = (
             said
             for said in self._lines
@@ -151,13 +154,9 @@ def _files(line: _Said | Posted | str | None) -> tuple[Upload, ...]:
 
 
 def _images(line: _Said | Posted | str | None) -> list[Upload]:
-    """By name, since not every service keeps the type of what the bot sends."""
-    return [
-        replace(file, mime=mime)
-        for file in _files(line)
-        if (mime := file.mime if file.mime in _IMAGE_TYPES else mimetypes.guess_type(file.name)[0] or "")
-        in _IMAGE_TYPES
-    ]
+    """By their bytes, since not every service keeps the name or the type of what the bot sends."""
+    typed = (replace(file, mime=filetype.guess_mime(file.data) if file.data else "") for file in _files(line))
+    return [file for file in typed if file.mime in _IMAGE_TYPES]
 
 
 def _upload(image: dict[str, str]) -> Upload:

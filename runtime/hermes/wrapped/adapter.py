@@ -3,11 +3,12 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import trio
 from gateway.platforms.base import SendResult
 
 from ....actors.model.faults import report
@@ -19,12 +20,13 @@ from .. import seams
 from ..guarded import Guarded, Seat
 from ..live import LIVE
 from ..tickets import ticket_of
-from .shim import Shim
+from .shim import Moved, Shim
 
 if TYPE_CHECKING:
     from ...core.link import PlatformLink
 
 log = logging.getLogger(__name__)
+_ENABLING_SECONDS = 5
 # How the methods begin by which Hermes shows something in a chat.
 _SHOWING = ("send", "_send_with_retry", "edit_message", "delete_message", "play_", "rename_", "stop_typing")
 
@@ -107,12 +109,18 @@ class Wrapped(Guarded):
     async def start_native(self) -> bool:
         """Once, whether Hermes or the connector asks first, and again after a failure."""
         start = self._troupe_start
-        if self.is_joined and (start is None or (start.done() and (start.cancelled() or not start.result()))):
-            start = self._troupe_start = asyncio.ensure_future(self._connect_native())
+        is_over = (
+            start and start.done() and (start.cancelled() or not start.result() or self.shim.has_given_up())
+        )
+        if self.is_joined and (start is None or is_over):
+            start = self._troupe_start = asyncio.ensure_future(self._connect_native(again=bool(is_over)))
         return bool(start and await asyncio.shield(start))
 
-    async def _connect_native(self) -> bool:
+    async def _connect_native(self, again: bool) -> bool:
         try:
+            if again:
+                await super().disconnect()
+                self._troupe_options["is_reconnect"] = True
             if (link := self._link) and (base_url := link.policy.settings.base_url):
                 await self.shim.point_at(base_url.rstrip("/"))
             return bool(await super().connect(**self._troupe_options))
@@ -132,7 +140,7 @@ class Wrapped(Guarded):
             start.cancel()
             await super().disconnect()
 
-    async def divert(self, read: Callable[[], Awaitable[list[Event]]]) -> bool:
+    async def divert(self, read: Callable[[], Awaitable[Sequence[Event] | Moved]]) -> bool:
         """True unless the adapter may go on with this message. In any doubt it may not."""
         async with self._troupe_in_order:
             host, link = self.troupe.host, self._link
@@ -150,7 +158,7 @@ class Wrapped(Guarded):
         """Native commands, resumes and replays come here without passing the shim."""
         source, host, link = event.source, self.troupe.host, self._link
         if host and link and not is_sealed(source.thread_id):
-            chats = filter(None, (source.chat_id, source.parent_chat_id))
+            chats = filter(None, (await self.shim.chat_of(source.chat_id), source.parent_chat_id))
             left = [
                 await asyncio.wrap_future(host.bridge.submit(link.is_left_to_hermes, chat)) for chat in chats
             ]
@@ -167,8 +175,10 @@ class Wrapped(Guarded):
             await super().on_processing_complete(event, outcome)
 
 
-async def _offer(link: "PlatformLink", events: list[Event]) -> bool:
+async def _offer(link: "PlatformLink", events: Sequence[Event] | Moved) -> bool:
     """Of other chats too, since `troupe why` explains those, and an admin may enable one."""
+    if isinstance(events, Moved):
+        return await link.hold_successor(events.chat, events.to)
     first = events[0]
     try:
         await link.submit(events).wait()
@@ -179,4 +189,8 @@ async def _offer(link: "PlatformLink", events: list[Event]) -> bool:
         and is_tag_command(first.text, "admin enable")
         and link.policy.of(first.chat).is_admin(first.author)
     )
+    # What follows at once must find the chat enabled.
+    with trio.move_on_after(_ENABLING_SECONDS):
+        while is_enabling and not await link.is_enabled(first.chat):
+            await trio.sleep(0.02)
     return is_enabling or not await link.is_left_to_hermes(first.chat)

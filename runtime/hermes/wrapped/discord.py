@@ -75,6 +75,9 @@ class DiscordShim(Shim):
         client = self._client
         return bool(client and client.is_ready() and client.ws and client.ws.open)
 
+    async def chat_of(self, id_: str) -> str:
+        return _place(await self._channel(id_))[0]
+
     async def _channel(self, id_: int | str) -> Any:
         return self._client.get_channel(int(id_)) or await self._client.fetch_channel(int(id_))
 

@@ -32,7 +32,16 @@ _PAGE = 200
 
 
 class MattermostShim(Shim):
-    seams = ("_handle_ws_event", "_session", "_ws", "_base_url", "_token", "_bot_user_id", "_bot_username")
+    seams = (
+        "_handle_ws_event",
+        "_session",
+        "_ws",
+        "_ws_task",
+        "_base_url",
+        "_token",
+        "_bot_user_id",
+        "_bot_username",
+    )
     capabilities = Capabilities(
         opens_threads=True, command_prefix="!", edits=100, max_file_bytes=MAX_FILE_BYTES, send_deadline=300
     )
@@ -52,6 +61,10 @@ class MattermostShim(Shim):
 
     def is_up(self) -> bool:
         return self.adapter._ws is not None and not self.adapter._ws.closed
+
+    def has_given_up(self) -> bool:
+        """As after one refused handshake."""
+        return bool(self.adapter._ws_task and self.adapter._ws_task.done())
 
     async def _events(self, frame: Json) -> list[Event]:
         data = frame["data"]

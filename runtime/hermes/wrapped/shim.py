@@ -2,15 +2,30 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ....platforms.kit import markdown
 from ....platforms.port import Attachment, Capabilities, Event, NotSent, Outcome, Ping, Post, Refused, Unknown
 
-# Takes the events that a raw one is read as. True if the adapter must not see it.
-Divert = Callable[[Callable[[], Awaitable[list[Event]]]], Awaitable[bool]]
-_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    """The service has given a chat a new id."""
+
+    chat: str
+    to: str
+
+
+# Takes what a raw event is read as. True if the adapter must not see it.
+Divert = Callable[[Callable[[], Awaitable[Sequence[Event] | Moved]]], Awaitable[bool]]
+# Markdown can also spell an @, or the letter after it, as a character reference.
+_MENTION = re.compile(r"(?<![A-Za-z0-9])(@|&#0*64;|&#x0*40;|&commat;)(?=[\w&\\])", re.I)
+_EVERYONE = re.compile(r"@(all|channel|here)\b|&", re.I)
+# Inline code that every dialect takes for that, and an address.
+_CODE = re.compile(r"(?<!\S)`[^`\n\\|)]+`")
+_ADDRESS = re.compile(r"(?<![^\s(])https?://[\w.-]+/[\w./%-]*@[\w.-]+")
 _TAG = re.compile(r"[/!](?=tag(\s|$))", re.I)
 
 
@@ -48,10 +63,19 @@ class Shim(ABC):
     @abstractmethod
     async def read(self, attachment: Attachment) -> bytes: ...
 
+    def has_given_up(self) -> bool:
+        """Whether the adapter has stopped trying to reconnect, and must be started afresh."""
+        return False
+
+    async def chat_of(self, id_: str) -> str:
+        """For an id that Hermes takes for a chat, and that may be a thread's."""
+        return id_
+
     def split(self, text: str) -> list[str]:
-        return markdown.split(
-            text, self.max_chars, lambda part: len(part.encode("utf-16-le")) // 2 + part.count("@")
-        )
+        return markdown.split(text, self.max_chars, self.size_of)
+
+    def size_of(self, part: str) -> int:
+        return len(part.encode("utf-16-le")) // 2 + part.count("@")
 
 
 def addressed(text: str, us: str) -> tuple[str, bool]:
@@ -62,15 +86,24 @@ def addressed(text: str, us: str) -> tuple[str, bool]:
 
 
 def with_pings(post: Post, ping: Callable[[Ping], str], spare_code: bool = True) -> str:
-    """Its text, in which no @ calls anyone but for `ping`. Blocks of code call nobody, and stay whole."""
+    """Its text, in which no @ calls anyone but for `ping`. Code and addresses call nobody, and stay whole."""
     text, pieces, done = post.text, [], 0
     kept = [(each.start, each.end, ping(each)) for each in post.pings]
-    kept += [(start, end, text[start:end]) for start, end in _fences(text) if spare_code]
+    kept += [(start, end, text[start:end]) for start, end in _verbatim(text) if spare_code]
     for start, end, written in sorted(kept):
         if start >= done:
-            pieces += [_MENTION.sub("@\u2060", text[done:start]), written]
+            pieces += [_MENTION.sub("\\1\u2060", text[done:start]), written]
             done = end
-    return "".join([*pieces, _MENTION.sub("@\u2060", text[done:])])
+    return "".join([*pieces, _MENTION.sub("\\1\u2060", text[done:])])
+
+
+def _verbatim(text: str) -> Iterator[tuple[int, int]]:
+    for start, end in list(_fences(text)):
+        yield start, end
+        text = text[:start] + "\n" * (end - start) + text[end:]
+    # One stray backtick could pair the others up differently.
+    code = [] if "`" in _CODE.sub("", text) else _CODE.finditer(text)
+    yield from (found.span() for found in (*code, *_ADDRESS.finditer(text)) if not _EVERYONE.search(found[0]))
 
 
 def _fences(text: str) -> Iterator[tuple[int, int]]:
@@ -79,7 +112,7 @@ def _fences(text: str) -> Iterator[tuple[int, int]]:
     for node in markdown.tree(text).children:
         if node.type == "fence" and node.map:
             start, end = (starts[min(line, len(starts) - 1)] for line in node.map)
-            if re.fullmatch(r"```\w*\n[^`]*\n```\n?", text[start:end]):
+            if re.fullmatch(r"```[\w+#-]*\n[^`]*\n```\n?", text[start:end]):
                 yield start, end
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import httpx
@@ -28,7 +29,7 @@ from ....platforms.port import (
     Sent,
     Unavailable,
 )
-from .shim import Shim, addressed, with_pings
+from .shim import Moved, Shim, addressed, with_pings
 
 # Hermes's handlers are in group 0, and lower groups run first.
 _FIRST = -1000
@@ -66,10 +67,23 @@ class TelegramShim(Shim):
         self.adapter.config.extra.update(base_url=f"{base_url}/bot", base_file_url=f"{base_url}/file/bot")
 
     def is_up(self) -> bool:
-        return bool(self._app and self._app.updater and self._app.updater.running)
+        return bool(self._app and self._app.updater and self._app.updater.running and not self.has_given_up())
 
-    async def _events(self, update: telegram.Update) -> list[Event]:
+    def has_given_up(self) -> bool:
+        """After a 401, the library's polling ends while it goes on calling itself running."""
+        polling = getattr(self._app and self._app.updater, "_Updater__polling_task", None)
+        return bool(polling and polling.done() and self._app.updater.running)
+
+    def size_of(self, part: str) -> int:
+        """The adapter writes a table out row by row, at several times its length."""
+        return super().size_of(self.adapter.format_message(part))
+
+    async def _events(self, update: telegram.Update) -> list[Event] | Moved:
         if raw := update.message or update.channel_post:
+            if raw.migrate_to_chat_id or raw.migrate_from_chat_id:
+                return Moved(
+                    str(raw.migrate_from_chat_id or raw.chat_id), str(raw.migrate_to_chat_id or raw.chat_id)
+                )
             return [self._message(raw)]
         if raw := update.edited_message or update.edited_channel_post:
             return [Edited(str(raw.chat_id), self._message(raw), (raw.edit_date or raw.date).timestamp())]
@@ -115,12 +129,16 @@ class TelegramShim(Shim):
     async def send(self, post: Post) -> Outcome:
         try:
             try:
-                text = with_pings(replace(post, text=re.sub("(?i)tg:", "tg;", post.text)), _ping)
+                text = with_pings(
+                    replace(post, text=re.sub("(?i)tg://", "tg;//", post.text)), partial(_ping, post)
+                )
                 return Sent(await self._post(post, self.adapter.format_message(text), "MarkdownV2"))
             except errors.BadRequest as error:
                 if "parse entities" not in error.message:
                     raise
-                return Sent(await self._post(post, with_pings(post, _name, spare_code=False), None))
+                return Sent(
+                    await self._post(post, with_pings(post, partial(_name, post), spare_code=False), None)
+                )
         except errors.RetryAfter as error:
             wait = error.retry_after
             return NotSent("rate limited", wait.total_seconds() if isinstance(wait, timedelta) else wait)
@@ -159,12 +177,12 @@ class TelegramShim(Shim):
         return bytes(await file.download_as_bytearray(read_timeout=280))
 
 
-def _name(ping: Ping) -> str:
-    return re.sub(r"[^\w ]", "", ping.person.name) or ping.person.id
+def _name(post: Post, ping: Ping) -> str:
+    return re.sub(r"[^\w ]", "", post.text[ping.start : ping.end]) or ping.person.id
 
 
-def _ping(ping: Ping) -> str:
-    return f"[{_name(ping)}](tg://user?id={ping.person.id})"
+def _ping(post: Post, ping: Ping) -> str:
+    return f"[{_name(post, ping)}](tg://user?id={ping.person.id})"
 
 
 def _attachments(raw: telegram.Message) -> tuple[Attachment, ...]:

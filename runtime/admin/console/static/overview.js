@@ -6,7 +6,7 @@ import { activity, card, chatLink, gauge, items, menu, nameOf } from "./parts.js
 const TONES = { up: "good", connecting: "warn", down: "bad", stopped: "bad" };
 const FILTERS = {
   enabled: ["Enabled", (chat) => chat.enabled],
-  trouble: ["In trouble", (chat) => chat.failed || chat.undelivered],
+  trouble: ["In trouble", (chat) => chat.failed || chat.undelivered || chat.quarantined],
   busy: ["Busy", (chat) => chat.running || chat.queued],
   other: ["Not enabled", (chat) => !chat.enabled],
   all: ["All", () => true],

@@ -31,11 +31,12 @@ export function gauge(label, used, limit) {
 }
 
 /** With no gateway, a turn that the store calls running is not. */
-export const activity = ({ running, queued, enabled, failed, undelivered }, report) => [
+export const activity = ({ running, queued, enabled, failed, undelivered, quarantined }, report) => [
   !enabled && tag("not enabled", "warn"),
   running && (report.gateway === "running" ? tag(`${running} running`, "good") : tag(`${running} interrupted`, "bad")),
   queued && tag(`${queued} queued`, "warn"),
   failed && tag("last turn failed", "bad"),
   undelivered && h("a", { href: "#/waiting" }, tag(`${undelivered} undelivered`, "bad")),
-  enabled && !(running || queued || failed || undelivered) && tag("idle"),
+  quarantined && h("a", { href: "#/waiting" }, tag(`${quarantined} quarantined`, "bad")),
+  enabled && !(running || queued || failed || undelivered || quarantined) && tag("idle"),
 ];

@@ -37,7 +37,8 @@ export function waiting(report, redraw, refresh) {
     };
     const button = (label, style, ...work) =>
       h(`button.${style}`, { type: "button", disabled: row.busy || !open.has(key), onclick: () => press(...work) }, label);
-    const outcome = row.outcome || (open.has(key) ? "" : "Settled elsewhere, or expired.");
+    const isBack = open.has(key) && !row.busy && row.outcome && !row.outcome.startsWith("Not done");
+    const outcome = isBack ? "That did not help: it waits again." : row.outcome || (open.has(key) ? "" : "Settled elsewhere, or expired.");
     return h(open.has(key) ? "li" : "li.settled", { key }, row.draw(row.item, button), h("p.outcome.small", { role: "status", title: outcome }, outcome));
   });
   const tidy = h("button", { disabled: rows.size === open.size, onclick: () => redraw(forgetSettled()) }, "Clear settled");
