@@ -25,12 +25,12 @@ def show(tx: Tx, chat: Chat, turn: str, target: Target, text: str, live: Literal
     """Where posts cannot be edited, only the first text is posted. The last edit is saved for the end."""
     can, draft = chat.capabilities, Draft(replace(target, notice=True), text, live=live)
     shown = _get(tx, chat, turn)
-    if shown is None or (shown.latest == shown.post and outbox.drop_unsent(tx, shown.post, _OVERTAKEN)):
+    if shown is None or (shown.latest == shown.post and outbox.drop_unsent(tx, chat, shown.post, _OVERTAKEN)):
         post = outbox.add(tx, chat, draft if can.edits else replace(draft, live=None))
         body = tx.encrypt(chat, "drafts", turn, draft.target)
         tx.run("INSERT OR REPLACE INTO drafts VALUES (?, ?, ?, ?, 0, ?)", turn, chat.id, post, post, body)
         return
-    edits = shown.edits - outbox.drop_unsent(tx, shown.latest, _OVERTAKEN)
+    edits = shown.edits - outbox.drop_unsent(tx, chat, shown.latest, _OVERTAKEN)
     if edits < can.edits - 1 or (live == "text" and can.streams and can.edits):
         latest = outbox.add(tx, chat, replace(draft, replaces=shown.post))
         tx.run("UPDATE drafts SET latest = ?, edits = ? WHERE id = ?", latest, edits + 1, turn)
@@ -81,6 +81,6 @@ def _get(tx: Tx, chat: Chat, turn: str) -> Shown | None:
 def _take(tx: Tx, chat: Chat, shown: Shown) -> bool:
     """End the draft. Says whether there is a message to overwrite."""
     tx.run("DELETE FROM drafts WHERE id = ?", shown.turn)
-    never_sent = outbox.drop_unsent(tx, shown.post, _OVERTAKEN)
-    outbox.drop_unsent(tx, shown.latest, _OVERTAKEN)
+    never_sent = outbox.drop_unsent(tx, chat, shown.post, _OVERTAKEN)
+    outbox.drop_unsent(tx, chat, shown.latest, _OVERTAKEN)
     return bool(chat.capabilities.edits) and not never_sent

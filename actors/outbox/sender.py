@@ -189,6 +189,8 @@ def settle(
             _tell_asker(tx, chat, entry)
             _refuse(tx, chat, entry, reason)
         case NotSent(reason, retry_after, parked):
+            if entry.state == "unsure" and (current := outbox.get(tx, chat, entry.id)):
+                outbox.rewrite(tx, chat, entry.id, replace(current.draft, doubted=True))
             state = "parked" if parked else "pending"
             if tx.now - entry.at > GIVE_UP_SECONDS[state]:
                 _refuse(tx, chat, entry, f"gave up retrying: {reason}")

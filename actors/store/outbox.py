@@ -28,6 +28,8 @@ class Draft:
     live: Literal["steps", "text"] | None = None
     # If the post that it replaces cannot be edited, it goes out as one of its own.
     or_post: bool = False
+    # An attempt may have arrived. It waits to be sent again only because a repeat is harmless.
+    doubted: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,8 +144,10 @@ def rewrite(tx: Tx, chat: ChatRow, post: str, draft: Draft) -> None:
     tx.run(query, tx.encrypt(chat, "outbox", post, draft), post)
 
 
-def drop_unsent(tx: Tx, post: str, reason: str) -> bool:
+def drop_unsent(tx: Tx, chat: ChatRow, post: str, reason: str) -> bool:
     """False if it has gone out, or may have."""
+    if (entry := get(tx, chat, post)) and entry.draft.doubted:
+        return False
     query = "UPDATE outbox SET state = 'dropped', reason = ?, body = NULL WHERE id = ? AND state = 'pending'"
     return bool(tx.run(query, reason, post))
 

@@ -49,7 +49,7 @@ FORMAT = {
     "Settled": _fields("approval state"),
     "Draft": _fields(
         "target", text="", file=None, approval=None, question=None, replaces=None, settled=None, line=None,
-        memory=None, pings=(), live=None, or_post=False,
+        memory=None, pings=(), live=None, or_post=False, doubted=False,
     ),
     "Ping": _fields("person start end"),
     # Turns

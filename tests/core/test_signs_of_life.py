@@ -6,7 +6,7 @@ import pytest
 import trio
 from hermes_troupe.actors.model.agent import Failed
 from hermes_troupe.actors.outbox import mentions
-from hermes_troupe.platforms.port import Deleted, Person, Refused
+from hermes_troupe.platforms.port import Deleted, NotSent, Person, Refused, Unknown
 from support.world import ADA, BEN, CHEN
 
 PEOPLE = {
@@ -116,6 +116,19 @@ async def test_the_message_gives_way_however_the_turn_ends(world, ending, last):
     await world.settle(60)
     assert world.visible[0].startswith(last)
     assert "The answer." not in world.texts
+
+
+async def test_a_message_that_may_have_arrived_is_not_left_behind(world):
+    async def reconcile(post, first_tried_at):
+        return NotSent("its id makes it safe to repeat", retry_after=30)
+
+    world.service.reconcile = reconcile
+    world.service.outcomes.append(Unknown("no answer"))
+    world.agent.script = slow(seconds=20)
+    await world.start(progress="steps")
+    await world.ask(BEN, "go")
+    await world.settle(60)
+    assert world.visible == ["The answer."]
 
 
 @pytest.mark.parametrize("mishap", ["deleted", "refused", "pings"])
