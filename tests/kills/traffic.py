@@ -144,7 +144,7 @@ class Traffic:
     def approve(self, again=False):
         """Ada approves each request that she sees: once, or `again` if the chat shows no verdict."""
         for platform, post in self.posted():
-            if found := re.search(r"Approval needed.*echo (\d+) .*/tag approve (\w+)", post.text, re.S):
+            if found := re.search(r"Approval needed.*echo (\d+) .*[/!]tag approve (\w+)", post.text, re.S):
                 said, sim = self.said[int(found[1])], self.sims[platform]
                 if said.verdicts and not (again and not self._shows_verdict(sim, post, found[2])):
                     continue

@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack, suppress
 
 from hermes_troupe.runtime.cli.commands.demo import add_model_options, end_as_on_ctrl_c, relay_for
-from hermes_troupe.runtime.cli.demo import late_mention, web
+from hermes_troupe.runtime.cli.demo import late_mention, tour
 from hermes_troupe.runtime.cli.demo.show import Show
 from hermes_troupe.runtime.cli.terminal.failure import Failure
 from lab.chats import MatrixChats, Scene
@@ -30,7 +30,7 @@ def play(args):
             raise Failure(f"{len(show.failed)} of the demo's checks failed")
         if args.keep:
             if not relay:
-                show.model.script = web.script
+                show.model.script = tour.script
             _keep(show, scene)
 
 

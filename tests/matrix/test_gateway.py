@@ -49,7 +49,7 @@ class TestMatrix(journeys.GatewaySuite):
         def approve(person):
             if how == "reaction":
                 return room.sim.click(card, person, "Approve")
-            id_ = card.text.partition("/tag approve ")[2].partition("`")[0]
+            id_ = card.text.partition("!tag approve ")[2].partition("`")[0]
             return room.say(person, f"!tag approve {id_}", mention=True)
 
         approve(room.chen)
