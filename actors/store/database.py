@@ -21,7 +21,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import outcome
 import trio
 
-from ...crypto.keys import BadMasterKey, Keyring, private_opener
+from ...crypto.keys import BadMasterKey, Keyring, private_opener, sync_folder
 from ...platforms.port import NotStored
 from ..model.faults import report
 from . import chats, keys
@@ -320,6 +320,9 @@ def _open(
             db = _connect(folders.database, _PRAGMAS, resources)
             migrate(db)
             tx = Tx(db, Keyring(folders.keys, master_secret, folders.master_key), folders.media, remover)
+            # Until its parent is synced, a power cut can take a new folder away with all that is in it.
+            for folder in (folders.data, folders.data.parent, folders.home):
+                sync_folder(folder)
             keys.reconcile(tx)
             readers = [_connect(folders.database, _READER_PRAGMAS, resources) for _ in range(_READERS)]
         except (BadMasterKey, keys.Mismatch, NewerFormat, sqlite3.DatabaseError, OSError) as error:

@@ -199,7 +199,7 @@ class Agent:
 
 
 class World:
-    def __init__(self, nursery, home, service=None):
+    def __init__(self, nursery, home, service=None, first_id=1):
         self.home = home
         self.service = service or Service()
         self.agent = Agent()
@@ -211,7 +211,7 @@ class World:
         }
         self.root = None
         self._nursery = nursery
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(first_id)
         self._epoch = MONDAY_NOON - trio.current_time()
 
     def now(self):
