@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 
-.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills release-data bench bench-check bench-atalk lint types package-link pins
+.PHONY: demo demo-matrix test test-slow test-hermes-next test-tam test-matrix test-model test-browser chaos chaos-seeds chaos-kills soak release-data bench bench-check bench-atalk lint types package-link pins
 
 demo: .venv/ready
 	$(BIN)/troupe demo
@@ -44,6 +44,9 @@ chaos-seeds: .venv/ready
 
 chaos-kills: .venv/ready
 	KILLS=$(KILLS) $(PYTEST) -n 2 -rP --show-capture=stdout -m kills tests/kills
+
+soak: .venv/ready
+	CHATS=60 $(PYTEST) -s -m slow tests/core/test_soak.py
 
 bench: .venv/ready
 	$(BIN)/python bench/run.py
