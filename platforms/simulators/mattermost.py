@@ -21,6 +21,8 @@ def _id(word: str) -> str:
 
 class MattermostSimulator(PlainServer):
     platform = "mattermost"
+    # What a handshake gets during an outage. Some proxies answer 403.
+    outage_status = 503
     bot, handle = _id("hermes"), "@hermes"
     people = {name: _id(name) for name in ("Ada", "Ben", "Chen")}  # noqa: RUF012
     features = frozenset({"ambient", "threads", "edits", "deletions", "files_in", "files_out"})
@@ -82,6 +84,9 @@ class MattermostSimulator(PlainServer):
         return (*everyone, *(id_ for name, id_ in self.people.items() if name.lower() in words))
 
     async def _socket(self, socket: WebSocket) -> None:
+        if self.down:
+            await socket.send_denial_response(Response(status_code=self.outage_status))
+            return
         await self.serve_peer(socket, lambda peer, _: peer.push('{"status": "OK", "seq_reply": 1}'))
 
     async def _api(self, request: Request) -> Response:

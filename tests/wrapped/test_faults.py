@@ -10,7 +10,7 @@ from hermes_troupe.platforms.simulators.telegram import TelegramSimulator
 from hermes_troupe.runtime.hermes.wrapped.shim import with_pings
 from support.altered import Alterations
 from support.journeys import Room
-from support.stage import Stage
+from support.stage import HERMES, Stage
 
 pytestmark = pytest.mark.lengthy
 
@@ -25,16 +25,20 @@ def test_an_adapter_of_another_shape_stops_the_platform_and_connects_nothing(tmp
 
 
 @pytest.mark.gateway
-def test_a_platform_connects_once_its_key_is_mended_and_outlasts_a_cut():
+@pytest.mark.parametrize("status", [503, 403])
+def test_a_platform_connects_once_its_key_is_mended_and_outlasts_a_cut(status):
+    if status == 403 and HERMES:
+        pytest.skip("a later Hermes takes it for a revoked token, and stops the platform itself")
     with Stage(MattermostSimulator(), block={"mode": "lively"}, start=False) as stage:
         gateway, room = stage.gateway, Room(stage, stage.chat)
         gateway.start()
         gateway.configure({"platforms": {"mattermost": {"extra": {"troupe": {"mode": "active"}}}}})
         stage.eventually(lambda: stage.sim.connections)
         room.settle()
+        stage.sim.outage_status = status
         stage.sim.set_outage(True)
         stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 1)
-        time.sleep(5)  # For a handshake to be refused, after which the adapter gives up.
+        time.sleep(5)  # For a handshake to be refused. After a 403 the adapter gives up.
         stage.sim.set_outage(False)
         stage.eventually(lambda: gateway.troupe("status", "--check").returncode == 0)
         room.settle()
