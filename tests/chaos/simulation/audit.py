@@ -87,23 +87,37 @@ class Audit:
         query = "SELECT 1 FROM turns WHERE message = ? AND state = 'refused' AND reason LIKE '%budget%'"
         return self._machine.tx.value(query, asked.id)
 
-    def withdrawn_words_are_gone(self):
-        """Opens every row with the gateway's own keys, and reads what lies beside the store in clear."""
-        tx, folders, check = self._machine.tx, self._machine.folders, self._promises.check_words
-        now, known = self._promises.mark().position, chats.every(tx)
-        for conversation in known:
-            chat = (conversation.platform, conversation.external_id)
+    def _texts_kept(self):
+        """Each as (where, chat, text). It opens every row with the gateway's own keys."""
+        tx = self._machine.tx
+        for conversation in chats.every(tx):
             for table in _SEALED_TABLES:
                 query = f"SELECT id, body FROM {table} WHERE conversation = ? AND body IS NOT NULL"
                 for row, body in tx.all(query, conversation.id):
                     text = tx.keyring.get(conversation.key_name).decrypt(body, f"{table} row {row}").decode()
-                    self._require(chat != OTHER, "Forgetful", "text is kept of", chat)
-                    check(table, chat, text, now)
-            for path in folders.workspace(conversation.id, 0).parent.glob(f"{conversation.id}-*/*"):
-                check("a workspace", chat, path.read_text(), now, kinds=WIPES)
+                    yield table, (conversation.platform, conversation.external_id), text
         for transcript in self._agent.transcripts.values():
             for word in words_in("\n".join(transcript)):
-                check("a transcript", self._history.by_word[word].chat, word, now)
+                yield "a transcript", self._history.by_word[word].chat, word
+
+    def nothing_is_left_of(self, platform, person):
+        for where, chat, text in self._texts_kept():
+            for word in words_in(text) if chat[0] == platform else ():
+                said = self._history.by_word[word]
+                author = (said.about if said.kind == "edit" else said).event.author
+                self._require(author != person, "Forgetful", word, "of", said, "outlived erasure in", where)
+
+    def withdrawn_words_are_gone(self):
+        """From the store, and from what lies beside it in clear."""
+        folders, check = self._machine.folders, self._promises.check_words
+        now, known = self._promises.mark().position, chats.every(self._machine.tx)
+        for where, chat, text in self._texts_kept():
+            self._require(chat != OTHER, "Forgetful", "text is kept of", chat)
+            check(where, chat, text, now)
+        for conversation in known:
+            chat = (conversation.platform, conversation.external_id)
+            for path in folders.workspace(conversation.id, 0).parent.glob(f"{conversation.id}-*/*"):
+                check("a workspace", chat, path.read_text(), now, kinds=WIPES)
         keys = {path.stem for path in folders.keys.glob("*.key")} - {"store"}
         self._require(keys <= {each.key_name for each in known}, "Forgetful", "an old key is left")
 

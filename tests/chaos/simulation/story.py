@@ -11,9 +11,10 @@ from pathlib import Path
 from unittest import mock
 
 import trio
-from hermes_troupe.runtime.admin.operations import queues
+from hermes_troupe.runtime.admin.operations import people, queues
 from hermes_troupe.runtime.admin.throwaway import merged
 from hermes_troupe.runtime.core.config import interpret
+from support.world import BEN, CHEN
 
 from .agent import Agent, PlantedBug
 from .audit import Audit
@@ -163,6 +164,8 @@ class _Story:
             audit.each_question_got_one_answer()
             audit.withdrawn_words_are_gone()
             audit.nothing_is_readable()
+        if not self.crash and self.dice.random() < 0.5:
+            await self._erase_someone()
 
         since = machine.now()
         machine.suspend(DAY + 3600)
@@ -171,6 +174,15 @@ class _Story:
         with machine.between_commits:
             audit.tier0_has_expired(since)
         await self._answer_while_the_other_platform_is_down()
+
+    async def _erase_someone(self):
+        """From whatever the faults have left: summaries, transcripts, tasks and half-done approvals."""
+        platform, person = self.dice.choice(list(self.services)), self.dice.choice((BEN, CHEN))
+        self.history.note("erased", platform, person.id)
+        await people.erase(self.machine.site, f"{platform}/{person.id}")
+        await self._come_to_rest()
+        with self.machine.between_commits:
+            self.audit.nothing_is_left_of(platform, person)
 
     async def _come_to_rest(self):
         for _ in range(_REST_SECONDS // 30):
