@@ -54,7 +54,8 @@ class ThreadedMachine(Machine):
         def open_store(config):
             return self._note_start(_ThreadedStore(self))
 
-        self._bridge = bridge = Bridge(assemble(self.config, agent, HERMES, open_store), self.clock)
+        self._root = assemble(self.config, agent, HERMES, open_store)
+        self._bridge = bridge = Bridge(self._root, self.clock)
         for name, service in services.items():
             bridge.submit(bridge.tree.add, name, self.config.platforms[name], service.build).result(_PATIENCE)
         bridge.soon(lambda: trio.lowlevel.spawn_system_task(main))
