@@ -12,8 +12,8 @@ _LEFT = """
 What troupe cannot erase:
   - their messages and the bot's answers in the service itself, and what the model's provider keeps
   - other members' own words about them
-  - files that the agent made in a chat's folder, and what an earlier release drew from expired words;
-    `/tag admin clear` in that chat takes those
+  - files that the agent made in a chat's folder, what it repeated to others of messages that have since
+    expired, and what an earlier release drew from those; `/tag admin clear` in that chat takes all three
   - their id in the ledger and in usage figures, until those expire, and in the list of erased people
   - backups made before now, though a restore in this home erases them again
   - Hermes's logs, and its sessions in chats that are not enabled

@@ -7,7 +7,7 @@ from hermes_troupe.actors.store import chats
 
 from .history import words_in
 from .machine import DAY
-from .people import ACTIVE, LIMITED, OBSERVED, OTHER
+from .people import ACTIVE, LIMITED, OBSERVED, OTHER, TIER0_SECONDS
 from .promises import WIPES
 
 _SEALED_TABLES = ("messages", "inbox", "turns", "outbox", "memories", "approvals", "jobs")
@@ -104,8 +104,13 @@ class Audit:
         for where, chat, text in self._texts_kept():
             for word in words_in(text) if chat[0] == platform else ():
                 said = self._history.by_word[word]
-                author = (said.about if said.kind == "edit" else said).event.author
-                self._require(author != person, "Forgetful", word, "of", said, "outlived erasure in", where)
+                message = said.about if said.kind == "edit" else said
+                # As after a deletion, what was repeated at second hand is recognised only by the message's
+                # text.
+                has_expired = self._history.furthest >= message.at + TIER0_SECONDS - 3600
+                is_excused = has_expired and where != "a transcript"
+                is_fine = message.event.author != person or is_excused
+                self._require(is_fine, "Forgetful", word, "of", said, "outlived erasure in", where)
 
     def withdrawn_words_are_gone(self):
         """From the store, and from what lies beside it in clear."""
