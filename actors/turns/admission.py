@@ -13,6 +13,7 @@ from ..model.wording import inline
 from ..outbox import posting
 from ..store import turns, usage
 from ..store.database import Store
+from ..store.ledger import DAY
 from ..store.transaction import Tx
 from . import lifecycle
 
@@ -28,7 +29,7 @@ async def admits(service: Authorises, store: Store, chat: Chat, turn: turns.Reco
             verdict = await service.may_start(question.target)
             if not isinstance(verdict, Refused):
                 break
-            is_stale = store.now() - question.message.at > PATIENCE_DAYS * 86400
+            is_stale = store.now() - question.message.at > PATIENCE_DAYS * DAY
             if is_stale or question.job or not verdict.for_now:
                 log.warning("%s: the service allows no turn: %s", chat, verdict.reason)
                 await store.insist(_give_up, chat, turn, verdict.reason)

@@ -94,7 +94,7 @@ def _conversation(tx: Tx, site: Site, chat: str, explained: dict[str, Any]) -> d
             for job in jobs.every(tx, known).values()
             if job.status == "open" and site.policy(known.platform)
         ],
-        "evidence": _evidence(tx, site, known),
+        "evidence": _evidence(tx, site, known, remembered),
         "buffered": messages.count(tx, known),
         "memory_count": len(remembered),
         "memories": [_memory(memory) for memory in remembered[::-1][:_MAX_MEMORIES]],
@@ -102,13 +102,13 @@ def _conversation(tx: Tx, site: Site, chat: str, explained: dict[str, Any]) -> d
     }
 
 
-def _evidence(tx: Tx, site: Site, known: ChatRow) -> dict[str, Any] | None:
+def _evidence(tx: Tx, site: Site, known: ChatRow, held: list[memories.Memory]) -> dict[str, Any] | None:
     """What the latest answer was given. A pick that has since expired or been deleted has no text."""
     given = turns.last_given(tx, known)
     if given is None:
         return None
     records = {record.handle: record for record in media.every(tx, known)}
-    remembered = {memory.id: _memory(memory) for memory in memories.every(tx, known)}
+    remembered = {memory.id: _memory(memory) for memory in held}
 
     def line(message: Message | None) -> dict[str, Any] | None:
         if message is None:

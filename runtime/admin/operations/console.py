@@ -63,6 +63,7 @@ def _unlisted_name(site: Site, chat: ChatRow) -> str | None:
 def _waiting(tx: Tx, site: Site) -> dict[str, Any]:
     known = chats.every(tx)
     tree = site.tree
+    undelivered = outbox.undelivered(tx)
     return {
         "awake": {
             "actors": [str(each) for each in known if tree and each.id in tree.actors],
@@ -74,8 +75,8 @@ def _waiting(tx: Tx, site: Site) -> dict[str, Any]:
             for approval in approvals.unsettled(tx, each).values()
             if approval.state == "pending" and approval.expires_at > tx.now
         ],
-        "held": [_held(tx, post) for post in outbox.undelivered(tx) if post["state"] == "held"],
-        "refused": [_held(tx, post) for post in outbox.undelivered(tx) if post["state"] == "refused"],
+        "held": [_held(tx, post) for post in undelivered if post["state"] == "held"],
+        "refused": [_held(tx, post) for post in undelivered if post["state"] == "refused"],
         "quarantined": [
             _quarantined(tx, site, item) for item in inbox.open_items(tx) if item["state"] == "quarantined"
         ],
