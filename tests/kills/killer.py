@@ -11,9 +11,10 @@ from collections import Counter, defaultdict
 
 from hermes_troupe.runtime.admin.throwaway import Gateway
 from kills import snapshot
+from kills.chores import Chores
 from support.stage import HERMES, WITHOUT_FEISHU
 
-AIMS = ("recovery", "answer", *2 * ("start-up", "intake", "effect", "send"))
+AIMS = ("recovery", "answer", "reload", "erasure", *2 * ("start-up", "intake", "effect", "send"))
 CONFIG = {
     # Hermes would otherwise sleep, for up to minutes, after five starts in a row.
     "gateway": {"respawn_storm": {"max_starts": 0}},
@@ -45,6 +46,7 @@ class Killer:
             credentials=traffic.credentials(),
             hermes=HERMES,
         ).__enter__()
+        self.chores = Chores(self.gateway, traffic, self._wait)
         return self
 
     def __exit__(self, *exc_info):
@@ -60,7 +62,7 @@ class Killer:
             if number % len(AIMS) == 0:
                 aims = self.random.sample(AIMS, len(AIMS))
             if number:
-                self._while_down()
+                self._while_down(rotate=len(aims) == len(AIMS) // 2)
                 self._launch()
             self._live(aims.pop())
             self.gateway.kill()
@@ -73,6 +75,9 @@ class Killer:
         for platform in self.traffic.sims:
             self.traffic.ask(platform, "plain")
         self.traffic.approve(again=True)
+        self._wait_for_quiet()
+        for platform in self.traffic.sims:
+            self.traffic.ask(platform, "recall")
         self._wait_for_quiet()
         listed = self.gateway.troupe("outbox", "--json")
         self.gateway.stop()
@@ -98,11 +103,20 @@ class Killer:
                 traffic.chatter()
             time.sleep(random.expovariate(100 / self._start_seconds))
             return
-        if aim == "recovery":
+        if aim == "recovery" or (aim == "erasure" and not traffic.spare_chat):
             time.sleep(random.uniform(0, self._start_seconds / 3))
             return
         for platform in platforms:
             traffic.ask(platform)
+        if aim == "reload":
+            self.chores.begin_reload()
+            return
+        if aim == "erasure":
+            self.chores.begin_erasing()
+            time.sleep(random.expovariate(1 / 0.02))
+            return
+        if random.random() < 0.3:
+            self.chores.change_config()
         sign, mean_delay = {
             "answer": (lambda: traffic.model_events["answer"], 0.1),
             "effect": (lambda: traffic.effects.stat().st_size // len("10000\n"), 0.1),
@@ -135,7 +149,9 @@ class Killer:
         # A send is in doubt for only a few milliseconds.
         self._wait(is_due, pause=0.001 if aim == "send" else 0.02)
 
-    def _while_down(self):
+    def _while_down(self, rotate):
+        if rotate:
+            self._count("key rotation", self.chores.kill_a_rotation(self.random.expovariate(1 / 0.005)))
         self.traffic.chatter()
         if self._room:
             self.traffic.ask()
@@ -176,7 +192,9 @@ class Killer:
                 or disk.in_state("turns", "queued", "started")
                 or disk.in_state("jobs", "active")
                 or disk.in_state("outbox", "pending", "sending", "unsure")
+                or disk.rows("unindexed")
                 or not self._has_all(disk)
+                or self.chores.left_of_the_erased()
             )
             if time.monotonic() - since > (PATIENCE if busy else 5):
                 return
@@ -212,3 +230,9 @@ class Killer:
         for state, rows in hit.items():
             self.hits[state] += bool(rows)
             self.platforms_hit[state].update({row["platform"] for row in rows})
+        self._count("reload", self.chores.was_reloading())
+        self._count("erasure", self.chores.finish_erasing())
+
+    def _count(self, state, was_hit):
+        self.hits[state] += was_hit
+        self.platforms_hit[state]["all"] += was_hit

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from kills.snapshot import Snapshot
-from kills.traffic import KINDS
+from kills.traffic import QUESTIONS
 
 
 @dataclass
@@ -20,13 +20,16 @@ class Record:
     disk: Snapshot
     # As `troupe outbox` lists it.
     outbox: list
+    # An erased person's words that are still stored, or that the model was shown.
+    not_erased: list = field(default_factory=list)
     endings: Counter = field(default_factory=Counter)
 
 
 def broken(record):
     """Each broken promise, in words. Fills in `record.endings`."""
     record.endings.clear()
-    return [*_lost(record), *_effects(record), *_posts(record)]
+    not_erased = (f"not erased: {word}" for word in record.not_erased)
+    return [*_lost(record), *not_erased, *_effects(record), *_posts(record)]
 
 
 def _name(said):
@@ -39,6 +42,8 @@ def _lost(record):
     yield from (f"never stored: {_name(said)}" for said in record.owed if (said.chat, said.id) not in stored)
     for row in record.disk.in_state("inbox", "waiting", "quarantined"):
         yield f"never handled: {row}"
+    for row in record.disk.rows("unindexed"):
+        yield f"never indexed: {row}"
     for row in record.disk.in_state("media", "wanted", "failed"):
         yield f"never downloaded: {row}"
 
@@ -112,7 +117,7 @@ def _endings(record, seen):
     held = Counter(post["turn"] for post in record.outbox if post["state"] == "held")
     fewest, most, lapsed = Counter(), Counter(), Counter()
     owed = {said.number for said in record.owed}
-    for said in (said for said in record.said.values() if said.kind in KINDS):
+    for said in (said for said in record.said.values() if said.kind in QUESTIONS):
         its_turns = turns.pop((said.chat, said.id), [])
         expected = ["W", "A"][: 1 + bool(said.verdicts)] if said.kind == "approval" else ["A"]
         if len(its_turns) != len(expected) and (its_turns or said.number in owed):

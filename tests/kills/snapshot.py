@@ -12,6 +12,7 @@ _COLUMNS = {
     "outbox": "id, turn, state, reason",
     "jobs": "id, state",
     "media": "file, state",
+    "unindexed": "line",
     "audit": "seq, outcome, approver",
 }
 

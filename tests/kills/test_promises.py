@@ -59,6 +59,8 @@ FAULTS = {
     "never handled": lambda record: record.disk.tables.update(
         inbox=[{"chat": "C", "id": "", "state": "waiting"}]
     ),
+    "never indexed": lambda record: record.disk.tables.update(unindexed=[{"chat": "C", "line": 1}]),
+    "not erased": lambda record: record.not_erased.append("E10000"),
     "effect ran 2 times": lambda record: record.runs.update([10004]),
     "effect ran unapproved": lambda record: setattr(record.said[10004], "verdicts", 0),
     "answered without its effect": lambda record: record.runs.pop(10004),

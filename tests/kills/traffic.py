@@ -21,6 +21,9 @@ from support.stage import tool_call
 CHATS = 3
 # A question gets words, runs a command, runs one after approval, sets a reminder, or gets its file back.
 KINDS = ("plain", "effect", "approval", "reminder", "file")
+# Asked only at the end, when all that was said has arrived: it searches the history.
+QUESTIONS = (*KINDS, "recall")
+_SEARCHES = 8
 _WITHOUT_ACKS = ("line_user", "chips", "matrix")
 
 
@@ -29,7 +32,7 @@ class Said:
     number: int
     platform: str
     chat: str
-    # One of KINDS, "chatter" or "verdict".
+    # One of QUESTIONS, "chatter" or "verdict".
     kind: str
     id: str = ""
     upload: Upload | None = None
@@ -48,11 +51,15 @@ class Traffic:
     said: dict = field(default_factory=dict)
     # Counts the model's requests and its final answers.
     model_events: Counter = field(default_factory=Counter)
+    # The erased person's words with their messages' ids, and those that the model was shown afterwards.
+    erased: dict = field(default_factory=dict)
+    shown_again: set = field(default_factory=set)
 
     def __enter__(self):
         self._stack = ExitStack()
         self.sims = {sim.platform: self._stack.enter_context(sim) for sim in self.services()}
         self.model = self._stack.enter_context(ScriptedModel(self._script))
+        self.spare_chat = self.sims["slack"].chats[CHATS] if "slack" in self.sims else None
         self._numbers = itertools.count(10_000)
         self.effects.touch()
         return self
@@ -61,8 +68,12 @@ class Traffic:
         self._stack.close()
 
     def services(self):
-        kinds = (SlackSimulator, FeishuSimulator, DingTalkSimulator, LineSimulator, ChipsSimulator)
-        return [*(kind(chats=CHATS) for kind in kinds), ATalkSimulator(tasks=CHATS)]
+        kinds = (FeishuSimulator, DingTalkSimulator, LineSimulator, ChipsSimulator)
+        return [
+            SlackSimulator(chats=CHATS + 1),
+            *(kind(chats=CHATS) for kind in kinds),
+            ATalkSimulator(tasks=CHATS),
+        ]
 
     def waking(self, random):
         """A condition that comes true while a new gateway recovers and connects."""
@@ -74,6 +85,7 @@ class Traffic:
             name: {
                 **sim.settings,
                 "enabled_chats": list(sim.chats),
+                "chats": {sim.chats[0]: {"history_days": 30}},
                 "admins": [sim.people["Ada"]],
                 "mode": "active",
                 "recording_notice": False,
@@ -95,7 +107,8 @@ class Traffic:
         return sum(bool(sim.connections) for sim in self.sims.values())
 
     def posted(self):
-        return [(name, post) for name, sim in self.sims.items() for post in list(sim.posted)]
+        posts = [(name, post) for name, sim in self.sims.items() for post in list(sim.posted)]
+        return [(name, post) for name, post in posts if post.chat != self.spare_chat]
 
     def acked(self):
         acked = {name: set(sim.acked) for name, sim in self.sims.items()}
@@ -124,7 +137,7 @@ class Traffic:
     def chatter(self):
         for sim in self.sims.values():
             if "ambient" in sim.features:
-                said = self._new(sim, self.random.choice(sim.chats), "chatter")
+                said = self._new(sim, self.random.choice(sim.chats[:CHATS]), "chatter")
                 said.id = sim.say(said.chat, sim.people["Chen"], f"by the way, C{said.number}")
 
     def ask(self, platform=None, kind=None):
@@ -132,8 +145,9 @@ class Traffic:
         kind = kind or self.random.choice(KINDS if "files_out" in sim.features else KINDS[:-1])
         name = "Ben" if kind == "approval" else "Chen"
         # On aTalk only direct messages are acknowledged.
-        direct = sim.platform == "atalk" and kind != "approval" and self.random.random() < 0.5
-        said = self._new(sim, sim.dm(sim.people[name]) if direct else self.random.choice(sim.chats), kind)
+        direct = sim.platform == "atalk" and kind not in ("approval", "recall") and self.random.random() < 0.5
+        chat = sim.chats[0] if kind == "recall" else self.random.choice(sim.chats[:CHATS])
+        said = self._new(sim, sim.dm(sim.people[name]) if direct else chat, kind)
         if kind == "file":
             said.upload = Upload(f"F{said.number}.zip", "application/zip", self.random.randbytes(100_000))
         files = [said.upload] if said.upload else []
@@ -165,10 +179,18 @@ class Traffic:
         self.said[said.number] = said
         return said
 
+    def _to_search_for(self, chat):
+        """Chatter from all through the run."""
+        words = [f"C{said.number}" for said in self.owed() if (said.chat, said.kind) == (chat, "chatter")]
+        return words[:: len(words) // _SEARCHES + 1]
+
     def _script(self, request):
         """Like a real model, it calls its tool afresh whenever a question is put to it again."""
         self.model_events["request"] += 1
         self.model.requests.clear()  # A long run would hold gigabytes of them.
+        if codes := set(re.findall(r"\bE\d{5}\b", request.text)):
+            self.shown_again |= codes & self.erased.keys()
+            return " ".join(f"It is {code}." for code in sorted(codes))
         # Earlier questions come first, as context.
         numbers = re.findall(r"\bQ(\d{5})\b", request.user_text)
         if not numbers:
@@ -179,6 +201,14 @@ class Traffic:
         if said.kind == "file":
             copy = re.search(rf"/[^\s'\"]*F{said.number}\.zip", request.user_text)
             answer += f"\nMEDIA:{copy[0]}" if copy else " cannot see its file"
+        elif said.kind == "recall":
+            words = self._to_search_for(said.chat)
+            if words and not request.tool_results:
+                return [tool_call(request, "read_history", query=word) for word in words]
+            found = zip(words, request.tool_results, strict=True)
+            answer += "".join(
+                f" cannot find {word}" for word, result in found if f"way, {word}" not in result
+            )
         elif said.kind == "reminder":
             if not request.tool_results:
                 return tool_call(request, "task_create", title=f"R{said.number}", due="2s")

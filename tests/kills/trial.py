@@ -25,6 +25,8 @@ def survive(traffic, kills, random, folder):
             outbox = killer.finish()
         finally:
             (folder / "gateway.log").write_text(log := killer.gateway.logs())
+        turns = killer.disk.tables["turns"]
+        turns[:] = [turn for turn in turns if turn["chat"] != traffic.spare_chat]
         record = promises.Record(
             said=traffic.said,
             owed=traffic.owed(),
@@ -33,6 +35,7 @@ def survive(traffic, kills, random, folder):
             runs=traffic.runs(),
             disk=killer.disk,
             outbox=outbox,
+            not_erased=[*killer.chores.left_of_the_erased(), *traffic.shown_again],
         )
         (folder / "record.pickle").write_bytes(pickle.dumps(record))
         plaintext = [file for file in killer.gateway.home.glob("cache/troupe/**/*") if file.is_file()]
@@ -47,7 +50,7 @@ def survive(traffic, kills, random, folder):
     print(f"  posts: {len(record.posts)}; held: {_listed(Counter(post['platform'] for post in outbox))}")
 
     assert not broken, "\n".join(broken)
-    faults = [line for line in log.splitlines() if "actors.faults" in line]
+    faults = [line for line in log.splitlines() if "actors.faults" in line or "damaged row" in line]
     assert not faults, faults
     assert not plaintext, plaintext
     return killer.hits, outbox
