@@ -37,7 +37,7 @@ from ..tools.call import ToolCall
 from . import admission, clarifying, gauge, lifecycle, replies
 from .lifecycle import State
 from .prompt import Outdated, PromptBuilder
-from .slots import Slot
+from .slots import Slots
 
 log = logging.getLogger(__name__)
 _DENIALS = {
@@ -72,8 +72,7 @@ class Turn:
         agent: Agent,
         connector: Connector,
         directory: Directory,
-        slots: trio.Semaphore,
-        work_slots: trio.Semaphore,
+        slots: Slots,
         shared_memory: SharedMemory | None,
         service_of: Callable[[str], Connector | None],
         open_shell: OpenShell,
@@ -104,7 +103,7 @@ class Turn:
         self.record = record
         self.over = trio.Event()
         self._downloads = downloads
-        self._slot = Slot(work_slots if record.question.job else slots)
+        self._slot = slots.for_turn(is_work=bool(record.question.job))
         self._scope = trio.CancelScope()
         self._watchdog = trio.CancelScope()
         self._reporter = reporter

@@ -1,19 +1,33 @@
 """A turn's share of the agent, which runs only so many turns at once."""
 
+from collections.abc import Sequence
+
 import trio
 
-# Waiters are served in order, and a chat has no more of them than lanes: that is round-robin.
-MAX_TURNS = 8
-# Background work has slots of its own. Hermes runs ten turns at most.
+# Hermes runs no more. Waiters are served in order, and a chat has no more of them than lanes: that is round-
+# robin.
+MAX_TURNS = 10
+# Background work never takes more of them than this.
 MAX_WORK = 2
+
+
+class Slots:
+    """The gateway's, which all platforms share."""
+
+    def __init__(self) -> None:
+        self._turns = trio.Semaphore(MAX_TURNS)
+        self._work = trio.Semaphore(MAX_WORK)
+
+    def for_turn(self, is_work: bool) -> "Slot":
+        return Slot([self._work, self._turns] if is_work else [self._turns])
 
 
 class Slot:
     """Held while the turn works. It is given back before a wait, and taken again for the agent."""
 
-    def __init__(self, slots: trio.Semaphore) -> None:
-        self._slots = slots
-        self._held = False
+    def __init__(self, needed: Sequence[trio.Semaphore]) -> None:
+        self._needed = needed
+        self._held: list[trio.Semaphore] = []
 
     async def __aenter__(self) -> None:
         await self.take()
@@ -23,14 +37,17 @@ class Slot:
 
     @property
     def is_free(self) -> bool:
-        return self._slots.value > 0
+        return all(semaphore.value for semaphore in self._needed)
 
     async def take(self) -> None:
-        if not self._held:
-            await self._slots.acquire()
-            self._held = True
+        try:
+            for semaphore in self._needed[len(self._held) :]:
+                await semaphore.acquire()
+                self._held.append(semaphore)
+        except trio.Cancelled:
+            self.give_back()
+            raise
 
     def give_back(self) -> None:
-        if self._held:
-            self._held = False
-            self._slots.release()
+        while self._held:
+            self._held.pop().release()

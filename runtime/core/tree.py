@@ -39,7 +39,7 @@ from ...actors.store.transaction import Worker
 from ...actors.store.wakeups import Registry, WakeUp
 from ...actors.turns import replies
 from ...actors.turns.runner import Turn
-from ...actors.turns.slots import MAX_TURNS, MAX_WORK
+from ...actors.turns.slots import Slots
 from ...platforms.port import Connector, Event, Link, NeedsOperator, Setup
 from ...platforms.registry import MANIFESTS
 from . import service_groups
@@ -78,8 +78,7 @@ class Tree:
         self.senders = Registry("sender", self._serve_sender)
         self._agent = agent
         self._purger = Purger(store, agent)
-        self._turn_slots = trio.Semaphore(MAX_TURNS)
-        self._work_slots = trio.Semaphore(MAX_WORK)
+        self._turn_slots = Slots()
         self._download_slots = trio.Semaphore(MAX_DOWNLOADS)
         self._new_actor: dict[str, Callable[[int, WakeUp, trio.Nursery], Actor]] = {}
         self._sender: dict[str, Sender] = {}
@@ -203,7 +202,6 @@ class Tree:
                 connector=connector,
                 directory=link.directory,
                 slots=self._turn_slots,
-                work_slots=self._work_slots,
                 shared_memory=self.shared_memory,
                 service_of=self._service_of,
                 open_shell=lambda *arguments: self.open_shell(*arguments),

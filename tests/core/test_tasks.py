@@ -1,5 +1,7 @@
 """To-dos, reminders and background work."""
 
+from collections import Counter
+
 import pytest
 import trio
 from hermes_troupe.actors.tasks import rules
@@ -157,6 +159,26 @@ async def test_work_runs_in_the_background_keeps_no_question_waiting_and_pings_i
         result = world.service.posted[-1]
         assert result.text.startswith("background work may make to-dos and single reminders, but no work")
         assert (result.target.thread, pinged(result)) == ((None, []) if direct else (asked.id, [BEN.id]))
+
+
+async def test_however_much_work_is_due_it_takes_two_slots_and_leaves_eight_to_questions(world):
+    async def script(asked):
+        if asked.words == "start":
+            await asked.call("task_create", title="report", instructions="crunch")
+        else:
+            await trio.sleep(100)
+        return "done"
+
+    chats = [f"C{number}" for number in range(12)]
+    world.agent.script = script
+    await world.start(enabled_chats=chats)
+    for chat in chats[:5]:
+        await world.ask(BEN, "start", chat=chat)
+    await world.settle(5)
+    await world.submit(*(world.message(BEN, "slow", chat, mentions_us=True) for chat in chats))
+    assert Counter(asked.words for asked in world.agent.asked) == {"start": 5, "crunch": 2, "slow": 8}
+    await world.settle(500)
+    assert Counter(asked.words for asked in world.agent.asked) == {"start": 5, "crunch": 5, "slow": 12}
 
 
 async def test_work_has_the_rights_that_its_requester_has_when_it_runs(world):

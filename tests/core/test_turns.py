@@ -118,7 +118,7 @@ async def test_a_flooded_chat_does_not_starve_a_quiet_one(world):
     await world.start(enabled_chats=[*chats, "quiet"])
     flood = [world.message(BEN, "flood", chat, mentions_us=True) for chat in chats for _ in range(10)]
     await world.submit(*flood)
-    assert len(world.agent.asked) == 8
+    assert len(world.agent.asked) == 10
     await world.ask(ADA, "me too", chat="quiet")
     await world.settle(200)
     assert "Re: me too" in world.texts
