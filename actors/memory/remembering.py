@@ -92,7 +92,8 @@ def _merge(tx: Tx, chat: Chat, parts: Sequence[Memory], text: str) -> None:
     sources += [derivations.QUESTION_PREFIX + part.origin for part in parts if part.origin]
     authors = ",".join(sorted({author for part in parts for author in part.author.split(",")}))
     holders = _let_go(tx, chat, parts)
-    summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at)
+    since = min(part.aged_from for part in parts)
+    summary = Memory(memories.new_id(), "summary", text, authors, "", parts[-1].at, since=since)
     remember(tx, chat, summary, [*sources, *(memory_source(part.id) for part in parts)])
     for session in holders:
         derivations.add(tx, chat, "session", session, [memory_source(summary.id)])

@@ -26,6 +26,13 @@ class Memory:
     answer: str = ""
     # For shared memory, which lets some types fade sooner than others.
     type: str = "fact"
+    # For a summary, the date of the oldest thing in it.
+    since: float | None = None
+
+    @property
+    def aged_from(self) -> float:
+        """Merging must not lengthen a memory's life."""
+        return self.since or self.at
 
     @property
     def agents_words(self) -> str:
@@ -42,8 +49,8 @@ def add(tx: Tx, chat: ChatRow, memory: Memory, keep_for: float | None) -> bool:
             "INSERT OR IGNORE INTO memories VALUES (?, ?, ?, ?, ?)",
             chat.id,
             memory.id,
-            memory.at,
-            keep_for and memory.at + keep_for,
+            memory.aged_from,
+            keep_for and memory.aged_from + keep_for,
             tx.encrypt(chat, "memories", memory.id, memory),
         )
     )

@@ -68,7 +68,9 @@ FORMAT = {
     ),
     # Files, memory and jobs
     "EncryptedFile": _fields("attachment file key"),
-    "Memory": _fields("id kind text author author_name at", session="", origin="", answer="", type="fact"),
+    "Memory": _fields(
+        "id kind text author author_name at", session="", origin="", answer="", type="fact", since=None,
+    ),
     "SharedText": _fields("text is_note", type="fact"),
     "Task": _fields(
         "description schedule zone creator", route="", title="", assignee=None, note="", thread=None,

@@ -108,6 +108,18 @@ async def test_past_the_limit_the_oldest_are_merged_and_keep_their_sources(world
     assert [text for text, _ in await remembered(world)] == ["gamma", "delta"]
 
 
+async def test_merging_keeps_nothing_past_its_age_limit(world):
+    world.agent.summary = lambda text: " ".join(re.findall(r"word\d", text))
+    await world.start(tier1_max_count=2, tier1_ttl_seconds=1000, tier0_context_enabled=False)
+    for number in range(5):
+        await world.ask(ADA, f"word{number}", thread=str(number))
+        await world.settle(190)
+    assert "word0" in str(await remembered(world))
+    await world.settle(60)
+    assert "word0" not in str(await remembered(world))
+    assert "word4" in str(await remembered(world))
+
+
 async def test_half_an_emoji_in_a_summary_does_not_stop_the_merging(world):
     world.agent.summary = lambda text: "merged \ud83d"
     await world.start(tier1_max_count=3)

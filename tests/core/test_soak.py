@@ -54,10 +54,12 @@ async def measure(world):
     }
 
 
-async def test_what_is_kept_levels_off(world):
+@pytest.mark.parametrize("memory_days", [21, None])
+async def test_what_is_kept_levels_off(world, memory_days):
     world.agent.script = answer
     world.agent.summary = lambda text: "The plants were watered."
-    await world.start(enabled_chats=CHATS, history_days=21, audit_days=21, tier1_max_count=10)
+    ttl = {"tier1_ttl_seconds": memory_days * 86400} if memory_days else {}
+    await world.start(enabled_chats=CHATS, history_days=21, audit_days=21, tier1_max_count=10, **ttl)
     sizes = {}
     for day in range(1, 91):
         await live_a_day(world, day)
@@ -66,9 +68,10 @@ async def test_what_is_kept_levels_off(world):
     for what in sizes[90]:
         print(f"{what:32}", *(f"{size[what]:>9,}" for size in sizes.values()))
     turns = 30 * len(CHATS)
-    # Usage is kept for 14 months. A session in use and a merged memory keep the ids of all that went into
-    # them.
-    per_turn = {"rows of usage": 2, "rows of derivations": 10, "KiB of the store's file": 1}
+    per_turn = {"rows of usage": 2}  # They are kept for 14 months.
+    if not memory_days:
+        # A memory that never expires keeps the ids of all that went into it, so that forgetting can follow.
+        per_turn |= {"rows of derivations": 10, "KiB of the store's file": 1}
     for what, size in sizes[90].items():
         allowed = per_turn.get(what, 0) * turns + sizes[60][what] * 0.05
         assert size - sizes[60][what] <= allowed, what
