@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import os
 import secrets
+import ssl
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -32,16 +33,18 @@ class BadMasterKey(Exception):
 class Key:
     """AES-256-GCM. `place` says where the bytes belong, so that they open nowhere else."""
 
-    __slots__ = ("_cipher", "_spare", "material")
+    __slots__ = ("_cipher", "_digester", "_spare", "material")
 
     def __init__(self, material: bytes, spare: "Key | None" = None) -> None:
         """`spare` stood in for this key for a time, and opens what was encrypted then."""
         self._spare = spare
         self.material = material
         self._cipher = AESGCM(material)
+        self._digester: hmac.HMAC | None = None
 
     def encrypt(self, plain: bytes, place: str) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
+        # `os.urandom` gives up the GIL, which would cost each message two switches of thread.
+        nonce = ssl.RAND_bytes(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, plain, place.encode())
 
     def decrypt(self, encrypted: bytes, place: str) -> bytes:
@@ -54,7 +57,11 @@ class Key:
 
     def digest(self, data: bytes) -> str:
         """A fingerprint that nobody without this key can test guesses against."""
-        return hmac.new(hmac.digest(self.material, b"digest", "sha256"), data, "sha256").hexdigest()[:32]
+        if self._digester is None:
+            self._digester = hmac.new(hmac.digest(self.material, b"digest", "sha256"), digestmod="sha256")
+        digester = self._digester.copy()
+        digester.update(data)
+        return digester.hexdigest()[:32]
 
 
 class Keyring:
