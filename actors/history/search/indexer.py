@@ -1,8 +1,9 @@
 """Keeping the stored index in step with the messages, after they were acknowledged."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import trio
 
@@ -19,8 +20,18 @@ from . import reading, terms
 
 MAX_DOCUMENT_CHARS = 200_000
 # Each posting changes a page of its own, and acknowledgements wait for the commit.
-_LINES_AT_ONCE = 25
+_LINES_AT_ONCE = 50
 _PAUSE_SECONDS = 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    """Lines of one chat that wait to be indexed."""
+
+    chat: Chat
+    stamps: dict[int, bytes]
+    said: dict[int, Message]
+    files: list[media.Record]
 
 
 class Indexer:
@@ -35,9 +46,11 @@ class Indexer:
     async def catch_up(self) -> None:
         """The chats take turns, so that one's long past delays no other's new lines."""
         while behind := await self._store.read(self._chats_behind):
-            for chat in behind:
+            while behind:
+                batches = await self._store.read(_next_batches, behind)
+                behind = behind[len(batches) :]
                 with suppress(Cleared):
-                    await self._index_some(chat)
+                    await self._index(batches)
                 await trio.sleep(_PAUSE_SECONDS)
 
     async def run(self) -> None:
@@ -46,22 +59,17 @@ class Indexer:
             await self.wakeup.wait()
             await trio.sleep(0.05)  # A busy chat's lines then share a commit, and a search waits little.
 
-    async def _index_some(self, chat: Chat) -> None:
-        stamps, said, records = await self._store.read(_waiting, chat)
-        texts = {line: reading.searchable(chat, message) for line, message in said.items()}
-        for line, message in said.items():
-            for record in records:
-                if record.message == message.id:
-                    texts[line] += f"\n{await self._text_of(record)}"
+    async def _index(self, batches: Sequence[_Batch]) -> None:
+        read = {
+            record.encrypted.file: await self._text_of(record) for batch in batches for record in batch.files
+        }
+        postings = await self._store.read(lambda tx: [_postings(tx, batch, read) for batch in batches])
 
-        def hashed(tx: Tx) -> dict[int, list[tuple[int, int, int]]]:
-            index = archives.index_of(tx, chat)
-            return {
-                line: index.postings(line, said[line].author.id, terms.weights(text))
-                for line, text in texts.items()
-            }
+        def settle(tx: Tx) -> None:
+            for batch, its_postings in zip(batches, postings, strict=True):
+                archives.settle(tx, batch.chat, batch.stamps, its_postings)
 
-        await self._store.insist(archives.settle, chat, stamps, await self._store.read(hashed))
+        await self._store.insist(settle)
 
     async def _text_of(self, record: media.Record) -> str:
         if record.state != "stored" or record.encrypted.attachment.kind != "file":
@@ -76,7 +84,27 @@ class Indexer:
             await self._store.remove(folder)
 
 
-def _waiting(tx: Tx, chat: Chat) -> tuple[dict[int, bytes], dict[int, Message], list[media.Record]]:
-    stamps = archives.waiting(tx, chat, _LINES_AT_ONCE)
-    said = messages.by_line(tx, chat, [line for line, stamp in stamps.items() if stamp])
-    return stamps, said, media.of_messages(tx, chat, [message.id for message in said.values()])
+def _next_batches(tx: Tx, behind: Sequence[Chat]) -> list[_Batch]:
+    """For the first chats, as many as fill a commit."""
+    batches, room = [], _LINES_AT_ONCE
+    for chat in behind:
+        stamps = archives.waiting(tx, chat, room)
+        try:
+            said = messages.by_line(tx, chat, [line for line, stamp in stamps.items() if stamp])
+            files = media.of_messages(tx, chat, [message.id for message in said.values()])
+        except Cleared:
+            stamps, said, files = {}, {}, []
+        batches.append(_Batch(chat, stamps, said, files))
+        if (room := room - max(len(stamps), 1)) <= 0:
+            break
+    return batches
+
+
+def _postings(tx: Tx, batch: _Batch, read: Mapping[str, str]) -> dict[int, list[tuple[int, int, int]]]:
+    """`read` has the text of each file."""
+    index, postings = archives.index_of(tx, batch.chat), {}
+    for line, message in batch.said.items():
+        attached = (read[record.encrypted.file] for record in batch.files if record.message == message.id)
+        text = "\n".join([reading.searchable(batch.chat, message), *attached])
+        postings[line] = index.postings(line, message.author.id, terms.weights(text))
+    return postings
