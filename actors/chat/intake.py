@@ -40,6 +40,8 @@ from .maker import ChatMaker
 log = logging.getLogger(__name__)
 # How far a flooded chat's history may overshoot before it is cut back. Reads never see the excess.
 _TRIM_EVERY = 64
+# In one commit, which acknowledgements wait for.
+_ROWS_PER_TRIM = 400
 
 
 class Batch:
@@ -144,8 +146,10 @@ class Intake:
         return sorter.for_hermes
 
     async def trim_all(self) -> None:
-        store = self._store
-        await store.insist_in_slices(self._trim, await store.insist(lambda tx: sorted(self._untrimmed)))
+        due = await self._store.insist(lambda tx: self._untrimmed.copy())
+        # Finding a chat's oldest rows costs about as much as deleting two.
+        rows_in_each = due.total() // max(len(due), 1) + 2
+        await self._store.insist_in_slices(self._trim, sorted(due), _ROWS_PER_TRIM // rows_in_each)
 
     def _trim(self, tx: Tx, overfull: Sequence[int]) -> None:
         for chat in overfull:

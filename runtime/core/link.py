@@ -75,7 +75,7 @@ class PlatformLink:
         await self.store.run(saved_state.save, self.name, state, keep_for)
 
     async def enabled_chats(self) -> Collection[str]:
-        policy, known = self.policy, await self.store.run(chats.every)
+        policy, known = self.policy, await self.store.read(chats.every)
         enabled = dict.fromkeys(policy.settings.enabled_chats, True)
         enabled |= {each.external_id: policy.enables(each) for each in known if each.platform == self.name}
         return [chat for chat in enabled if chat and enabled[chat]]
