@@ -5,10 +5,11 @@ import json
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from speed import history, latency, startup, table, throughput
+from speed import answers, history, latency, startup, table, throughput
 from speed.rig import QUICK, Sizes, Stores
 from speed.services import SERVICES
 
@@ -16,11 +17,14 @@ ROWS = {
     row.__name__: row
     for row in (
         throughput.burst,
+        throughput.indexed,
         throughput.scale,
         latency.ack,
         startup.stall,
         latency.handover,
         latency.flood,
+        answers.tokens,
+        answers.busy,
         latency.gate,
         latency.sandbox,
         history.long_history,
@@ -48,9 +52,12 @@ def measure(rows, sizes, folder):
     announce("filling the buffers")
     stores = Stores(folder)
     stores.fill(stores_for(rows, sizes))
+    after = throughput.floor(sizes)
     for row in rows:
         announce(row)
-        for result in ROWS[row](stores, sizes):
+        results = list(ROWS[row](stores, sizes))
+        before, after = after, throughput.floor(sizes)
+        for result in (replace(each, floor=(before + after) / 2) for each in results):
             announce(f"  {' | '.join(result.cells())}")
             yield row, result
     announce("done")

@@ -71,9 +71,25 @@ def lengthen(home, platform, chat, count):
     trio.run(store_them)
 
 
-def unindexed(home):
+def _query(home, sql, *params):
     with closing(sqlite3.connect(f"file:{Folders(home).database}?mode=ro", uri=True)) as db:
-        return db.execute("SELECT count(*) FROM unindexed").fetchone()[0]
+        return [value for (value,) in db.execute(sql, params)]
+
+
+def unindexed(home):
+    return _query(home, "SELECT count(*) FROM unindexed")[0]
+
+
+def archives(home):
+    return _query(home, "SELECT count(*) FROM archives")[0]
+
+
+def last_line(home):
+    return _query(home, "SELECT max(seq) FROM messages")[0]
+
+
+def kept_since(home, line):
+    return _query(home, "SELECT count(*) FROM messages WHERE seq > ?", line)[0]
 
 
 @dataclass(frozen=True)
@@ -84,16 +100,6 @@ class Contents:
 
 
 def contents(home):
-    folders = Folders(home)
-    with closing(sqlite3.connect(f"file:{folders.database}?mode=ro", uri=True)) as db:
-        sizes = [size for (size,) in db.execute("SELECT count(*) FROM messages GROUP BY conversation")]
-    return Contents(
-        sum(sizes), max(sizes), sum(file.stat().st_size for file in folders.data.glob("*.db*")) / 1e6
-    )
-
-
-def kept_since(home, since):
-    with closing(sqlite3.connect(f"file:{Folders(home).database}?mode=ro", uri=True)) as db:
-        return db.execute("SELECT count(*) FROM messages WHERE expires_at >= ?", (since + _TTL,)).fetchone()[
-            0
-        ]
+    sizes = _query(home, "SELECT count(*) FROM messages GROUP BY conversation")
+    size = sum(file.stat().st_size for file in Folders(home).data.glob("*.db*"))
+    return Contents(sum(sizes), max(sizes), size / 1e6)

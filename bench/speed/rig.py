@@ -42,10 +42,28 @@ class Sizes:
     tool_calls: int = 20
     soak: int = 1_000_000
     long_chat: int = 200_000
+    # The burst for what costs several times as much.
+    short_burst: int = 4_000
+    questions: int = 20
+    busy_chats: int = 60
+    model_seconds: float = 5
 
 
 QUICK = Sizes(
-    1, 10, 20, 40, burst=1_000, paced_seconds=1, mentions=1, tool_calls=3, soak=10_000, long_chat=2000
+    runs=1,
+    chats=10,
+    many_chats=20,
+    most_chats=40,
+    burst=1_000,
+    paced_seconds=1,
+    mentions=1,
+    tool_calls=3,
+    soak=10_000,
+    long_chat=2000,
+    short_burst=200,
+    questions=3,
+    busy_chats=10,
+    model_seconds=0.2,
 )
 
 
@@ -166,9 +184,9 @@ class BareLoop:
 
 
 @contextmanager
-def bare_loop(platform, chats):
+def bare_loop(library, platform, chats):
     with SERVICES[platform](chats) as service:
-        command = [sys.executable, HERE / "bare.py", platform, service.ws_url]
+        command = [sys.executable, HERE / "bare.py", library, platform, service.ws_url]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             wait_for(lambda: service.hose.connected, "the bare loop to connect")
             yield BareLoop(service, process)

@@ -18,7 +18,7 @@ class _Loaded:
         super().__init__(chats)
         self.hose = Firehose(self._opened, self._heard)
         self._serials = itertools.count()
-        self._dice = random.Random(chats)
+        self._dice = random.Random()  # With a seed, a later row would repeat ids that the store has.
 
     def __exit__(self, *exc_info):
         self.hose.close()

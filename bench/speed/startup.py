@@ -38,12 +38,12 @@ def _stalls(stores, sizes):
         rig.probe("watch_loop")
         bursting = time.monotonic(), rig.service.burst(frames)[-1]
         spans = {"connecting": connecting, "a burst": bursting, "the first mention": rig.mention()}
-        return {name: rig.probe("longest_stall", *span) for name, span in spans.items()}
+        longest = max(rig.probe("longest_stall", *span) for span in spans.values())
+        return longest, {name: rig.probe("longest_stall", *span, False) for name, span in spans.items()}
 
 
 def stall(stores, sizes):
-    runs = [_stalls(stores, sizes) for _ in range(sizes.runs)]
-    beside = ", ".join(f"{name} {middle([run[name] for run in runs], 'ms')}" for name in runs[0])
-    yield Result(
-        "The longest stall of Hermes's loop", [max(run.values()) for run in runs], "ms", 0.02, beside
-    )
+    longest, runs = zip(*(_stalls(stores, sizes) for _ in range(sizes.runs)), strict=True)
+    spans = ", ".join(f"{name} {middle([run[name] for run in runs], 'ms')}" for name in runs[0])
+    beside = f"outside full garbage collections: {spans}"
+    yield Result("The longest stall of Hermes's loop", list(longest), "ms", 0.02, beside)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+USUAL_FLOOR = 50e-6
 _SCALES = {"ms": 1e3, "µs": 1e6}
 
 
@@ -23,18 +24,24 @@ class Result:
     unit: str
     at_most: float | None = None
     beside: str = ""
+    # What the `websockets` loop took for a message, just before and after. Times are judged by it.
+    floor: float = USUAL_FLOOR
 
     @property
     def value(self):
         return statistics.median(self.runs)
 
     @property
+    def scaled(self):
+        return self.value * USUAL_FLOOR / self.floor if self.unit in _SCALES else self.value
+
+    @property
     def holds(self):
-        return None if self.at_most is None else self.value <= self.at_most
+        return None if self.at_most is None else self.scaled <= self.at_most
 
     def as_json(self):
         unit = "s" if self.unit in _SCALES else self.unit
-        return asdict(self) | {"unit": unit, "median": self.value, "holds": self.holds}
+        return asdict(self) | {"unit": unit, "median": self.value, "scaled": self.scaled, "holds": self.holds}
 
     def cells(self):
         spread = f"{number(min(self.runs), self.unit)} to {number(max(self.runs), self.unit)}"
@@ -42,6 +49,7 @@ class Result:
             self.measure,
             shown(self.value, self.unit),
             spread if len(self.runs) > 1 else "",
+            shown(self.scaled, self.unit) if self.unit in _SCALES else "",
             "" if self.at_most is None else shown(self.at_most, self.unit),
             {True: "met", False: "**missed**", None: ""}[self.holds],
             self.beside,
@@ -67,7 +75,7 @@ def ratios(these, those):
 
 
 def markdown(results):
-    lines = [("Measure", "Median", "Range", "At most", "Target", "Beside it"), ("---",) * 6]
+    lines = [("Measure", "Median", "Range", "Scaled", "At most", "Target", "Beside it"), ("---",) * 7]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [*lines, *(each.cells() for each in results)])
 
 

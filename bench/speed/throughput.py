@@ -1,11 +1,13 @@
 """CPU per message, and memory after many of them."""
 
+import statistics
 import time
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import NamedTuple
 
 from . import buffers
+from .firehose import wait_for
 from .rig import bare_loop, running
 from .services import SERVICES
 from .table import Result, middle, ratios, shown
@@ -19,16 +21,22 @@ class Cost(NamedTuple):
     store_kernel: float
 
 
+def _wait_for_index(rig):
+    wait_for(lambda: time.sleep(0.1) or not buffers.unindexed(rig.store), "the index", patience=600)
+
+
 def _cost(rig, count):
-    """With the trimming that the burst makes due, which the store would put off for up to a minute."""
-    since = time.time() - 0.001
+    """With the indexing and the trimming that the burst makes due, which come after its acks."""
+    before_burst = buffers.last_line(rig.store)
     frames = rig.service.chatter(count)
     before = rig.cpu(), *rig.probe("store_thread_cpu")
     rig.service.burst(frames)
+    _wait_for_index(rig)
     rig.probe("tidy")
     after = rig.cpu(), *rig.probe("store_thread_cpu")
     expected = min(count, buffers.FULL * len(rig.service.chats))
-    assert (kept := buffers.kept_since(rig.store, since)) == expected, f"{kept} of {expected} were stored"
+    kept = buffers.kept_since(rig.store, before_burst)
+    assert kept == expected, f"{kept} of {expected} were stored"
     return Cost(*((end - start) / count for start, end in zip(before, after, strict=True)))
 
 
@@ -37,6 +45,12 @@ def _bare_cost(bare, count):
     before = bare.cpu()
     bare.service.burst(frames)
     return (bare.cpu() - before) / count
+
+
+def floor(sizes):
+    """How fast the machine is just now."""
+    with bare_loop("websockets", "slack", sizes.chats) as bare:
+        return statistics.median(_bare_cost(bare, sizes.short_burst) for _ in range(3))
 
 
 def _describe(costs):
@@ -48,18 +62,66 @@ def _totals(costs):
     return [cost.total for cost in costs]
 
 
+def _builtin_cost(rig, count):
+    """It acknowledges first, and works afterwards."""
+    frames = rig.service.chatter(count)
+    before = rig.cpu()
+    rig.service.burst(frames)
+    rig.settle()
+    return (rig.cpu() - before) / count
+
+
 def burst(stores, sizes):
     for platform in SERVICES:
-        with running(stores, platform, sizes.chats) as rig, bare_loop(platform, sizes.chats) as bare:
-            runs = [(_cost(rig, sizes.burst), _bare_cost(bare, sizes.burst)) for _ in range(sizes.runs + 1)]
-        ours, theirs = zip(*runs[1:], strict=True)
+        with (
+            running(stores, platform, sizes.chats) as rig,
+            running(stores, platform, sizes.chats, builtin=True) as builtin,
+            bare_loop("trio-websocket", platform, sizes.chats) as bare,
+            bare_loop("websockets", platform, sizes.chats) as floor,
+        ):
+            runs = [
+                (
+                    _cost(rig, sizes.burst),
+                    _bare_cost(bare, sizes.burst),
+                    _bare_cost(floor, sizes.burst),
+                    _builtin_cost(builtin, sizes.short_burst),
+                )
+                for _ in range(sizes.runs + 1)
+            ]
+        ours, bares, floors, builtins = zip(*runs[1:], strict=True)
         yield Result(
-            f"{platform.title()}: CPU per message at {sizes.chats} chats, against the bare loop",
-            ratios(_totals(ours), theirs),
+            f"{platform.title()}: CPU per message at {sizes.chats} chats, against a bare trio-websocket loop",
+            ratios(_totals(ours), bares),
             "×",
-            4,
-            f"{_describe(ours)} against {middle(theirs, 'µs')}",
+            1.6,
+            f"{_describe(ours)} against {middle(bares, 'µs')}; `websockets` takes {middle(floors, 'µs')}",
         )
+        yield Result(
+            "The same, against the built-in adapter",
+            ratios(_totals(ours), builtins),
+            "×",
+            beside=f"it takes {middle(builtins, 'µs')}, and stores none of them",
+        )
+
+
+def indexed(stores, sizes):
+    with (
+        stores.copied("slack", sizes.chats) as own,
+        running(own, "slack", sizes.chats, settled=False, history_days=buffers.LONG_DAYS) as rig,
+        bare_loop("trio-websocket", "slack", sizes.chats) as bare,
+    ):
+        wait_for(lambda: buffers.archives(rig.store) == sizes.chats, "the archives to open")
+        _wait_for_index(rig)
+        rig.settle()
+        runs = [(_cost(rig, sizes.burst), _bare_cost(bare, sizes.burst)) for _ in range(sizes.runs)]
+    ours, bares = zip(*runs, strict=True)
+    yield Result(
+        "Slack, with `history_days` and its indexing: CPU per message, against the bare trio-websocket loop",
+        ratios(_totals(ours), bares),
+        "×",
+        2.5,
+        f"{_describe(ours)} against {middle(bares, 'µs')}",
+    )
 
 
 def scale(stores, sizes):
@@ -87,10 +149,10 @@ def soak(stores, sizes):
         for _ in range(sizes.soak // chunk):
             frames = rig.service.chatter(chunk)
             times = [time.monotonic(), *rig.service.burst(frames)]
-            pauses.append(max(later - earlier for earlier, later in pairwise(times)))
+            pauses += [(earlier, later) for earlier, later in pairwise(times) if later - earlier > 0.001]
             resident.append(rig.probe("usage")["megabytes"])
         rig.probe("tidy")
-        after = buffers.contents(rig.store)
+        after, collections = buffers.contents(rig.store), rig.probe("full_collections")
     fifth = len(resident) // 5
     early, late = max(resident[:fifth]), max(resident[fifth:])
     yield Result(
@@ -108,4 +170,11 @@ def soak(stores, sizes):
         f"{before.rows:,} rows in {shown(before.megabytes, 'MB')} before, "
         f"{after.rows:,} in {shown(after.megabytes, 'MB')} after",
     )
-    yield Result("The longest pause between two of their acks", [max(pauses)], "ms")
+    ours = [end - start for start, end in pauses if not any(start < at < end for at in collections)]
+    yield Result(
+        "The longest pause between two of their acks",
+        [max(end - start for start, end in pauses)],
+        "ms",
+        0.25,
+        f"{shown(max(ours), 'ms')} outside full garbage collections",
+    )

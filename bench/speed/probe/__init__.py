@@ -62,6 +62,7 @@ class Probe:
         self._stalls = []
         self._briefing = {"_snapshot": [], "_choose": []}
         self._collecting = 0.0
+        self._collections = []
         gc.callbacks.append(self._time_full_collections)
 
     def serve(self, listener):
@@ -154,6 +155,7 @@ class Probe:
     def _time_full_collections(self, phase, details):
         if details["generation"] == 2:
             self._collecting += time.monotonic() * (1 if phase == "stop" else -1)
+            self._collections += [time.monotonic()] * (phase == "stop")
 
     def _start_heartbeat(self):
         loop = asyncio.get_running_loop()
@@ -177,6 +179,10 @@ class Probe:
         (times,) = (each for each in psutil.Process().threads() if each.id == store.native_id)
         return times.user_time, times.system_time
 
+    def full_collections(self):
+        """When each ended."""
+        return self._collections
+
     def descendants(self):
         return len(psutil.Process().children(recursive=True))
 
@@ -197,8 +203,12 @@ class Probe:
     def watch_loop(self):
         _host()._loop.call_soon_threadsafe(self._start_heartbeat)
 
-    def longest_stall(self, start, end):
-        return max(min(ran, end) - max(due, start) for due, ran in self._stalls)
+    def longest_stall(self, start, end, with_collections=True):
+        return max(
+            min(ran, end) - max(due, start)
+            for due, ran in self._stalls
+            if with_collections or not any(due < at <= ran for at in self._collections)
+        )
 
     def block_loop(self, seconds):
         _host()._loop.call_soon_threadsafe(time.sleep, seconds)
