@@ -30,10 +30,24 @@ from hermes_troupe.actors.store.migrations import migrate
 from hermes_troupe.platforms.kit.gaps import Gaps
 from hermes_troupe.platforms.port import Deleted, Message
 from hermes_troupe.runtime.admin.operations import queues
-from releases.write import CHART, HERE, MASTER_KEY, REPORT, SETTINGS, VERSION, WRITTEN_AT
+from releases.write import (
+    CHART,
+    HERE,
+    LEAVER,
+    MASTER_KEY,
+    REPORT,
+    SETTINGS,
+    VERSION,
+    WITH_ARCHIVE,
+    WRITTEN_AT,
+    write,
+)
 from support.world import ADA, BEN, CHEN, MONDAY_NOON, World
 
 RELEASES = sorted(database.parent for database in HERE.glob("*/troupe.db"))
+with_archive = pytest.mark.parametrize(
+    "folders", RELEASES[1:], ids=lambda release: release.name, indirect=True
+)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
@@ -59,6 +73,13 @@ async def world(folders, nursery):
     return await world.start(**SETTINGS)
 
 
+@pytest_trio.trio_fixture
+async def archive(folders, nursery):
+    world = World(nursery, folders.home, first_id=1000)
+    await trio.sleep(WRITTEN_AT - world.now())
+    return await world.start(**SETTINGS | WITH_ARCHIVE)
+
+
 async def read(store, function, *args, chat="C1"):
     return await store.run(lambda tx: function(tx, chats.find(tx, "slack", chat), *args))
 
@@ -71,11 +92,19 @@ def layout(db):
     }
 
 
-def test_this_version_has_a_folder_with_something_in_every_table():
-    address = f"{(HERE / VERSION / 'troupe.db').as_uri()}?immutable=1"
+def empty_tables(address):
     with closing(sqlite3.connect(address, uri=True)) as db:
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        assert [table for table in tables if not db.execute(f"SELECT 1 FROM {table}").fetchone()] == []
+        return [table for table in tables if not db.execute(f"SELECT 1 FROM {table}").fetchone()]
+
+
+def test_this_version_has_a_folder_with_something_in_every_table():
+    assert empty_tables(f"{(HERE / VERSION / 'troupe.db').as_uri()}?immutable=1") == []
+
+
+async def test_so_will_the_next(tmp_path, autojump_clock):
+    await write(tmp_path)
+    assert empty_tables(Folders(tmp_path).database.as_uri()) == []
 
 
 async def test_it_ends_up_in_the_format_of_a_new_store(store):
@@ -135,7 +164,9 @@ async def test_grants_usage_and_the_audit_trail(store):
     assert await read(store, lambda tx, chat: usage.spent(tx, chat.platform, tx.now, chat, [BEN.id])) == spent
     [job] = await read(store, jobs.every)
     fields = ("chat", "event", "requester", "approver", "action", "outcome", "counts")
-    assert [tuple(map(entry.get, fields)) for entry in await store.run(ledger.entries, None, 100)] == [
+    entries = await store.run(ledger.entries, None, 100)
+    entries = [each for each in entries if each["chat"] != "C4" and each["event"] not in ("turn", "start")]
+    assert [tuple(map(entry.get, fields)) for entry in entries] == [
         ("C1", "tool", BEN.id, "", "memory", "done", {}),
         ("C1", "job_active", ADA.id, "", job, "", {}),
         ("C1", "grant", CHEN.id, ADA.id, "write_file", "", {"seconds": 7200, "uses": 3}),
@@ -159,12 +190,15 @@ async def test_a_connectors_state(world, autojump_clock):
         "session draft": "words from C1",
     }
     gaps = await Gaps(world.service.link, overlap=90).load()
-    assert {gap.chat: gap.start for gap in gaps} == dict.fromkeys(["C1", "C2", "C3"], MONDAY_NOON + 1)
+    assert {gap.chat: gap.start for gap in gaps if gap.chat != "C4"} == dict.fromkeys(
+        ["C1", "C2", "C3"], MONDAY_NOON + 1
+    )
 
 
 async def test_unfinished_questions_are_answered_and_finished_ones_are_not(world, autojump_clock):
     await world.submit(Message("C1", "m5", BEN, "remember the launch", MONDAY_NOON + 6, mentions_us=True))
-    assert [(post.target.chat, post.target.person, post.text) for post in world.service.posted] == [
+    posted = [post for post in world.service.posted if post.target.chat != "C4"]
+    assert [(post.target.chat, post.target.person, post.text) for post in posted] == [
         ("C3", BEN, "Re: think hard"),
         ("C3", CHEN, "Re: me next"),
         ("C3", ADA, "Re: and me"),
@@ -200,3 +234,32 @@ async def test_deleting_an_old_message_still_takes_along_what_was_made_from_it(w
         "remember the launch",
         "deploy it",
     ]
+
+
+@with_archive
+@pytest.mark.parametrize(("word", "found"), [("venue", "Harbour Hall"), ("caterer", "Lotus")])
+async def test_the_archive_finds_what_was_indexed_and_what_waited(archive, autojump_clock, word, found):
+    assert found in str(await archive.call(BEN, "read_history", chat="C4", query=word))
+
+
+@with_archive
+async def test_an_erased_person_stays_erased(archive, autojump_clock):
+    await archive.submit(Message("C4", "again", LEAVER, "my number is 5550100", MONDAY_NOON + 10))
+    assert "5550100" not in str(await archive.read(messages.recent, 100, chat="C4"))
+
+
+@with_archive
+async def test_a_draft_becomes_the_answer_and_a_reminder_comes(archive, autojump_clock):
+    [answer] = [post for post in archive.service.posted if post.target.chat == "C4"]
+    assert (answer.text, bool(answer.replaces)) == ("Re: think hard", True)
+    await archive.settle(1800)
+    assert "book the venue" in archive.texts[-1]
+
+
+@with_archive
+async def test_approved_calls_and_totals(store):
+    assert [
+        "deploy --region north" in call
+        for call in (await read(store, ledger._calls, "true", chat="C4")).values()
+    ] == [True]
+    assert ("slack", "tokens", "input", 1200) in await store.run(usage.totals)

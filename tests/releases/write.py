@@ -12,12 +12,14 @@ from pathlib import Path
 import trio
 import trio.testing
 from hermes_troupe.actors.model.agent import Reply
-from hermes_troupe.actors.store import chats, inbox, shared_records
+from hermes_troupe.actors.store import approvals, chats, inbox, messages, shared_records
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
+from hermes_troupe.actors.store.memories import Memory
 from hermes_troupe.platforms.kit.gaps import Gaps
-from hermes_troupe.platforms.port import ChatContent, Origin, Sent, Spent, Unknown
-from support.world import ADA, BEN, CHEN, MONDAY_NOON, World
+from hermes_troupe.platforms.port import ChatContent, Origin, Person, Sent, Spent, Unknown
+from hermes_troupe.runtime.admin.operations import people
+from support.world import ADA, BEN, CHEN, MONDAY_NOON, World, echo
 
 HERE = Path(__file__).parent
 VERSION = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]["version"]
@@ -26,6 +28,12 @@ SETTINGS = {
     "enabled_chats": ["C1", "C2", "C3"],
     "mandate": {"ask_first": ["terminal"], "grantable": ["write_file"]},
 }
+# Folders from 0.2.0 on have a fourth chat.
+WITH_ARCHIVE = {
+    "enabled_chats": ["C1", "C2", "C3", "C4"],
+    "chats": {"C4": {"history_days": 30, "progress": "steps"}},
+}
+LEAVER = Person("ULEAVER", "Dana")
 # Longer than one sealed chunk.
 CHART = random.Random(1).randbytes(66_000)
 REPORT = b"region,total\nnorth,47\n"
@@ -52,7 +60,7 @@ async def agent(asked):
 
 async def tell_story(world):
     world.agent.script = agent
-    await world.start(**SETTINGS)
+    await world.start(**SETTINGS | WITH_ARCHIVE)
     await Gaps(world.service.link, overlap=90).load()
     session, draft = (
         {"token": "not a real one", "scopes": ["chat"]},
@@ -75,12 +83,33 @@ async def tell_story(world):
     await world.ask(ADA, "/tag admin clear", chat="C2")
     await world.say(BEN, "after the clear", chat="C2")
 
+    await tell_of_the_archive(world)
+
     await world.ask(BEN, "think hard", chat="C3")
     await world.ask(CHEN, "me next", chat="C3")
     await world.crash()
     with Store(Folders(world.home), now=world.now, inline=True) as store:
         await store.run(leave_work, world.message(ADA, "and me", chat="C3", mentions_us=True))
+        await store.run(leave_unindexed, world.message(CHEN, "the caterer is Lotus", chat="C4"))
     assert world.now() < WRITTEN_AT
+
+
+async def tell_of_the_archive(world):
+    await world.say(CHEN, "the venue is Harbour Hall", chat="C4")
+    await world.say(LEAVER, "my number is 5550100", chat="C4")
+    await people.erase(world.site, LEAVER.id)
+    await world.call(BEN, "task_create", chat="C4", title="book the venue", due="in 30 minutes")
+    await world.ask(BEN, "deploy it", chat="C4")
+    [request] = await world.read(approvals.unsettled, chat="C4")
+    world.agent.script = echo
+    await world.ask(ADA, f"/tag approve {request}", chat="C4")
+    world.agent.script = agent
+    await world.ask(BEN, "think hard", chat="C4")
+    await world.settle(12)
+
+
+def leave_unindexed(tx, said):
+    messages.add(tx, [messages.row(tx, chats.find(tx, "slack", "C4"), said, tx.now + 86400)])
 
 
 def leave_work(tx, unhandled):
@@ -88,7 +117,8 @@ def leave_work(tx, unhandled):
     chat = chats.find(tx, "slack", "C3")
     inbox.add(tx, chat, unhandled, "mention")
     shared_records.open_project(tx, chat, "chat-")
-    shared_records.enqueue(tx, chat, "0badcafe", tx.now, "troupe-earlier", "The venue is booked.", True)
+    note = Memory("0badcafe", "note", "The venue is booked.", ADA.id, ADA.name, tx.now, "troupe-earlier")
+    shared_records.enqueue(tx, chat, note, note.text)
 
 
 async def write(home):
