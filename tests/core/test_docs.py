@@ -62,6 +62,20 @@ def test_links_between_pages_lead_somewhere():
     assert [(source.name, target) for source, target in links if not (source.parent / target).exists()] == []
 
 
+def test_links_to_sections_lead_to_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (source.parent / page if page else source, anchor)
+        for source in PAGES
+        for page, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", source.read_text())
+    ]
+    assert len(links) > 30
+    assert [(page.name, anchor) for page, anchor in links if anchor not in anchors(page)] == []
+
+
 def test_the_table_of_guarantees_is_what_the_manifests_declare():
     for manifest in MANIFESTS.values():
         cells = [manifest.label, *("yes" if holds else "no" for holds in manifest.guarantees)]
