@@ -30,6 +30,7 @@ def test_neither_command_overwrites_unasked(home, copy):
     assert home.troupe("backup", copy) == (1, f"troupe: {copy} exists already\n")
     assert "No such file or directory" in home.troupe("backup", home.path / "no/such/file")[1]
     assert "Pass --replace" in home.troupe("restore", copy)[1]
+    assert "is a folder. Name a backup's file" in home.troupe("restore", home.path, "--replace")[1]
     assert "No such file or directory" in home.troupe("restore", home.path / "nothing", "--replace")[1]
 
 

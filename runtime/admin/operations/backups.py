@@ -45,6 +45,8 @@ class Restored:
 async def restore(config: Config, source: Path, replace: bool, old_key: str | None = None) -> Restored:
     """The copy is checked and made safe beside the data folder, and only then takes its place."""
     live = Folders(config.home)
+    if source.is_dir():
+        raise Refusal(f"{source} is a folder. Name a backup's file, such as troupe-<date>-<time>.tar.gz")
     if keys.has_data(live) and not replace:
         raise Refusal(
             f"{live.data} holds data. Pass --replace to delete it, after `troupe backup` if in doubt"

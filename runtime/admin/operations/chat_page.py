@@ -28,7 +28,7 @@ from . import status, why
 from .site import Refusal, Site, find_chat, inquiry
 
 _MAX_MEMORIES = 100
-_MAX_TEXT_CHARS = 2000
+MAX_TEXT_CHARS = 2000
 _LEDGER_ENTRIES = 15
 _CHATTER_LINES = 10
 _THUMBNAIL_PIXELS = 320, 128
@@ -70,7 +70,7 @@ def _conversation(tx: Tx, site: Site, chat: str, explained: dict[str, Any]) -> d
             {
                 **each,
                 "id": each["message"],
-                "text": (line := said.get(each["message"])) and line.text[:_MAX_TEXT_CHARS],
+                "text": (line := said.get(each["message"])) and line.text[:MAX_TEXT_CHARS],
             }
             for each in verdicts
         ],
@@ -85,7 +85,7 @@ def _conversation(tx: Tx, site: Site, chat: str, explained: dict[str, Any]) -> d
             {
                 "running": turn.started,
                 "author": site.name_of(known, turn.question.message.author),
-                "text": turn.question.message.text[:_MAX_TEXT_CHARS],
+                "text": turn.question.message.text[:MAX_TEXT_CHARS],
             }
             for turn in turns.unfinished(tx, known)
         ],
@@ -116,7 +116,7 @@ def _evidence(tx: Tx, site: Site, known: ChatRow, held: list[memories.Memory]) -
         return {
             "author": site.name_of(known, message.author),
             "at": message.at,
-            "text": message.text[:_MAX_TEXT_CHARS],
+            "text": message.text[:MAX_TEXT_CHARS],
         }
 
     def file(record: media.Record | None) -> dict[str, Any]:
@@ -150,8 +150,8 @@ def _memory(memory: memories.Memory) -> dict[str, Any]:
         "kind": memory.kind,
         "at": memory.at,
         "author": memory.author_name or memory.author,
-        "text": memory.text[:_MAX_TEXT_CHARS],
-        "answer": memory.answer[:_MAX_TEXT_CHARS],
+        "text": memory.text[:MAX_TEXT_CHARS],
+        "answer": memory.answer[:MAX_TEXT_CHARS],
     }
 
 

@@ -13,11 +13,11 @@ from ....actors.turns import lifecycle
 from ....crypto.keys import Unreadable
 from ....platforms.port import Edited, Person
 from . import status
+from .chat_page import MAX_TEXT_CHARS
 from .site import Refusal, Site, find_chat, inquiry, operation
 
 # Who the ledger and the chat are told decided.
 OPERATOR = Person("operator", "operator")
-_MAX_TEXT_CHARS = 2000
 
 
 @inquiry
@@ -92,7 +92,7 @@ def _approval(site: Site, chat: ChatRow, approval: approvals.Approval) -> dict[s
         "arguments": approving.show(call.arguments),
         "requester": site.name_of(chat, call.question.message.author),
         "requester_id": call.question.message.author.id,
-        "question": call.question.message.text[:_MAX_TEXT_CHARS],
+        "question": call.question.message.text[:MAX_TEXT_CHARS],
         "expires_at": approval.expires_at,
         "by_service": call.by_service,
     }
@@ -105,7 +105,7 @@ def _quarantined(tx: Tx, site: Site, item: dict[str, Any]) -> dict[str, Any]:
         event = inbox.read(tx, known, item["seq"]).event
         said = event.message if isinstance(event, Edited) else event
     name = site.name_of(known, getattr(said, "author", Person(item["author"] or "someone")))
-    return {**item, "name": name, "text": getattr(said, "text", "")[:_MAX_TEXT_CHARS]}
+    return {**item, "name": name, "text": getattr(said, "text", "")[:MAX_TEXT_CHARS]}
 
 
 def _held(tx: Tx, post: dict[str, Any]) -> dict[str, Any]:
