@@ -489,3 +489,9 @@ async def test_nothing_crosses_chats_or_outlives_a_clear_or_a_deletion(world, se
             await world.submit(message)
     assert sum("canary" in text for text in world.texts) > 10
     assert b"canary" not in world.bytes_on_disk()
+
+
+async def test_a_clear_gives_the_true_periods_of_what_stays(world):
+    await world.start(audit_days=400)
+    reply = await world.reply_to(ADA, "/tag admin clear")
+    assert "who asked when (400 days), and each person's usage (13 months)" in reply

@@ -90,7 +90,8 @@ async def report_clear(
         await store.run_between_commits(expiry.empty_log)
     await purger.purge()
     left = await _files_left(store, erased)
-    left += [chat.phrase("left_chat"), chat.phrase("left_records"), chat.phrase("left_logs")]
+    records = chat.phrase("left_records", days=max(chat.policy.settings.audit_days, expiry.RECORD_DAYS))
+    left += [chat.phrase("left_chat"), records, chat.phrase("left_logs")]
     if chat.settings.profile_memory:
         left.append(chat.phrase("left_profile_memory"))
     if shared_memory:
