@@ -146,10 +146,14 @@ class Intake:
         return sorter.for_hermes
 
     async def trim_all(self) -> None:
-        due = await self._store.insist(lambda tx: self._untrimmed.copy())
-        # Finding a chat's oldest rows costs about as much as deleting two.
-        rows_in_each = due.total() // max(len(due), 1) + 2
-        await self._store.insist_in_slices(self._trim, sorted(due), _ROWS_PER_TRIM // rows_in_each)
+        due = await self._store.insist(lambda tx: sorted(self._untrimmed.items()))
+        some, rows = [], 0
+        for chat, added in due:
+            some.append(chat)
+            rows += added + 2  # Finding a chat's oldest rows costs about as much as deleting two.
+            if rows >= _ROWS_PER_TRIM or chat == due[-1][0]:
+                await self._store.insist(self._trim, some)
+                some, rows = [], 0
 
     def _trim(self, tx: Tx, overfull: Sequence[int]) -> None:
         for chat in overfull:

@@ -132,12 +132,10 @@ class Store:
             except NotStored:
                 await trio.sleep(_RETRY_SECONDS)
 
-    async def insist_in_slices(
-        self, work: Callable[[Tx, Sequence[T]], object], items: Sequence[T], size: int = _SLICE
-    ) -> None:
+    async def insist_in_slices(self, work: Callable[[Tx, Sequence[T]], object], items: Sequence[T]) -> None:
         """For a chore over many chats. Messages are stored and acknowledged between the slices."""
-        for start in range(0, len(items), size):
-            await self.insist(work, items[start : start + size])
+        for start in range(0, len(items), _SLICE):
+            await self.insist(work, items[start : start + _SLICE])
 
     async def offload(self, work: Callable[[], T]) -> T:
         """Run slow work that needs no SQL off the thread that acknowledges messages."""

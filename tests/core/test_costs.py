@@ -59,3 +59,23 @@ async def test_no_cost_has_grown(spent, world, history_days):
         *(f"\n  a {what}: {n} {name}" for (what, name), n in sorted(costs.items())),
     )
     assert {key: count for key, count in costs.items() if count > BUDGETS[history_days][key[0]][key[1]]} == {}
+
+
+async def test_no_commit_trims_many_rows_however_they_are_spread(world, monkeypatch):
+    chats = [f"C{number}" for number in range(200)]
+    await world.start(enabled_chats=chats, tier0_max_count=1)
+    said = [
+        world.message(BEN, "hi", chat) for n, chat in enumerate(chats) for _ in range(60 if n < 20 else 1)
+    ]
+    await world.submit(*said)
+    changes, commit = [], world.store._commit
+
+    def counted(jobs):
+        before = world.store._tx.db.total_changes
+        commit(jobs)
+        changes.append(world.store._tx.db.total_changes - before)
+
+    monkeypatch.setattr(world.store, "_commit", counted)
+    await world.tree.housekeeping.tidy()
+    assert sum(changes) == 20 * 59
+    assert max(changes) < 500
