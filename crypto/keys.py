@@ -6,6 +6,7 @@ import hmac
 import os
 import secrets
 import ssl
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -43,8 +44,7 @@ class Key:
         self._digester: hmac.HMAC | None = None
 
     def encrypt(self, plain: bytes, place: str) -> bytes:
-        # `os.urandom` gives up the GIL, which would cost each message two switches of thread.
-        nonce = ssl.RAND_bytes(_NONCE_BYTES)
+        nonce = _nonce()
         return nonce + self._cipher.encrypt(nonce, plain, place.encode())
 
     def decrypt(self, encrypted: bytes, place: str) -> bytes:
@@ -215,6 +215,14 @@ class Keyring:
 
     def _unwrap(self, path: Path) -> bytes:
         return self._master.decrypt(path.read_bytes(), _place_of(path))
+
+
+def _nonce() -> bytes:
+    """Not from `os.urandom`, which gives up the GIL, and would cost each message two switches of thread.
+
+    OpenSSL's generator repeats itself in a machine resumed twice from one snapshot. The clock does not.
+    """
+    return (int.from_bytes(ssl.RAND_bytes(_NONCE_BYTES)) ^ time.time_ns()).to_bytes(_NONCE_BYTES)
 
 
 def _master_key(secret: str) -> Key:

@@ -3,7 +3,7 @@ import random
 
 import pytest
 from hermes_troupe.crypto import streams
-from hermes_troupe.crypto.keys import Keyring, Unreadable
+from hermes_troupe.crypto.keys import Key, Keyring, Unreadable
 
 KEY = bytes(32)
 CHUNK = streams.CHUNK_BYTES
@@ -52,3 +52,11 @@ def test_sealed_bytes_open_only_in_their_place_and_not_after_their_key_is_destro
     keyring.destroy("1-1")
     with pytest.raises(Unreadable):
         keyring.ensure("1-1").decrypt(row, "row 1")
+
+
+def test_a_machine_resumed_from_a_snapshot_repeats_no_nonce(monkeypatch):
+    monkeypatch.setattr("ssl.RAND_bytes", bytes)
+    monkeypatch.setattr("time.time_ns", iter([10**18, 10**18 + 1]).__next__)
+    first, second = (Key(KEY).encrypt(b"the same", "here") for _ in range(2))
+    monkeypatch.undo()
+    assert first[:12] != second[:12]
