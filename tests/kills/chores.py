@@ -24,7 +24,8 @@ class Chores:
         self._reloads_due = None
 
     def change_config(self):
-        block = {"extra": {"troupe": {"instructions": f"Edition {next(self._serials)}."}}}
+        self._traffic.instructions = f"Edition {next(self._serials)}."
+        block = {"extra": {"troupe": {"instructions": self._traffic.instructions}}}
         self._gateway.configure({"platforms": dict.fromkeys(self._traffic.sims, block)})
 
     def begin_reload(self):
@@ -32,6 +33,10 @@ class Chores:
         self._reloads_due = before + len(self._traffic.sims)
         self.change_config()
         self._wait(lambda: self._reloads() > before, pause=0.001)
+
+    def reload(self):
+        self.begin_reload()
+        self._wait(lambda: self._reloads() >= self._reloads_due)
 
     def was_reloading(self):
         """Whether the kill left some platforms on the new config, and some on the old."""
@@ -41,21 +46,22 @@ class Chores:
     def begin_erasing(self):
         slack, chat = self._traffic.sims["slack"], self._traffic.spare_chat
         words = [f"E{next(self._serials)}" for _ in range(_LINES)]
-        said = [slack.say(chat, LEAVER, f"my code is {word}") for word in words[:-1]]
-        said.append(slack.say(chat, LEAVER, f"and the others? Mine is {words[-1]}", mention=True))
+        for word in words[:-1]:
+            slack.say(chat, LEAVER, f"my code is {word}")
+        slack.say(chat, LEAVER, f"and the others? Mine is {words[-1]}", mention=True)
         self._wait(lambda: any(words[-1] in post.text for post in list(slack.posted)))
         noted = _stamp(self._folders.forgotten)
-        self._erasing = self._start("forget", "--person", f"slack/{LEAVER}", "--yes"), words, said
+        self._erasing = self._start("forget", "--person", f"slack/{LEAVER}", "--yes"), words
         self._wait(lambda: _stamp(self._folders.forgotten) != noted, pause=0.001)
 
     def finish_erasing(self):
         """After the kill, as the manual says: run it again if it was cut short. Says whether it was."""
         if not self._erasing:
             return False
-        (command, words, said), self._erasing = self._erasing, None
+        (command, words), self._erasing = self._erasing, None
         if was_cut := command.wait() != 0:
             assert self._start(*command.args[1:]).wait() == 0
-        self._traffic.erased |= dict(zip(words, said, strict=True))
+        self._traffic.erased.update(words)
         return was_cut
 
     def kill_a_rotation(self, delay):
@@ -69,11 +75,15 @@ class Chores:
         return any(self._folders.keys.glob("*rotation*"))
 
     def left_of_the_erased(self):
-        """In our store, and in Hermes's database."""
-        readable = {id_ for (id_,) in self._query("SELECT id FROM messages WHERE body IS NOT NULL")}
+        """Our rows, since all in their chat came from their words, and those words in Hermes's database."""
+        theirs = "conversation IN (SELECT id FROM conversations WHERE chat = ?)"
+        rows = [
+            rows
+            for rows in ("messages WHERE body IS NOT NULL", "memories WHERE true", "indexed_lines WHERE true")
+            if self._query(f"SELECT 1 FROM {rows} AND {theirs}", self._traffic.spare_chat)
+        ]
         transcripts = b"".join(file.read_bytes() for file in self._gateway.home.glob("state.db*"))
-        erased = self._traffic.erased.items()
-        return [word for word, id_ in erased if id_ in readable or f"is {word}".encode() in transcripts]
+        return [*rows, *(word for word in self._traffic.erased if f"is {word}".encode() in transcripts)]
 
     def _start(self, *args):
         gateway = self._gateway
@@ -84,10 +94,10 @@ class Chores:
     def _reloads(self):
         return self._query("SELECT count(*) FROM audit WHERE event = 'config'")[0][0]
 
-    def _query(self, sql):
+    def _query(self, sql, *params):
         """Read-only, so that closing leaves the log for the next gateway to recover."""
         with closing(sqlite3.connect(f"{self._folders.database.as_uri()}?mode=ro", uri=True)) as db:
-            return db.execute(sql).fetchall()
+            return db.execute(sql, params).fetchall()
 
 
 def _stamp(path):

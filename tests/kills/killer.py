@@ -76,6 +76,7 @@ class Killer:
             self.traffic.ask(platform, "plain")
         self.traffic.approve(again=True)
         self._wait_for_quiet()
+        self.chores.reload()
         for platform in self.traffic.sims:
             self.traffic.ask(platform, "recall")
         self._wait_for_quiet()

@@ -21,7 +21,7 @@ from support.stage import tool_call
 CHATS = 3
 # A question gets words, runs a command, runs one after approval, sets a reminder, or gets its file back.
 KINDS = ("plain", "effect", "approval", "reminder", "file")
-# Asked only at the end, when all that was said has arrived: it searches the history.
+# Asked only at the end, when all that was said has arrived: it searches the history, under a new config.
 QUESTIONS = (*KINDS, "recall")
 _SEARCHES = 8
 _WITHOUT_ACKS = ("line_user", "chips", "matrix")
@@ -49,11 +49,13 @@ class Traffic:
     # Each run of a question's command adds its number to this file.
     effects: Path
     said: dict = field(default_factory=dict)
-    # Counts the model's requests and its final answers.
+    # Counts the model's requests, its searches and its final answers.
     model_events: Counter = field(default_factory=Counter)
-    # The erased person's words with their messages' ids, and those that the model was shown afterwards.
-    erased: dict = field(default_factory=dict)
+    # The erased person's words, and those that the model was shown afterwards.
+    erased: set = field(default_factory=set)
     shown_again: set = field(default_factory=set)
+    # What the config last said.
+    instructions: str = ""
 
     def __enter__(self):
         self._stack = ExitStack()
@@ -85,7 +87,7 @@ class Traffic:
             name: {
                 **sim.settings,
                 "enabled_chats": list(sim.chats),
-                "chats": {sim.chats[0]: {"history_days": 30}},
+                "chats": {chat: {"history_days": 30} for chat in (sim.chats[0], *sim.chats[CHATS:])},
                 "admins": [sim.people["Ada"]],
                 "mode": "active",
                 "recording_notice": False,
@@ -189,7 +191,7 @@ class Traffic:
         self.model_events["request"] += 1
         self.model.requests.clear()  # A long run would hold gigabytes of them.
         if codes := set(re.findall(r"\bE\d{5}\b", request.text)):
-            self.shown_again |= codes & self.erased.keys()
+            self.shown_again |= codes & self.erased
             return " ".join(f"It is {code}." for code in sorted(codes))
         # Earlier questions come first, as context.
         numbers = re.findall(r"\bQ(\d{5})\b", request.user_text)
@@ -205,6 +207,8 @@ class Traffic:
             words = self._to_search_for(said.chat)
             if words and not request.tool_results:
                 return [tool_call(request, "read_history", query=word) for word in words]
+            self.model_events["search"] += len(words)
+            answer += " under an old config" * (self.instructions not in request.system)
             found = zip(words, request.tool_results, strict=True)
             answer += "".join(
                 f" cannot find {word}" for word, result in found if f"way, {word}" not in result

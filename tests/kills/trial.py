@@ -50,6 +50,7 @@ def survive(traffic, kills, random, folder):
     print(f"  posts: {len(record.posts)}; held: {_listed(Counter(post['platform'] for post in outbox))}")
 
     assert not broken, "\n".join(broken)
+    assert traffic.model_events["search"]
     faults = [line for line in log.splitlines() if "actors.faults" in line or "damaged row" in line]
     assert not faults, faults
     assert not plaintext, plaintext
