@@ -112,8 +112,8 @@ def busy(stores, sizes):
         ours = _per_minute(rig, sizes)
     most = _HERMES_SLOTS * 60 / sizes.model_seconds
     yield Result(
-        f"Answers a minute in {sizes.busy_chats} busy chats with a model that takes {sizes.model_seconds} s, "
-        "short of what Hermes's turn slots allow",
+        f"How far {sizes.busy_chats} busy chats, with a model that takes {sizes.model_seconds} s, "
+        "fall short of the answers a minute that Hermes's turn slots allow",
         [100 * (1 - ours / most)],
         "%",
         10,

@@ -120,8 +120,8 @@ def _require_ids(draft: Draft, entry: Manifest) -> None:
 def _say_what_is_next(draft: Draft) -> None:
     settings = draft.config().policy.written
     dialogue.heading(f"Wrote {draft.path}{' and .env' if draft.credentials else ''}")
-    for key, ids in (("enabled_chats", settings.enabled_chats), ("admins", settings.admins)):
-        if ids:
+    for key in ("enabled_chats", "admins", "dms"):
+        if ids := getattr(settings, key):
             print(f"  {key}: {', '.join(ids)}")
     steps = {
         "hermes model": "" if draft.before.raw.get("model") else "choose a model",

@@ -76,7 +76,7 @@ class WrappedConnector:
 
     async def download(self, attachment: Attachment, write: Callable[[bytes], Awaitable[None]]) -> None:
         if (attachment.size or 0) > MAX_FILE_BYTES:
-            raise Unavailable("it is larger than 100 MB")
+            raise Unavailable("it is larger than 100 MiB")
         await write(await self._look_up("read", attachment))
 
     async def _look_up(self, method: str, *arguments: Any) -> Any:
