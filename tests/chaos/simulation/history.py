@@ -14,7 +14,8 @@ import trio
 
 # How long a gateway that is running, with room on its disk, may take to act on what it has acknowledged.
 GRACE_SECONDS = 10
-_WORD = re.compile(r"zq\d+w")
+# With fewer digits, a temporary folder's random name would now and then hold one.
+_WORD = re.compile(r"zq\d{5}w")
 
 
 class Broken(AssertionError):
