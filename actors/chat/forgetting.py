@@ -7,6 +7,7 @@ second hand; they go if they use a word that only the withdrawn text had brought
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from math import inf
+from typing import get_args
 
 from ...platforms.port import Edited, Message, Target
 from ..history.evidence.words import terms
@@ -64,8 +65,10 @@ def delete_messages(tx: Tx, chat: Chat, ids: set[str], still_posted: bool = Fals
         if _delete_media(tx, chat, message_id, keep=()):
             words.update(_words_drawn_from(tx, chat, message_id))
     for turn in turns.unfinished(tx, chat):
-        if not ids.isdisjoint(turn.question.sources):
+        if turn.question.message.id in ids:
             lifecycle.end(tx, turn.id, State.WITHDRAWN)
+        elif not ids.isdisjoint(turn.question.sources):  # An answer to our question back. Their own stands.
+            _interrupt(tx, chat, turn)
     _withdraw_approvals(tx, chat, ids)
     cancelling.withdraw(tx, chat, lambda task: task.origin in ids)
     _retract(tx, chat, ids, _telltale(tx, chat, words, since), whole=True)
@@ -138,7 +141,12 @@ def forget_memory(tx: Tx, chat: Chat, memory: Memory) -> None:
 
 def retract_author(tx: Tx, chat: Chat, ids: Iterable[str]) -> None:
     """What was made from their words, also from those that have expired."""
-    _retract(tx, chat, set(map(derivations.author_source, ids)), set(), whole=True)
+    sources = set(map(derivations.author_source, ids))
+    was_heard = any(derivations.made_from(tx, chat, kind, sources) for kind in get_args(derivations.Kind))
+    _retract(tx, chat, sources, set(), whole=True)
+    if was_heard:
+        # Transcripts are in clear, and any may hold an expired message of theirs at second hand.
+        _restart_sessions(tx, chat, set(lanes.sessions(tx, chat).values()))
 
 
 def _marked(prefix: str, sources: Iterable[str]) -> list[str]:
@@ -194,8 +202,11 @@ def _retract(tx: Tx, chat: Chat, sources: set[str], telltale: set[str], whole: b
     remembering.discard(tx, chat, sorted(doomed))
     origins = cancelling.withdraw(tx, chat, lambda task: is_tainted(None, task.words))
     gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, chat, sources, is_tainted)}
-    sessions = _restart_sessions(tx, chat, gone | origins)
-    ledger.record(tx, chat, "forgot", counts={"items": len(gone), "sessions": sessions})
+    sessions = derivations.made_from(tx, chat, "session", gone | origins) & set(
+        lanes.sessions(tx, chat).values()
+    )
+    _restart_sessions(tx, chat, sessions)
+    ledger.record(tx, chat, "forgot", counts={"items": len(gone), "sessions": len(sessions)})
 
 
 def _retract_our_words(
@@ -222,16 +233,17 @@ def _retract_our_words(
     return deleted
 
 
-def _restart_sessions(tx: Tx, chat: Chat, gone: set[str]) -> int:
+def _restart_sessions(tx: Tx, chat: Chat, tainted: set[str]) -> None:
     """A turn that is running in one starts again, unless it has had an effect."""
-    current = set(lanes.sessions(tx, chat).values())
-    tainted = derivations.made_from(tx, chat, "session", gone) & current
     lanes.retire(tx, chat.id, sorted(tainted))
     for turn in turns.unfinished(tx, chat):
         if turn.started and turns.session_of(tx, turn.id) in tainted and not lifecycle.requeue(tx, turn.id):
-            lifecycle.end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
-            posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
-    return len(tainted)
+            _interrupt(tx, chat, turn)
+
+
+def _interrupt(tx: Tx, chat: Chat, turn: turns.Record) -> None:
+    lifecycle.end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
+    posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
 
 
 def _delete_media(tx: Tx, chat: Chat, message_id: str, keep: Collection[str]) -> bool:

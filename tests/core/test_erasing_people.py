@@ -110,3 +110,20 @@ async def test_what_was_drawn_from_expired_words_goes_too(world):
 async def test_a_mistyped_id_is_no_success(world, typed):
     with pytest.raises(Refusal, match="nothing is stored"):
         await people.erase(world.site, typed)
+
+
+async def test_no_transcript_keeps_their_expired_words_at_second_hand(nursery, tmp_path, autojump_clock):
+    async def repeating(asked):
+        return "It is PELICAN." if "PELICAN" in asked.seen else "No idea."
+
+    (home := tmp_path / "short").mkdir()
+    world = await World(nursery, home).start(tier0_ttl_seconds=1000, tier1_ttl_seconds=1000)
+    world.agent.script = repeating
+    await world.say(BEN, "the code is PELICAN")
+    for thread in "abcd":
+        await world.settle(600)
+        await world.ask(CHEN, "what is the code?", thread=thread)
+    assert "PELICAN" in world.last_seen
+    await people.erase(world.site, f"slack/{BEN.id}")
+    await world.settle(100)
+    assert "PELICAN" not in str(world.agent.transcripts)

@@ -101,6 +101,15 @@ async def test_a_question_ends_with_what_it_came_from(painter, ending):
     assert await painter.reply_to(BEN, "red") == "Re: red"
 
 
+async def test_a_question_whose_answer_is_deleted_ends_with_a_word(painter):
+    await painter.ask(BEN, "paint it")
+    answer = painter.message(BEN, "green", mentions_us=True)
+    painter.agent.script = lambda asked: trio.sleep_forever()
+    await painter.submit(answer)
+    await painter.delete(answer)
+    assert "has been withdrawn. Please ask again." in painter.texts[-1]
+
+
 async def test_an_answer_that_is_edited_before_its_turn_counts_as_edited(world):
     world.agent.script = asking(questions=[WHICH, {"question": "When?"}])
     await world.start()
