@@ -16,7 +16,7 @@ from ..model import layout
 from ..model.chat import Chat
 from ..model.sessions import EARLIER_SESSIONS
 from ..model.wording import shorten
-from ..outbox import drafts, posting
+from ..outbox import drafts
 from ..permissions import approvals as approving
 from ..store import (
     approvals,
@@ -68,7 +68,7 @@ def delete_messages(tx: Tx, chat: Chat, ids: set[str], still_posted: bool = Fals
         if turn.question.message.id in ids:
             lifecycle.end(tx, turn.id, State.WITHDRAWN)
         elif not ids.isdisjoint(turn.question.sources):  # An answer to our question back. Their own stands.
-            _interrupt(tx, chat, turn)
+            lifecycle.interrupt_for_withdrawal(tx, chat, turn)
     _withdraw_approvals(tx, chat, ids)
     cancelling.withdraw(tx, chat, lambda task: task.origin in ids)
     _retract(tx, chat, ids, _telltale(tx, chat, words, since), whole=True)
@@ -144,9 +144,10 @@ def retract_author(tx: Tx, chat: Chat, ids: Iterable[str]) -> None:
     sources = set(map(derivations.author_source, ids))
     was_heard = any(derivations.made_from(tx, chat, kind, sources) for kind in get_args(derivations.Kind))
     _retract(tx, chat, sources, set(), whole=True)
-    if was_heard:
+    if was_heard and (sessions := _live_sessions(tx, chat)):
         # Transcripts are in clear, and any may hold an expired message of theirs at second hand.
-        _restart_sessions(tx, chat, set(lanes.sessions(tx, chat).values()))
+        _restart_sessions(tx, chat, sessions)
+        ledger.record(tx, chat, "forgot", counts={"items": 0, "sessions": len(sessions)})
 
 
 def _marked(prefix: str, sources: Iterable[str]) -> list[str]:
@@ -202,9 +203,7 @@ def _retract(tx: Tx, chat: Chat, sources: set[str], telltale: set[str], whole: b
     remembering.discard(tx, chat, sorted(doomed))
     origins = cancelling.withdraw(tx, chat, lambda task: is_tainted(None, task.words))
     gone = {*sources, *map(memory_source, doomed), *_retract_our_words(tx, chat, sources, is_tainted)}
-    sessions = derivations.made_from(tx, chat, "session", gone | origins) & set(
-        lanes.sessions(tx, chat).values()
-    )
+    sessions = derivations.made_from(tx, chat, "session", gone | origins) & _live_sessions(tx, chat)
     _restart_sessions(tx, chat, sessions)
     ledger.record(tx, chat, "forgot", counts={"items": len(gone), "sessions": len(sessions)})
 
@@ -233,17 +232,16 @@ def _retract_our_words(
     return deleted
 
 
+def _live_sessions(tx: Tx, chat: Chat) -> set[str]:
+    return set(lanes.sessions(tx, chat).values())
+
+
 def _restart_sessions(tx: Tx, chat: Chat, tainted: set[str]) -> None:
     """A turn that is running in one starts again, unless it has had an effect."""
     lanes.retire(tx, chat.id, sorted(tainted))
     for turn in turns.unfinished(tx, chat):
         if turn.started and turns.session_of(tx, turn.id) in tainted and not lifecycle.requeue(tx, turn.id):
-            _interrupt(tx, chat, turn)
-
-
-def _interrupt(tx: Tx, chat: Chat, turn: turns.Record) -> None:
-    lifecycle.end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
-    posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
+            lifecycle.interrupt_for_withdrawal(tx, chat, turn)
 
 
 def _delete_media(tx: Tx, chat: Chat, message_id: str, keep: Collection[str]) -> bool:

@@ -72,8 +72,7 @@ def withdraw(tx: Tx, chat: Chat, is_tainted: Callable[[str | None, str], bool]) 
         so_far = turn.question.clarification
         words = (" ".join([query.text, *query.options]) for query in so_far.queries) if so_far else ()
         if so_far and is_tainted(so_far.asked_by, " ".join(words)):
-            lifecycle.end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
-            posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
+            lifecycle.interrupt_for_withdrawal(tx, chat, turn)
 
 
 def with_edited_answer(chat: Chat, question: turns.Question, edited: Message) -> turns.Question:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from enum import StrEnum, auto
 
-from ..model.chat import ChatRow
+from ..model.chat import Chat, ChatRow
+from ..outbox import posting
 from ..store import chats, ledger, turns, usage
 from ..store.approvals import Approval
 from ..store.transaction import Tx
@@ -131,6 +132,11 @@ def clear(tx: Tx, chat: ChatRow) -> None:
 def interrupt_all(tx: Tx, chat: ChatRow, reason: str) -> int:
     """The turns' part in a restore: any may have finished since the backup, so none goes on."""
     return end_all(tx, chat, State.INTERRUPTED, reason)
+
+
+def interrupt_for_withdrawal(tx: Tx, chat: Chat, turn: Record) -> None:
+    end(tx, turn.id, State.INTERRUPTED, "a message that it used was withdrawn")
+    posting.notify(tx, chat, turn.question.target, chat.phrase("interrupted_by_withdrawal"))
 
 
 def survey(tx: Tx, chat: ChatRow) -> list[Record]:

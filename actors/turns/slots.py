@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import trio
 
-# Hermes runs no more. Waiters are served in order, and a chat has no more of them than lanes: that is round-
-# robin.
+# Hermes runs no more. Chats take turns: waiters are served in order, and a chat has at most one a lane.
 MAX_TURNS = 10
 # Background work never takes more of them than this.
 MAX_WORK = 2

@@ -15,11 +15,12 @@ from support.world import ADA, BEN, CHEN, ServiceWithPast, World, echo
 BEN_TOO = Person(BEN.id, BEN.name, aliases=("on_ben",))
 
 
+async def repeating(asked):
+    return "It is PELICAN." if "PELICAN" in asked.seen else "No idea."
+
+
 @pytest.fixture
 async def world(nursery, tmp_path):
-    async def repeating(asked):
-        return "It is PELICAN." if "PELICAN" in asked.seen else "No idea."
-
     world = await World(nursery, tmp_path, ServiceWithPast()).start(dms="everyone", history_days=30)
     world.said = await world.say(BEN_TOO, "the code is PELICAN", files=[("a.png", "image", b"PIXELS")])
     await world.say(CHEN, "lunch at noon")
@@ -113,9 +114,6 @@ async def test_a_mistyped_id_is_no_success(world, typed):
 
 
 async def test_no_transcript_keeps_their_expired_words_at_second_hand(nursery, tmp_path, autojump_clock):
-    async def repeating(asked):
-        return "It is PELICAN." if "PELICAN" in asked.seen else "No idea."
-
     (home := tmp_path / "short").mkdir()
     world = await World(nursery, home).start(tier0_ttl_seconds=1000, tier1_ttl_seconds=1000)
     world.agent.script = repeating
