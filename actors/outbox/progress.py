@@ -85,7 +85,9 @@ class Reporter:
         self._send.send_nowait(progress)
 
     async def _run(self) -> None:
-        await trio.sleep(_HEAD_START_SECONDS)
+        # Where steps are shown, a post belongs to its turn's run, which must be open by then.
+        if not self._chat.capabilities.shows_steps:
+            await trio.sleep(_HEAD_START_SECONDS)
         async for progress in self._receive:
             try:
                 await self._show(progress)

@@ -69,7 +69,8 @@ def held(room, person, text="think hard"):
     release = threading.Event()
     question = room.ask(person, text, reply=lambda request: str(release.wait(PATIENCE)))
     room.request(question)
-    return question, release, room.stage.eventually(lambda: room.sim.runs(room.chat))[-1]
+    [run] = room.stage.eventually(lambda: [run for run in room.sim.runs(room.chat) if run.state == "running"])
+    return question, release, run
 
 
 def room_in(stage, space):
