@@ -14,9 +14,11 @@ from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import Message, Person
 
 from . import chatter
+from .firehose import wait_for
 
 MASTER_KEY = "a key for made-up chatter, and nothing else"
 FULL = ChatSettings().tier0_max_count
+_INDEXING_SECONDS = 3600
 _TTL = ChatSettings().tier0_ttl_seconds
 _SECONDS_APART = 20
 LONG_DAYS = 90
@@ -78,6 +80,10 @@ def _query(home, sql, *params):
 
 def unindexed(home):
     return _query(home, "SELECT count(*) FROM unindexed")[0]
+
+
+def wait_for_index(home):
+    wait_for(lambda: time.sleep(0.1) or not unindexed(home), "the index", _INDEXING_SECONDS)
 
 
 def archives(home):

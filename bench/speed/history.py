@@ -7,12 +7,9 @@ import time
 from hermes_troupe.platforms.simulators.model import Call
 
 from . import buffers, chatter, latency
-from .firehose import wait_for
 from .rig import ANSWER, running
 from .services import SERVICES
 from .table import Result, middle, ratios
-
-_INDEXING_SECONDS = 3600
 
 
 def _search_p95(rig, chat, sizes, dice):
@@ -64,7 +61,7 @@ def long_history(stores, sizes):
         with running(own, "slack", sizes.chats, settled=False, **block) as rig:
             start = time.monotonic()
             busy_acks = [_ack_p99(rig, sizes) for _ in range(sizes.runs)]
-            wait_for(lambda: time.sleep(1) or not buffers.unindexed(home), "the index", _INDEXING_SECONDS)
+            buffers.wait_for_index(home)
             indexing = time.monotonic() - start
             acks, handovers, searches, memory = _figures(rig, sizes)
         disk = (buffers.contents(home).megabytes - before) * 1e6 / sizes.long_chat

@@ -21,17 +21,13 @@ class Cost(NamedTuple):
     store_kernel: float
 
 
-def _wait_for_index(rig):
-    wait_for(lambda: time.sleep(0.1) or not buffers.unindexed(rig.store), "the index", patience=600)
-
-
 def _cost(rig, count):
     """With the indexing and the trimming that the burst makes due, which come after its acks."""
     before_burst = buffers.last_line(rig.store)
     frames = rig.service.chatter(count)
     before = rig.cpu(), *rig.probe("store_thread_cpu")
     rig.service.burst(frames)
-    _wait_for_index(rig)
+    buffers.wait_for_index(rig.store)
     rig.probe("tidy")
     after = rig.cpu(), *rig.probe("store_thread_cpu")
     expected = min(count, buffers.FULL * len(rig.service.chats))
@@ -111,7 +107,7 @@ def indexed(stores, sizes):
         bare_loop("trio-websocket", "slack", sizes.chats) as bare,
     ):
         wait_for(lambda: buffers.archives(rig.store) == sizes.chats, "the archives to open")
-        _wait_for_index(rig)
+        buffers.wait_for_index(rig.store)
         rig.settle()
         runs = [(_cost(rig, sizes.burst), _bare_cost(bare, sizes.burst)) for _ in range(sizes.runs)]
     ours, bares = zip(*runs, strict=True)
