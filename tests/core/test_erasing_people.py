@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 
 import pytest
-from hermes_troupe.actors.store import jobs, media, memories, messages
+from hermes_troupe.actors.store import jobs, lanes, ledger, media, memories, messages
 from hermes_troupe.actors.store.database import Store
 from hermes_troupe.actors.store.folders import Folders
 from hermes_troupe.platforms.port import Person
@@ -122,6 +122,9 @@ async def test_no_transcript_keeps_their_expired_words_at_second_hand(nursery, t
         await world.settle(600)
         await world.ask(CHEN, "what is the code?", thread=thread)
     assert "PELICAN" in world.last_seen
+    live = await world.read(lanes.sessions)
     await people.erase(world.site, f"slack/{BEN.id}")
     await world.settle(100)
     assert "PELICAN" not in str(world.agent.transcripts)
+    entries = await world.read(ledger.entries, 99)
+    assert sum(entry["counts"]["sessions"] for entry in entries if entry["event"] == "forgot") == len(live)
