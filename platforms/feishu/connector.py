@@ -76,7 +76,6 @@ class FeishuConnector:
         us = await self._intake.identify()
         cursor = Gaps(self._link, OVERLAP)
         gaps = await cursor.load()
-        self._intake.watched = frozenset(await self._link.enabled_chats())
 
         async def catch_up() -> None:
             await self._backfill.read(gaps, us)
@@ -88,6 +87,7 @@ class FeishuConnector:
             helpers.start_soon(catch_up)
 
         async with open_helpers() as helpers:
+            helpers.start_soon(self._intake.watch_membership)
             if self._settings.webhook:
                 from .webhook import Webhook  # A web server, which most gateways can do without.
 

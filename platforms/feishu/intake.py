@@ -2,6 +2,9 @@
 
 import logging
 from dataclasses import replace
+from math import inf
+
+import trio
 
 from ..port import Link, Message, NeedsOperator, Outage, Receipt
 from . import wire
@@ -22,8 +25,7 @@ class Intake:
         self._people = people
         self._link = link
         self._us = wire.Identity(settings.app_id, "")
-        # The enabled chats, as of the last connection.
-        self.watched: frozenset[str] = frozenset()
+        self._moved, self._moves = trio.open_memory_channel[wire.Membership](inf)
 
     async def identify(self) -> wire.Identity:
         """Feishu is asked once, and not at each reconnection."""
@@ -44,17 +46,19 @@ class Intake:
             logger.warning("Skipped a malformed Feishu event (%s)", type(error).__name__)
             event = None
         if isinstance(event, wire.Membership):
-            self._note_membership(event)
+            self._moved.send_nowait(event)
         elif event:
             if isinstance(event, Message):
                 self._people.saw(event)
             return self._link.submit([event], state)
         return self._link.submit([], state) if state else None
 
-    def _note_membership(self, change: wire.Membership) -> None:
-        if change.chat in self.watched:
+    async def watch_membership(self) -> None:
+        """Apart from `take`, since asking which chats are enabled by now means waiting."""
+        async for change in self._moves:
+            is_missed = not change.is_member and change.chat in await self._link.enabled_chats()
             gone = f"The bot is no longer in the enabled chat {change.chat}"
-            self._link.warn(f"feishu_left:{change.chat}", None if change.is_member else gone)
+            self._link.warn(f"feishu_left:{change.chat}", gone if is_missed else None)
 
     async def _own_id(self) -> str:
         try:

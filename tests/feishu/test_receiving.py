@@ -103,6 +103,14 @@ async def test_leaving_an_enabled_chat_shows_in_status_until_the_bot_is_back(rig
         await until(lambda: not rig.link.warnings)
 
 
+async def test_leaving_is_judged_by_the_chats_that_are_enabled_by_then(rig):
+    async with rig.connected():
+        rig.link.chats = {"oc_enabled_since": []}
+        for chat in (rig.chat, "oc_enabled_since"):
+            rig.sim.raise_event("im.chat.member.bot.deleted_v1", {"chat_id": chat})
+        assert list(await until(lambda: rig.link.warnings)) == ["feishu_left:oc_enabled_since"]
+
+
 # Looking things up
 
 
