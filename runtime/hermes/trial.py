@@ -51,7 +51,8 @@ def _gateway(slack: SlackSimulator, model: ScriptedModel) -> Gateway:
     block = {**slack.settings, "enabled_chats": slack.chats[:1], "admins": [ada], "mandate": mandate}
     gateway = Gateway(
         model.base_url,
-        {"slack": block},
+        # On a slow machine, a turn's progress would pass for its answer.
+        {"slack": {**block, "progress": "off"}},
         config={"plugins": {"disabled": ["feishu-platform"]}, "tools": {"tool_search": {"enabled": "off"}}},
         credentials={**slack.env, "SLACK_ALLOWED_USERS": ada, "SLACK_HOME_CHANNEL": slack.chats[1]},
         env={"PYTHONPATH": os.environ.get("PYTHONPATH", "")},

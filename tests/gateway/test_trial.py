@@ -141,6 +141,14 @@ def test_the_trial_names_what_does_not_hold(tmp_path, changes, failure):
 
 
 @pytest.mark.lengthy
+def test_a_sound_hermes_passes_its_trial_on_a_slow_machine(tmp_path):
+    hermes = Alterations(tmp_path)
+    hermes.make("slow_once")
+    assert in_hermes(tmp_path, "print(json.dumps(proof.run_trial()))", hermes.env) == []
+    assert not (tmp_path / "slow_once").exists()
+
+
+@pytest.mark.lengthy
 @pytest.mark.timeout(400)
 def test_a_failed_trial_stops_our_platform_and_a_passed_one_is_remembered(tmp_path):
     hermes = Alterations(tmp_path)

@@ -5,7 +5,7 @@ from pathlib import Path
 # As sitecustomize, it reaches the gateway and the trial that the gateway starts. Each change is in force
 # while a file of its name is beside this one.
 SITECUSTOMIZE = """
-import asyncio, contextvars, importlib.machinery, json, os, sys
+import asyncio, contextvars, importlib.machinery, json, os, sys, time
 from pathlib import Path
 
 def on(change):
@@ -46,6 +46,9 @@ def middleware(module):
     def _run_execution_chain(kind, *args, **kwargs):
         if on(f"no_{kind}"):
             return args[-1](kwargs.get("args", kwargs.get("request")))
+        if on("slow_once") and kind == "llm_execution":
+            (Path(__file__).parent / "slow_once").unlink()
+            time.sleep(12)  # Longer than a turn keeps quiet.
         if on("memory_in_a_new_form") and kind == "llm_execution":
             memory = (Path(os.environ["HERMES_HOME"]) / "memories/MEMORY.md").read_text()
             messages = [{"role": "system", "content": memory}, *kwargs["request"]["messages"]]
