@@ -33,6 +33,11 @@ def test_every_promise_holds_on_the_real_threads_while_the_stores_writer_keeps_d
     assert happened["started"] == 12 + deaths
 
 
+@pytest.mark.parametrize("seed", [68226, 75540])
+def test_the_last_question_may_find_that_jobs_took_the_days_budget(seed):
+    assert "used up its daily budget" in list(play(seed).lines())[-1]
+
+
 def test_a_seed_replays_exactly():
     first, other, again = (play(seed).lines() for seed in (1, 2, 1))
     assert first == again != other

@@ -70,7 +70,7 @@ class Audit:
             or self._promises.is_late(asked)
             or any(said.about is asked for said in history.said(chat, "delete"))
             or any(not stop.precedes(asked) for stop in history.said(chat, "stop"))
-            or (chat == LIMITED and self._was_over_budget(asked))
+            or self.was_over_budget(asked)
             or self._verdict_on(asked) == "clarified"
             or self._was_undeliverable_for_a_day(asked)
         )
@@ -83,9 +83,9 @@ class Audit:
     def _verdict_on(self, asked):
         return self._machine.tx.value("SELECT rule FROM inbox WHERE id = ?", asked.id)
 
-    def _was_over_budget(self, asked):
+    def was_over_budget(self, asked):
         query = "SELECT 1 FROM turns WHERE message = ? AND state = 'refused' AND reason LIKE '%budget%'"
-        return self._machine.tx.value(query, asked.id)
+        return asked.chat == LIMITED and self._machine.tx.value(query, asked.id)
 
     def _texts_kept(self):
         """Each as (where, chat, text). It opens every row with the gateway's own keys."""

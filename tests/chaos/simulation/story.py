@@ -20,7 +20,7 @@ from .agent import Agent, PlantedBug
 from .audit import Audit
 from .history import GRACE_SECONDS, Broken, History, words_in
 from .machine import DAY, MOMENTS, Machine
-from .people import ACTIVE, CONFIG, OBSERVED, OTHER, People
+from .people import ACTIVE, CONFIG, LIMITS, OBSERVED, OTHER, People
 from .promises import Promises
 from .service import ReconcilingService, Service
 from .threaded import ThreadedMachine, WriterKilled
@@ -167,13 +167,13 @@ class _Story:
         if not self.crash and self.dice.random() < 0.5:
             await self._erase_someone()
 
-        since = machine.now()
+        since, jobs_before = machine.now(), self.history.tally["job ran"]
         machine.suspend(DAY + 3600)
         await trio.sleep(65)
         await self._outlast_a_restart()
         with machine.between_commits:
             audit.tier0_has_expired(since)
-        await self._answer_while_the_other_platform_is_down()
+        await self._answer_while_the_other_platform_is_down(self.history.tally["job ran"] - jobs_before)
 
     async def _erase_someone(self):
         """From whatever the faults have left: summaries, transcripts, tasks and half-done approvals."""
@@ -218,7 +218,7 @@ class _Story:
                 self.history.note("held", post["id"][:8], how)
                 await queues.settle_post(self.machine.site, post["id"], how)
 
-    async def _answer_while_the_other_platform_is_down(self):
+    async def _answer_while_the_other_platform_is_down(self, jobs_today):
         chat = self.dice.choice(ACTIVE)
         self.services["feishu" if chat[0] == "slack" else "slack"].drop_socket(DAY)
         if self.history.said(chat, "disable"):
@@ -227,4 +227,7 @@ class _Story:
         asked = self.people.ask(chat, plan=())
         await trio.sleep(GRACE_SECONDS)
         await self._outlast_a_restart()
-        self.history.require(self.promises.outcomes(asked) == ["answer"], "Up", asked, "got no answer")
+        with self.machine.between_commits:
+            jobs_took_the_budget = jobs_today >= LIMITS["turns_per_day"] and self.audit.was_over_budget(asked)
+        is_answered = self.promises.outcomes(asked) == ["answer"]
+        self.history.require(is_answered or jobs_took_the_budget, "Up", asked, "got no answer")
